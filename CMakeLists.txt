@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.20)
+project(reeds_ros C CXX)
+
+option(REEDS_WHEEL "setup.py is building: setuptools installs the Python sources" OFF)
+
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(builtin_interfaces REQUIRED)
+find_package(std_msgs REQUIRED)
+find_package(Python3 REQUIRED COMPONENTS Interpreter Development.Module)
+include(interfaces/wheel_paths.cmake)
+
+file(GLOB messages CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} msg/*.msg)
+rosidl_generate_interfaces(reeds_ros ${messages} DEPENDENCIES builtin_interfaces std_msgs)
+
+set(python_dir ${PYTHON_INSTALL_DIR}/reeds_ros)
+
+# Builds the C files of one subpackage as its module _kernel. Always optimised, since colcon sets no
+# build type; never with fused multiply-add, so that every CPU gives the same pixels.
+function(add_kernel subpackage)
+  file(GLOB sources CONFIGURE_DEPENDS reeds_ros/${subpackage}/kernel/*.c)
+  Python3_add_library(${subpackage}_kernel MODULE WITH_SOABI ${sources})
+  target_compile_options(${subpackage}_kernel PRIVATE -O3 -Wall -Wextra -ffp-contract=off)
+  set_target_properties(${subpackage}_kernel PROPERTIES
+    OUTPUT_NAME _kernel LIBRARY_OUTPUT_DIRECTORY ${subpackage} C_VISIBILITY_PRESET hidden)
+  install(TARGETS ${subpackage}_kernel DESTINATION ${python_dir}/${subpackage})
+endfunction()
+
+add_kernel(codec)
+add_kernel(presets)
+
+# Runs are read and written without ROS, from the text of the message definitions.
+install(DIRECTORY msg DESTINATION ${python_dir}/_definitions/reeds_ros)
+install(DIRECTORY interfaces/tf2_msgs interfaces/velodyne_msgs interfaces/vision_msgs
+  DESTINATION ${python_dir}/_definitions)
+
+if(NOT REEDS_WHEEL)
+  # ament_python_install_package would clash with the package that rosidl has made, so add to that.
+  install(DIRECTORY reeds_ros DESTINATION ${PYTHON_INSTALL_DIR}
+    REGEX "reeds_ros/(msg|_definitions)$|/(kernel|__pycache__)$|\\.so$" EXCLUDE)
+  install(PROGRAMS scripts/reeds DESTINATION bin)
+  install(PROGRAMS scripts/reeds DESTINATION lib/reeds_ros)
+endif()
+
+ament_export_dependencies(rosidl_default_runtime)
+ament_package()

@@ -1,0 +1,37 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>reeds_ros</name>
+  <version>0.1.0</version>
+  <description>Records a boat's sensors and benchmarks perception algorithms on the recordings.</description>
+  <maintainer email="maintainers@reeds-ros.invalid">The reeds_ros maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <buildtool_depend>ament_cmake</buildtool_depend>
+  <buildtool_depend>rosidl_default_generators</buildtool_depend>
+  <build_depend>python3-dev</build_depend>
+
+  <depend>builtin_interfaces</depend>
+  <depend>std_msgs</depend>
+
+  <exec_depend>rosidl_default_runtime</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>nav_msgs</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>tf2_msgs</exec_depend>
+  <exec_depend>velodyne_msgs</exec_depend>
+  <exec_depend>vision_msgs</exec_depend>
+
+  <!-- Python libraries without a rosdep key are in requirements.txt. -->
+  <exec_depend>python3-jinja2</exec_depend>
+  <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-opencv</exec_depend>
+  <exec_depend>python3-scipy</exec_depend>
+  <exec_depend>python3-yaml</exec_depend>
+
+  <member_of_group>rosidl_interface_packages</member_of_group>
+
+  <export>
+    <build_type>ament_cmake</build_type>
+  </export>
+</package>

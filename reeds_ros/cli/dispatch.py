@@ -1,0 +1,54 @@
+"""Finds the command's module, runs it, and turns errors into messages and exit codes.
+
+A command's module has `add_arguments(parser)` and `run(arguments) -> int`. Only the module of the
+command given is imported, so that `reeds info` does not pay for OpenCV.
+"""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from reeds_ros import __version__
+from reeds_ros.errors import ReedsError, UsageError
+
+COMMANDS = {
+    "demo": "simulate a short voyage and evaluate the baselines on it",
+    "simulate": "write a simulated run with exact truth",
+    "import": "turn a public data set into a run",
+    "info": "list a run's streams",
+    "verify": "read a whole run and check every checksum and count",
+    "transcode": "copy a run with its frames in another lossless codec",
+    "evaluate": "replay runs to algorithms and score them",
+    "score": "score a file of results against a file of truth",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="reeds", allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"reeds_ros {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if words[:1] == [name]:
+            module = import_module(f"reeds_ros.cli.{name}_command")
+            module.add_arguments(command)
+            command.set_defaults(run_command=module.run)
+    arguments = parser.parse_args(words)
+
+    # A polite kill cleans up as Ctrl-C does.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return int(arguments.run_command(arguments))
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except (ReedsError, OSError) as error:
+        print(f"reeds {words[0]}: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        print(f"reeds {words[0]}: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    finally:
+        signal.signal(signal.SIGTERM, previous)

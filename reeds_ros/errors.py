@@ -1,0 +1,35 @@
+"""The errors that the package raises on purpose."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from os import PathLike
+
+
+class ReedsError(Exception):
+    """The work failed. The message is written for the user, and is shown without a traceback."""
+
+
+class UsageError(ReedsError):
+    """A command or function was asked for something that makes no sense."""
+
+
+class DataError(ReedsError):
+    """A file is missing, damaged or not what it should be."""
+
+    def __init__(self, path: str | PathLike[str], cause: str, *, place: str | None = None) -> None:
+        super().__init__(f"{path}, {place}: {cause}" if place else f"{path}: {cause}")
+        self.path = path
+        self.place = place
+        self.cause = cause
+
+
+class CodecError(ReedsError):
+    """A frame cannot be coded or decoded. The caller knows the file and the place."""
+
+
+def suggest(wrong: str, choices: Iterable[str]) -> str:
+    """The end of a message about a wrong name: the nearest valid one, or all of them."""
+    names = sorted(choices)
+    if close := get_close_matches(wrong, names, n=1, cutoff=0.75):
+        return f"did you mean {close[0]!r}?"
+    return f"choose from {', '.join(names)}" if names else "there are none"

@@ -1,0 +1,63 @@
+"""What the replay node tells the scorer node about each instance."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum, StrEnum
+
+
+class Status(StrEnum):
+    OK = "ok"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+    INVALID_OUTPUT = "invalid_output"
+
+
+class StepKind(IntEnum):
+    """The constants of reeds_ros/msg/Step."""
+
+    INPUT = 0
+    TIMER = 1
+    RUN_END = 2
+
+
+@dataclass(frozen=True)
+class Instance:
+    """One algorithm at one preset.
+
+    `inputs` maps roles to topics in the order subscribed. Steps whose first role is `scored_role`
+    (the first camera if there is one, else the first input) are the frames offered: their stream is
+    `frame_id`'s, is recorded at `source_size`, and arrives every `period_ns` at this preset.
+    An algorithm that failed to start may have no task and no inputs.
+    """
+
+    algorithm: str
+    task: str | None
+    preset: str | None
+    parameters: dict[str, object] = field(default_factory=dict)
+    inputs: dict[str, str] = field(default_factory=dict)
+    scored_role: str = ""
+    frame_id: str = ""
+    source_size: tuple[int, int] | None = None
+    period_ns: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One call into an instance. `outputs` are untrusted pairs of message type and CDR bytes."""
+
+    kind: StepKind
+    clock_ns: int
+    role: str
+    input_stamp_ns: int
+    duration_ns: int
+    cpu_ns: int
+    outputs: tuple[tuple[str, bytes], ...] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How an instance ended. `log` is a path inside the evaluation's folder."""
+
+    status: Status = Status.OK
+    reason: str | None = None
+    peak_memory_mb: float | None = None
+    log: str | None = None

@@ -1,0 +1,36 @@
+"""Keeps every test's ROS traffic on this machine, and finds what tests need from outside."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 100)
+os.environ.pop("ROS_STATIC_PEERS", None)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "evaluation"
+
+
+def missing(what):
+    """Skips on a developer's machine; under CI nothing may be missing."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of other people's test data, which is read in place."""
+    if not DATA.is_dir():
+        missing(f"the test data folder {DATA}")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a system program by name."""
+    return lambda name: shutil.which(name) or missing(f"the program {name}")
