@@ -1,0 +1,18 @@
+"""Runs on disk. Only `open_run`, and what it returns, is public; the rest may change."""
+
+from reeds_ros.log.calibration import Calibration, Transform
+from reeds_ros.log.frames import StoredFrame
+from reeds_ros.log.run import Run, open_run
+from reeds_ros.log.run_writer import create_run
+from reeds_ros.log.streams import Message, Stream
+
+__all__ = [
+    "Calibration",
+    "Message",
+    "Run",
+    "StoredFrame",
+    "Stream",
+    "Transform",
+    "create_run",
+    "open_run",
+]

@@ -1,0 +1,183 @@
+"""Opens a bag of any kind as its streams and its segments."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
+
+from reeds_ros.errors import DataError
+from reeds_ros.log import mcap_layout, sqlite_reader
+from reeds_ros.log.bag_metadata import METADATA_FILE, Information, read_information
+from reeds_ros.log.files import BufferPool, RangeReader, cut_short, unreadable
+from reeds_ros.log.manifest import MANIFEST_FILE, Manifest, read_manifest, segment_name
+from reeds_ros.log.mcap_reader import McapSegment
+from reeds_ros.log.mcap_summary import Summary, read_summary
+from reeds_ros.log.merge import Key, merge, message_key, stamp_key
+from reeds_ros.log.streams import MAX_STAMP_NS, Message, Segment, Stream, joined
+
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_COMPRESSED = (
+    "is compressed by rosbag2 file by file or message by message, which is not read; "
+    "`ros2 bag convert` writes a copy without that"
+)
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Bag:
+    """Only a bag that this package wrote has a `manifest`."""
+
+    path: Path
+    streams: Mapping[str, Stream]
+    segments: Sequence[Segment]
+    manifest: Manifest | None = None
+
+    def messages(
+        self, topics: Set[str], start_ns: int = 0, end_ns: int = MAX_STAMP_NS
+    ) -> Iterator[Message]:
+        """By log time, topic and stored order. A stream read whole must have its declared count."""
+        counts = dict.fromkeys(topics, 0)
+        for message in self._merged(
+            lambda segment: segment.messages(topics, start_ns, end_ns),
+            message_key,
+            start_ns,
+            end_ns,
+        ):
+            counts[message.topic] += 1
+            yield message
+        for topic, count in counts.items():
+            stream = self.streams[topic]
+            whole = start_ns <= stream.start_ns and stream.end_ns <= end_ns
+            if whole and count != stream.messages:
+                cause = f"declares {stream.messages} messages, but {count} were found"
+                raise DataError(self.path, cause, place=topic)
+
+    def stamps(self, topic: str, start_ns: int) -> Iterator[int]:
+        return self._merged(
+            lambda segment: segment.stamps(topic, start_ns), stamp_key, start_ns, MAX_STAMP_NS
+        )
+
+    def close(self) -> None:
+        for segment in self.segments:
+            segment.close()
+
+    def _merged(
+        self,
+        read: Callable[[Segment], Iterator[Item]],
+        key: Callable[[Item], Key],
+        start_ns: int,
+        end_ns: int,
+    ) -> Iterator[Item]:
+        wanted = sorted(
+            (segment.start_ns, number)
+            for number, segment in enumerate(self.segments)
+            if segment.end_ns >= start_ns and segment.start_ns <= end_ns
+        )
+        return merge(((ns, number, read(self.segments[number])) for ns, number in wanted), key)
+
+
+def open_own_bag(folder: Path, pool: BufferPool) -> Bag:
+    """Reads the manifest and checks the size of each segment, but opens none."""
+    if not (folder / MANIFEST_FILE).exists():
+        if not folder.is_dir():
+            raise DataError(folder, "the bag is missing")
+        cause = "the file is missing: the bag was never closed, or was not written by reeds_ros"
+        raise DataError(folder / MANIFEST_FILE, cause)
+    manifest = read_manifest(folder)
+    summaries = _recent_summaries()
+    segments = []
+    for number, entry in enumerate(manifest.segments):
+        path = folder / segment_name(number)
+        try:
+            size = path.stat().st_size
+        except OSError as error:
+            raise unreadable(path, error) from error
+        if size < entry.size:
+            raise cut_short(path, size, entry.size)
+        if size > entry.size:
+            cause = f"the file should end here, but has {size} bytes"
+            raise DataError(path, cause, place=f"byte {entry.size}")
+        segments.append(McapSegment(path, pool, summaries, entry))
+    streams = {
+        topic: Stream(
+            topic, s.type, s.messages, s.produced - s.messages, s.start_ns, s.end_ns, s.rate_hz
+        )
+        for topic, s in manifest.streams.items()
+    }
+    return Bag(folder, streams, segments, manifest)
+
+
+def open_plain_bag(path: Path, pool: BufferPool) -> Bag:
+    """A rosbag2 folder, or one .mcap, .db3 or ROS 1 .bag file."""
+    summaries = _recent_summaries()
+    if not path.is_dir():
+        segment = _open_file(path, pool, summaries)
+        return Bag(path, joined((path, stream) for stream in segment.streams()), [segment])
+    if (path / MANIFEST_FILE).exists():
+        return open_own_bag(path, pool)
+    if not (path / METADATA_FILE).exists():
+        raise DataError(path, _not_a_bag(path))
+    information = read_information(path)
+    if information.compression_format and (information.compression_mode or "").lower() != "none":
+        raise DataError(path, _COMPRESSED)
+    segments, parts = [], []
+    for name in information.relative_file_paths:
+        # Before version 4 the names include the folder's own, as it was then.
+        segments.append(_open_file(path / PurePosixPath(name).name, pool, summaries))
+        parts += [(segments[-1].path, stream) for stream in segments[-1].streams()]
+    return Bag(path, _declared(path, information, parts), segments)
+
+
+def _open_file(path: Path, pool: BufferPool, summaries: Callable[[Path], Summary]) -> Segment:
+    with RangeReader(path) as file:
+        head = bytes(file.read(0, min(file.size, 16)))
+    segment: Segment
+    if head.startswith(b"#ROSBAG"):
+        from reeds_ros.log.ros1_reader import Ros1Segment  # rosbags is slow to import
+
+        return Ros1Segment(path)
+    if head.startswith(_ZSTD_MAGIC):
+        raise DataError(path, _COMPRESSED)
+    if head == sqlite_reader.MAGIC:
+        segment = sqlite_reader.SqliteSegment(path)
+        first = next(segment.messages({s.topic for s in segment.streams()}, 0, MAX_STAMP_NS), None)
+        if first and first.data[:4] == _ZSTD_MAGIC:
+            raise DataError(path, _COMPRESSED)
+        return segment
+    if head.startswith(mcap_layout.MAGIC) or path.suffix == ".mcap":
+        return McapSegment(path, pool, summaries)
+    cause = "is not a bag: it starts as no MCAP, SQLite or ROS 1 bag file does"
+    raise DataError(path, cause, place="byte 0")
+
+
+def _declared(
+    folder: Path, information: Information, parts: list[tuple[Path, Stream]]
+) -> dict[str, Stream]:
+    """The streams found, once their counts are known to be those that the metadata declares."""
+    declared = Counter[str]()
+    for entry in information.topics_with_message_count or []:
+        topic = entry.topic_metadata
+        declared[topic.name] += entry.message_count
+        parts.append((folder, Stream(topic.name, topic.type, 0, 0, 0, 0, None)))
+    streams = joined(parts)
+    for name, stream in streams.items():
+        if stream.messages != declared[name]:
+            cause = f"declares {declared[name]} messages, but the bag holds {stream.messages}"
+            raise DataError(folder / METADATA_FILE, cause, place=name)
+    return streams
+
+
+def _not_a_bag(folder: Path) -> str:
+    names = os.listdir(folder)  # noqa: PTH208
+    if any(name.endswith((".mcap", ".db3", ".zstd")) for name in names):
+        return f"{METADATA_FILE} is missing; name one of the files, or run `ros2 bag reindex`"
+    return f"is neither a run nor a bag: it has no run.yaml and no {METADATA_FILE}"
+
+
+def _recent_summaries() -> Callable[[Path], Summary]:
+    """Readers of stamps run a little ahead of readers of messages, and share their summaries."""
+    return lru_cache(maxsize=2)(read_summary)

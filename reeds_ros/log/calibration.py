@@ -1,0 +1,146 @@
+"""A rig's cameras and static transforms, and their ROS messages."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reeds_ros.errors import UsageError
+from reeds_ros.geometry import Camera
+from reeds_ros.log.messages import (
+    CAMERA_INFO,
+    TF_MESSAGE,
+    header_message,
+    message_class,
+    serialize,
+)
+
+_TRANSPORTS = ("compressed", "encoded")
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """`parent_from_child` is a rigid 4x4 in metres, which maps points in `child` to `parent`."""
+
+    parent: str
+    child: str
+    parent_from_child: NDArray[np.float64]
+
+    def __post_init__(self) -> None:
+        matrix = np.array(self.parent_from_child, dtype=np.float64)
+        object.__setattr__(self, "parent_from_child", matrix)
+        rigid = (
+            matrix.shape == (4, 4)
+            and np.isfinite(matrix).all()
+            and np.abs(matrix[:3, :3]).max() < 2
+            and np.allclose(matrix[:3, :3] @ matrix[:3, :3].T, np.eye(3), atol=1e-3)
+            and np.linalg.det(matrix[:3, :3]) > 0
+            and np.allclose(matrix[3], (0, 0, 0, 1))
+        )
+        if not rigid:
+            raise UsageError(f"the transform from {self.child} to {self.parent} is not a rigid 4x4")
+
+    @classmethod
+    def from_message(cls, message: Any) -> Self:  # noqa: ANN401
+        """Of a geometry_msgs/TransformStamped. Raises ValueError if its quaternion is zero."""
+        from scipy.spatial.transform import Rotation  # slow to import, and seldom needed
+
+        t, q = message.transform.translation, message.transform.rotation
+        matrix = np.eye(4)
+        matrix[:3, :3] = Rotation.from_quat([q.x, q.y, q.z, q.w]).as_matrix()
+        matrix[:3, 3] = t.x, t.y, t.z
+        return cls(message.header.frame_id, message.child_frame_id, matrix)
+
+    def to_message(self, stamp_ns: int) -> object:
+        from scipy.spatial.transform import Rotation
+
+        xyzw = Rotation.from_matrix(self.parent_from_child[:3, :3]).as_quat(canonical=True)
+        # Rounded, so that a bag's id does not hang on the last bit of SciPy's arithmetic.
+        transform = message_class("geometry_msgs/msg/Transform")(
+            message_class("geometry_msgs/msg/Vector3")(*self.parent_from_child[:3, 3]),
+            message_class("geometry_msgs/msg/Quaternion")(*(xyzw.round(13) + 0.0)),
+        )
+        stamped = message_class("geometry_msgs/msg/TransformStamped")
+        return stamped(header_message(stamp_ns, self.parent), self.child, transform)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """`cameras` is keyed by image topic. In `transforms`, a frame has at most one parent."""
+
+    cameras: Mapping[str, Camera] = field(default_factory=dict)
+    transforms: Sequence[Transform] = ()
+
+    def __post_init__(self) -> None:
+        children = set()
+        for transform in self.transforms:
+            if transform.child in children:
+                raise UsageError(f"the frame {transform.child} has two parents")
+            children.add(transform.child)
+        for child in children:
+            self._root_from(child)
+
+    def transform(self, target_frame: str, source_frame: str) -> NDArray[np.float64] | None:
+        """The 4x4 target_from_source, or None if no static transforms connect the two."""
+        target_root, root_from_target = self._root_from(target_frame)
+        source_root, root_from_source = self._root_from(source_frame)
+        if target_root != source_root:
+            return None
+        if target_frame == source_frame:
+            return np.eye(4)
+        return np.linalg.solve(root_from_target, root_from_source).astype(np.float64)
+
+    def tf_static(self, stamp_ns: int = 0) -> bytes:
+        """The transforms as one tf2_msgs/TFMessage, in CDR."""
+        transforms = [transform.to_message(stamp_ns) for transform in self.transforms]
+        return serialize(message_class(TF_MESSAGE)(transforms))
+
+    def _root_from(self, frame: str) -> tuple[str, NDArray[np.float64]]:
+        above = {transform.child: transform for transform in self.transforms}
+        matrix = np.eye(4)
+        for _ in range(len(above) + 1):
+            if frame not in above:
+                return frame, matrix
+            frame, matrix = above[frame].parent, above[frame].parent_from_child @ matrix
+        raise UsageError(f"the transforms form a loop through the frame {frame}")
+
+
+def camera_info_topic(image_topic: str) -> str:
+    """Where ROS's convention puts it: /bow/camera_info for /bow/image and /bow/image/compressed."""
+    *namespace, name = image_topic.split("/")
+    if name in _TRANSPORTS and any(namespace):
+        namespace.pop()
+    return "/".join([*namespace, "camera_info"])
+
+
+def camera_info(camera: Camera, stamp_ns: int) -> bytes:
+    """A sensor_msgs/CameraInfo in CDR."""
+    return serialize(
+        message_class(CAMERA_INFO)(
+            header_message(stamp_ns, camera.frame_id),
+            camera.height,
+            camera.width,
+            camera.distortion_model,
+            *(np.array(values, np.float64) for values in (camera.d, camera.k, camera.r, camera.p)),
+            binning_x=0,
+            binning_y=0,
+            roi=message_class("sensor_msgs/msg/RegionOfInterest")(0, 0, 0, 0, False),
+        )
+    )
+
+
+def camera_from_info(info: Any) -> Camera:  # noqa: ANN401
+    """The camera whose pictures the stream holds, so after the region of interest and binning."""
+    k, d, r, p = (tuple(values.tolist()) for values in (info.k, info.d, info.r, info.p))
+    camera = Camera(
+        info.header.frame_id, info.width, info.height, k, d, r, p, info.distortion_model
+    )
+    roi, binning = info.roi, max(1, info.binning_x)
+    if binning != max(1, info.binning_y):
+        raise ValueError(f"binning of {info.binning_x} by {info.binning_y} is not supported")
+    size = ((roi.width or info.width) // binning, (roi.height or info.height) // binning)
+    if size == (info.width, info.height):
+        return camera
+    return camera.resampled(size, (roi.x_offset, roi.y_offset), 1 / binning)

@@ -1,0 +1,133 @@
+"""Turns the messages of a camera stream into pixels, whichever way they are stored."""
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from reeds_ros import codec
+from reeds_ros.codec import FrameFormat
+from reeds_ros.errors import CodecError, DataError, UsageError
+from reeds_ros.log import pictures
+from reeds_ros.log.messages import (
+    COMPRESSED_IMAGE,
+    ENCODED_FRAME,
+    FRAME_TYPES,
+    deserialize,
+    nanoseconds,
+)
+from reeds_ros.log.pictures import Pixels
+from reeds_ros.log.streams import Message
+
+if TYPE_CHECKING:
+    from reeds_ros.log.run import Run
+
+
+@dataclass(slots=True, eq=False)
+class StoredFrame:
+    """A frame before decoding. `stamp_ns` is its header's; unknown numbers are NaN.
+
+    `codec` is bitplane, hevc, ffv1, jpeg, png or raw. `sequence` is 0 where the type has none.
+    """
+
+    stamp_ns: int
+    frame_id: str
+    sequence: int
+    exposure_s: float
+    gain_db: float
+    key_frame: bool
+    codec: str
+    format: FrameFormat
+    message: Message
+    _fields: Any = field(repr=False)
+
+
+def parse_frame(message: Message) -> StoredFrame:
+    """Copies no payload. Raises DataError."""
+    try:
+        fields = deserialize(message.data, message.type)
+        header = (nanoseconds(fields.header.stamp), fields.header.frame_id)
+        if message.type == ENCODED_FRAME:
+            layout = fields.bayer_pattern or "mono"
+            found = FrameFormat(fields.width, fields.height, fields.bit_depth, layout)
+            facts = (fields.sequence, fields.exposure_s, fields.gain_db, fields.key_frame)
+            return StoredFrame(*header, *facts, fields.codec, found, message, fields)
+        if message.type == COMPRESSED_IMAGE:
+            kind = pictures.file_kind(fields.data.data)
+            found = pictures.file_format(fields.data.data, fields.format)
+        else:
+            kind, found = "raw", pictures.image_format(fields)
+        return StoredFrame(*header, 0, math.nan, math.nan, True, kind, found, message, fields)
+    except (ValueError, CodecError) as error:
+        raise message.error(str(error)) from error
+
+
+def first_frame(run: "Run", topic: str) -> StoredFrame:
+    if (stream := run.stream(topic)).type not in FRAME_TYPES:
+        raise UsageError(f"{topic} in {run.path} holds {stream.type}, which is not a picture")
+    if (message := next(run.messages([topic]), None)) is None:
+        raise DataError(run.path, f"{topic} has no frames")
+    return parse_frame(message)
+
+
+def describe(frame_format: FrameFormat) -> str:
+    size = f"{frame_format.width}x{frame_format.height}"
+    return f"{size} {frame_format.bit_depth}-bit {frame_format.layout}"
+
+
+class FrameDecoder:
+    """Decodes one stream. Unless it is `independent`, give it every frame from a key frame on.
+
+    `parse` keeps no state, so one thread may parse while another decodes.
+    """
+
+    def __init__(self, run: "Run", topic: str) -> None:
+        first = first_frame(run, topic)
+        self.format = first.format
+        self.independent = first.codec not in ("hevc", "ffv1") or run._all_key_frames(topic)
+        self._decoder: codec.Decoder | None = None
+        self._settings = ("", b"")
+
+    def parse(self, message: Message) -> StoredFrame:
+        return parse_frame(message)
+
+    def empty(self) -> Pixels:
+        """An array that takes a frame at its full depth."""
+        if self.format.bit_depth == 8:
+            return np.empty(self.format.shape, np.uint8)
+        return np.empty(self.format.shape, np.uint16)
+
+    def decode(self, stored: StoredFrame, out: Pixels) -> None:
+        """`out` is C-contiguous, of `format.shape`, with colours in R, G, B order.
+
+        As uint16 it gets each sample shifted up to fill the range; as uint8, its top eight bits.
+        """
+        if stored.format != self.format:
+            raise stored.message.error(
+                f"the frame is {describe(stored.format)}, but the stream's first is "
+                f"{describe(self.format)}"
+            )
+        if out.shape != self.format.shape or not out.flags.c_contiguous:
+            raise UsageError(f"the array for a frame must be contiguous, of {self.format.shape}")
+        try:
+            if stored.message.type == ENCODED_FRAME:
+                self._decoder_for(stored).decode(stored._fields.data.data, out)
+            elif stored.message.type == COMPRESSED_IMAGE:
+                pictures.decode_file(stored._fields.data.data, self.format, out)
+            else:
+                pictures.decode_image(stored._fields, out)
+        except CodecError as error:
+            raise stored.message.error(str(error)) from error
+
+    def _decoder_for(self, stored: StoredFrame) -> "codec.Decoder":
+        if stored.key_frame:
+            settings = (stored.codec, stored._fields.codec_config.tobytes())
+            if self._decoder is None or settings != self._settings:
+                if stored.codec not in codec.CODECS:
+                    raise CodecError(f"the codec {stored.codec!r} is unknown; upgrade reeds_ros")
+                self._decoder = codec.create_decoder(stored.codec, self.format, settings[1])
+                self._settings = settings
+        if self._decoder is None:
+            raise CodecError("the frame needs a key frame before it, and there was none")
+        return self._decoder

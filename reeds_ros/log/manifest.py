@@ -1,0 +1,113 @@
+"""A bag's content.json: what it holds and its id, so that opening it reads no segment."""
+
+import hashlib
+import json
+import struct
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Literal
+
+import xxhash
+from pydantic import BaseModel
+
+from reeds_ros.errors import DataError
+from reeds_ros.log.documents import read_text, validated
+
+MANIFEST_FILE = "content.json"
+
+_STAMP_AND_SIZE = struct.Struct("<QQ")
+
+
+class StreamEntry(BaseModel):
+    """`stored_hash` covers the stored bytes. `content_hash` is the same for every codec."""
+
+    type: str
+    produced: int
+    messages: int
+    key_frames: int
+    start_ns: int
+    end_ns: int
+    rate_hz: float | None
+    latched: bool
+    stored_hash: str
+    content_hash: str
+
+
+class SegmentEntry(BaseModel):
+    """`repeats` counts the latched messages repeated in its first chunk, which holds no other."""
+
+    size: int
+    start_ns: int
+    end_ns: int
+    repeats: int
+    summary_crc: int
+    index_crc: int
+
+
+class Manifest(BaseModel):
+    format: Literal[1]
+    content_id: str
+    metadata_hash: str
+    streams: dict[str, StreamEntry]
+    segments: list[SegmentEntry]
+
+
+class StreamHash:
+    """XXH3-128 over each message's stamp, length and bytes."""
+
+    def __init__(self) -> None:
+        self._hash = xxhash.xxh3_128()
+
+    def add(self, stamp_ns: int, *parts: bytes | memoryview) -> None:
+        self._hash.update(_STAMP_AND_SIZE.pack(stamp_ns, sum(map(len, parts))))
+        for part in parts:
+            self._hash.update(part)
+
+    def hexdigest(self) -> str:
+        return self._hash.hexdigest()
+
+
+def segment_name(number: int) -> str:
+    return f"segment_{number}.mcap"
+
+
+def text_hash(text: str) -> str:
+    """The first 128 bits of SHA-256."""
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:32]
+
+
+def content_id(streams: Mapping[str, StreamEntry]) -> str:
+    return text_hash(
+        "".join(
+            f"{topic} {stream.type} {stream.messages} {stream.content_hash}\n"
+            for topic, stream in sorted(streams.items())
+        )
+    )
+
+
+def revision(content_ids: Iterable[str]) -> str:
+    return text_hash("".join(f"{each}\n" for each in sorted(content_ids)))
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    content = manifest.model_dump()
+    text = json.dumps({**content, "checksum": _checksum(content)}, indent=1)
+    (folder / MANIFEST_FILE).write_text(text + "\n", encoding="utf-8")
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST_FILE
+    try:
+        content = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise DataError(path, f"is corrupt: {error.msg}", place=f"line {error.lineno}") from error
+    except (ValueError, RecursionError) as error:
+        raise DataError(path, f"is corrupt: {error}") from error
+    manifest = validated(path, content, Manifest)
+    if content.pop("checksum", None) != _checksum(content):
+        raise DataError(path, "is corrupt or was edited: it does not match its checksum")
+    return manifest
+
+
+def _checksum(content: Mapping[str, object]) -> str:
+    return text_hash(json.dumps(content, sort_keys=True, separators=(",", ":")))

@@ -1,0 +1,239 @@
+"""Reads an MCAP file by its index. A message costs one read and a checksum, and no copy."""
+
+import struct
+from collections.abc import Callable, Iterator, Mapping, Set
+from pathlib import Path
+
+from mcap.opcode import Opcode
+from zlib_ng import zlib_ng
+
+from reeds_ros.errors import DataError
+from reeds_ros.log import mcap_layout as layout
+from reeds_ros.log.files import BufferPool, RangeReader
+from reeds_ros.log.manifest import SegmentEntry
+from reeds_ros.log.mcap_summary import Chunk, Summary
+from reeds_ros.log.merge import merge, message_key, stamp_key
+from reeds_ros.log.messages import Definition
+from reeds_ros.log.streams import MAX_STAMP_NS, Message, Stream, sampled_rate_hz
+
+_MESSAGE = int(Opcode.MESSAGE)
+
+
+class McapSegment:
+    """With an `entry` from its bag's manifest, the file is not touched until it is read."""
+
+    def __init__(
+        self,
+        path: Path,
+        pool: BufferPool,
+        read_summary: Callable[[Path], Summary],
+        entry: SegmentEntry | None = None,
+    ) -> None:
+        self.path = path
+        self._pool = pool
+        self._read_summary = read_summary
+        self._entry = entry
+        if entry:
+            self.start_ns, self.end_ns = entry.start_ns, entry.end_ns
+        else:
+            chunks = [chunk for chunk in self.summary().chunks if chunk.messages]
+            self.start_ns = min((chunk.start_ns for chunk in chunks), default=0)
+            self.end_ns = max((chunk.end_ns for chunk in chunks), default=0)
+
+    def summary(self) -> Summary:
+        summary = self._read_summary(self.path)
+        if self._entry and summary.crc != self._entry.summary_crc:
+            cause = "is not the segment that was written here: its summary has another checksum"
+            raise DataError(self.path, cause, place=f"byte {summary.offset}")
+        return summary
+
+    def definitions(self) -> Mapping[str, Definition]:
+        return self.summary().definitions
+
+    def streams(self) -> list[Stream]:
+        summary = self.summary()
+        counts = dict.fromkeys(summary.channels.values(), 0)
+        for channel, count in summary.counts.items():
+            counts[summary.channels[channel]] += count
+        return [self._stream(summary, *names, count) for names, count in counts.items()]
+
+    def messages(self, topics: Set[str], start_ns: int, end_ns: int) -> Iterator[Message]:
+        summary = self.summary()
+        wanted = {key: names for key, names in summary.channels.items() if names[0] in topics}
+        with RangeReader(self.path, self._pool) as file:
+
+            def read(chunk: Chunk) -> Iterator[Message]:
+                found = self._read_chunk(file, summary, chunk, wanted)
+                if chunk.start_ns < start_ns or chunk.end_ns > end_ns:
+                    found = [message for message in found if start_ns <= message.stamp_ns <= end_ns]
+                yield from found
+
+            chunks = self._chunks(summary, wanted.keys(), start_ns, end_ns)
+            yield from merge(((c.start_ns, c.offset, read(c)) for c in chunks), message_key)
+
+    def stamps(self, topic: str, start_ns: int) -> Iterator[int]:
+        summary = self.summary()
+        wanted = {key for key, names in summary.channels.items() if names[0] == topic}
+        chunks = self._chunks(summary, wanted, start_ns, MAX_STAMP_NS)
+        with RangeReader(self.path) as file:
+
+            def read(chunk: Chunk) -> Iterator[int]:
+                found = self._read_stamps(file, summary, chunk, wanted)
+                yield from sorted(stamp for stamp in found if stamp >= start_ns)
+
+            if any(chunk.messages > 1 for chunk in chunks):
+                self._check_indexes(file, summary)
+            yield from merge(((c.start_ns, c.offset, read(c)) for c in chunks), stamp_key)
+
+    def check_file(self) -> None:
+        """Checks the checksum over every byte before the summary, if the file has one."""
+        summary = self.summary()
+        end = summary.offset - layout.RECORD.size - 4
+        with RangeReader(self.path, self._pool) as file:
+            self._check_indexes(file, summary)
+            opcode, length, expected = struct.unpack("<BQI", file.read(max(0, end), 13))
+            if (opcode, length) != (Opcode.DATA_END, 4):
+                raise DataError(self.path, "the end of the data is corrupt", place=f"byte {end}")
+            if expected or summary.ours:
+                crc = 0
+                for offset in range(0, end, 1 << 20):
+                    crc = zlib_ng.crc32(file.read(offset, min(1 << 20, end - offset)), crc)
+                if crc != expected:
+                    cause = "the data is corrupt: wrong checksum"
+                    raise DataError(self.path, cause, place=f"bytes 0 to {summary.offset}")
+
+    def close(self) -> None:
+        """Nothing stays open between reads."""
+
+    def _chunks(
+        self, summary: Summary, wanted: Set[int], start_ns: int, end_ns: int
+    ) -> list[Chunk]:
+        repeats = -1
+        if self._entry and self._entry.repeats:
+            repeats = min(chunk.offset for chunk in summary.chunks)
+        return [
+            chunk
+            for chunk in summary.chunks
+            if chunk.end_ns >= start_ns
+            and chunk.start_ns <= end_ns
+            and chunk.offset != repeats
+            and not wanted.isdisjoint(chunk.channels)
+        ]
+
+    def _stream(self, summary: Summary, topic: str, type_name: str, count: int) -> Stream:
+        if not count:
+            return Stream(topic, type_name, 0, 0, 0, 0, None)
+        wanted = {key for key, names in summary.channels.items() if names[0] == topic}
+        chunks = self._chunks(summary, wanted, 0, MAX_STAMP_NS)
+        start_ns = next(self.stamps(topic, 0), None)
+        end_ns = max(self.stamps(topic, chunks[-1].start_ns), default=None) if chunks else None
+        if start_ns is None or end_ns is None:
+            raise DataError(self.path, f"declares {count} messages on {topic}, and indexes none")
+        rate_hz = sampled_rate_hz(self.stamps(topic, 0))
+        return Stream(topic, type_name, count, 0, start_ns, end_ns, rate_hz)
+
+    def _read_chunk(
+        self,
+        file: RangeReader,
+        summary: Summary,
+        chunk: Chunk,
+        wanted: Mapping[int, tuple[str, str]],
+    ) -> list[Message]:
+        body = self._checked_body(file, summary, chunk)
+        # A place inside a compressed chunk has no offset in the file, so the chunk's stands in.
+        base = chunk.offset + chunk.length - chunk.size
+        found, count, position, size = [], 0, 0, chunk.size
+        try:
+            while position < size:
+                if body[position] != _MESSAGE:
+                    position += layout.RECORD.size + layout.RECORD.unpack_from(body, position)[1]
+                    continue
+                _, length, channel, sequence, stamp, _ = layout.MESSAGE.unpack_from(body, position)
+                start, end = position + layout.MESSAGE.size, position + layout.RECORD.size + length
+                if end < start or not chunk.start_ns <= stamp <= chunk.end_ns:
+                    break
+                if names := wanted.get(channel):
+                    offset = chunk.offset if chunk.compression else base + position
+                    found.append(
+                        Message(*names, stamp, body[start:end], self.path, offset, sequence)
+                    )
+                count += channel in chunk.channels
+                position = end
+        except struct.error:
+            position = -1
+        if position != size or count != chunk.messages:
+            raise self._error(summary, chunk, "the chunk is corrupt: it disagrees with the index")
+        if len(found) > 1:
+            found.sort(key=message_key)
+        return found
+
+    def _checked_body(self, file: RangeReader, summary: Summary, chunk: Chunk) -> memoryview:
+        record = file.read(chunk.offset, chunk.length)
+        opcode, length, start_ns, end_ns, size, crc, name = layout.CHUNK.unpack_from(record)
+        stated = (opcode, layout.RECORD.size + length, start_ns, end_ns, size)
+        if stated != (Opcode.CHUNK, chunk.length, chunk.start_ns, chunk.end_ns, chunk.size):
+            raise self._error(summary, chunk, "the chunk is corrupt: wrong header")
+        body = record[layout.CHUNK.size + name + 8 :]
+        if chunk.compression:
+            try:
+                body = _unpacked(body, chunk.compression, size)
+            except ValueError as error:
+                raise self._error(summary, chunk, str(error)) from error
+        if len(body) != size:
+            raise self._error(summary, chunk, "the chunk is corrupt: wrong size")
+        if (crc or summary.ours or self._entry) and zlib_ng.crc32(body) != crc:
+            raise self._error(summary, chunk, "the chunk is corrupt: wrong checksum")
+        return body
+
+    def _read_stamps(
+        self, file: RangeReader, summary: Summary, chunk: Chunk, wanted: Set[int]
+    ) -> list[int]:
+        if chunk.messages == 1 and chunk.start_ns == chunk.end_ns:
+            return [chunk.start_ns]
+        data = file.read(chunk.offset + chunk.length, chunk.index_length)
+        stamps: list[int] = []
+        while len(data) >= layout.INDEX.size:
+            opcode, _, channel, size = layout.INDEX.unpack_from(data)
+            entries = data[layout.INDEX.size : layout.INDEX.size + size]
+            whole = len(entries) == size and size % layout.INDEX_ENTRY.size == 0
+            if opcode != Opcode.MESSAGE_INDEX or channel not in chunk.channels or not whole:
+                break
+            if channel in wanted:
+                stamps += [stamp for stamp, _ in layout.INDEX_ENTRY.iter_unpack(entries)]
+            data = data[layout.INDEX.size + size :]
+        if len(data) or not all(chunk.start_ns <= stamp <= chunk.end_ns for stamp in stamps):
+            raise self._error(summary, chunk, "the index after the chunk is corrupt")
+        return stamps
+
+    def _check_indexes(self, file: RangeReader, summary: Summary) -> None:
+        if self._entry is None:
+            return
+        crc = 0
+        for chunk in sorted(summary.chunks, key=lambda chunk: chunk.offset):
+            if chunk.messages > 1:
+                crc = zlib_ng.crc32(file.read(chunk.offset + chunk.length, chunk.index_length), crc)
+        if crc != self._entry.index_crc:
+            cause = "a message index is corrupt: wrong checksum"
+            raise DataError(self.path, cause, place=f"bytes 0 to {summary.offset}")
+
+    def _error(self, summary: Summary, chunk: Chunk, cause: str) -> DataError:
+        topics = sorted({summary.channels[c][0] for c in chunk.channels if c in summary.channels})
+        span = f"from {chunk.start_ns} to" if chunk.start_ns < chunk.end_ns else "at"
+        place = f"byte {chunk.offset} ({', '.join(topics)} {span} {chunk.end_ns} ns)"
+        return DataError(self.path, cause, place=place)
+
+
+def _unpacked(data: memoryview, compression: str, size: int) -> memoryview:
+    """Stops just past `size` bytes, whatever the data claims."""
+    import lz4.frame  # type: ignore[import-untyped]
+    import zstandard
+
+    try:
+        if compression == "zstd":
+            reader = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True)
+            return memoryview(reader.read(size + 1))
+        if compression == "lz4":
+            return memoryview(lz4.frame.LZ4FrameDecompressor().decompress(data, size + 1))
+    except (zstandard.ZstdError, RuntimeError) as error:
+        raise ValueError(f"the chunk is corrupt: {error}") from error
+    raise ValueError(f"the chunk's compression is {compression!r}; only zstd and lz4 are read")

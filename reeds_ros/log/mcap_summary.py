@@ -1,0 +1,167 @@
+"""Reads the summary at the end of an MCAP file: its channels, and where each chunk is."""
+
+import struct
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mcap import records
+from mcap.data_stream import ReadDataStream
+from mcap.exceptions import McapError
+from mcap.opcode import Opcode
+from zlib_ng import zlib_ng
+
+from reeds_ros.errors import DataError
+from reeds_ros.log import mcap_layout as layout
+from reeds_ros.log.files import RangeReader
+from reeds_ros.log.messages import Definition
+
+MAX_SUMMARY_BYTES = 256 << 20
+
+_PARSED: dict[int, Any] = {
+    Opcode.SCHEMA: records.Schema,
+    Opcode.CHANNEL: records.Channel,
+    Opcode.CHUNK_INDEX: records.ChunkIndex,
+    Opcode.STATISTICS: records.Statistics,
+}
+_UNINDEXED = "has no full index of its messages; `mcap recover` writes a copy that has one"
+
+
+class Chunk(NamedTuple):
+    """`size` is that of its records once unpacked. Its message indexes follow it in the file."""
+
+    start_ns: int
+    offset: int
+    end_ns: int
+    length: int
+    size: int
+    compression: str
+    channels: tuple[int, ...]
+    index_length: int
+    messages: int
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`channels` maps an id to its topic and type. `chunks` are in order of start time."""
+
+    offset: int
+    crc: int
+    ours: bool
+    channels: dict[int, tuple[str, str]]
+    counts: dict[int, int]
+    definitions: dict[str, Definition]
+    chunks: list[Chunk]
+
+
+def read_summary(path: Path) -> Summary:
+    with RangeReader(path) as file:
+        head = bytes(file.read(0, min(file.size, 64)))
+        offset, crc = _read_footer(file, head)
+        data = file.read(offset, file.size - offset)
+    ours = layout.LIBRARY.encode() in head
+    body = data[: -layout.FOOTER.size]
+    # Zero stands for "no checksum" in other programs' files.
+    if (crc or ours) and zlib_ng.crc32(data[: len(body) + layout.FOOTER_CHECKED_BYTES]) != crc:
+        raise DataError(path, "the summary is corrupt: wrong checksum", place=f"byte {offset}")
+    found = _parse(path, offset, body)
+    schemas = {schema.id: schema for schema in found[Opcode.SCHEMA]}
+    channels, definitions = {}, {}
+    for channel in found[Opcode.CHANNEL]:
+        schema = schemas.get(channel.schema_id)
+        if channel.message_encoding != "cdr" or schema is None:
+            how = channel.message_encoding if schema else "messages of no stated type"
+            raise DataError(path, f"is not ROS 2 data: {channel.topic} holds {how}, not CDR")
+        channels[channel.id] = (channel.topic, schema.name)
+        type_hash = channel.metadata.get("topic_type_hash", "")
+        text = schema.data.decode(errors="replace")
+        definitions[schema.name] = Definition(text, schema.encoding, type_hash)
+    chunks = sorted(_chunk(path, offset, index) for index in found[Opcode.CHUNK_INDEX])
+    counts = _counts(path, found[Opcode.STATISTICS], chunks)
+    if not counts.keys() <= channels.keys():
+        raise DataError(path, "the summary leaves out a channel", place=f"byte {offset}")
+    return Summary(offset, crc, ours, channels, counts, definitions, chunks)
+
+
+def _read_footer(file: RangeReader, head: bytes) -> tuple[int, int]:
+    if not layout.MAGIC.startswith(head[: len(layout.MAGIC)]):
+        raise DataError(file.path, "is not an MCAP file, or its start is corrupt", place="byte 0")
+    start = file.size - layout.FOOTER.size
+    footer = file.read(start, layout.FOOTER.size) if start > 0 else bytes(layout.FOOTER.size)
+    opcode, _, offset, _, crc, magic = layout.FOOTER.unpack(footer)
+    if magic != layout.MAGIC or opcode != Opcode.FOOTER:
+        cause = "the file is truncated or was never closed: it ends without a footer"
+        raise DataError(file.path, cause, place=f"byte {file.size}")
+    if offset == 0:
+        raise DataError(file.path, _UNINDEXED)
+    # Looks before it reads, since a damaged offset would have most of the file read.
+    plausible = 0 <= start - offset <= MAX_SUMMARY_BYTES
+    if plausible:
+        _, length = layout.RECORD.unpack(file.read(offset, layout.RECORD.size))
+        plausible = length <= file.size - offset
+    if not plausible:
+        raise DataError(file.path, "the footer or summary is corrupt", place=f"byte {start}")
+    return offset, crc
+
+
+def _parse(path: Path, offset: int, body: memoryview) -> dict[int, list[Any]]:
+    found: dict[int, list[Any]] = {opcode: [] for opcode in _PARSED}
+    position = 0
+    try:
+        while position < len(body):
+            opcode, length = layout.RECORD.unpack_from(body, position)
+            start = position + layout.RECORD.size
+            if opcode == 0 or start + length > len(body):
+                raise ValueError
+            if opcode in _PARSED:
+                stream = ReadDataStream(BytesIO(body[start : start + length]))
+                found[opcode].append(_PARSED[opcode].read(stream))
+            position = start + length
+    except (McapError, ValueError, struct.error) as error:
+        place = f"byte {offset + position}"
+        raise DataError(path, "a record of the summary is corrupt", place=place) from error
+    return found
+
+
+def _chunk(path: Path, summary_offset: int, index: records.ChunkIndex) -> Chunk:
+    channels = tuple(index.message_index_offsets)
+    entry_bytes = index.message_index_length - len(channels) * layout.INDEX.size
+    chunk = Chunk(
+        index.message_start_time,
+        index.chunk_start_offset,
+        index.message_end_time,
+        index.chunk_length,
+        index.uncompressed_size,
+        index.compression,
+        channels,
+        index.message_index_length,
+        entry_bytes // layout.INDEX_ENTRY.size,
+    )
+    if (
+        chunk.offset + chunk.length + chunk.index_length > summary_offset
+        or chunk.length < layout.CHUNK.size + 8
+        or chunk.start_ns > chunk.end_ns
+        or chunk.messages < len(channels)
+    ):
+        raise DataError(path, "the list of chunks is corrupt", place=f"byte {summary_offset}")
+    if chunk.size > layout.MAX_CHUNK_BYTES:
+        cause = f"a chunk of {chunk.size} bytes is corrupt, or over the limit of 2 GiB"
+        raise DataError(path, cause, place=f"byte {chunk.offset}")
+    return chunk
+
+
+def _counts(
+    path: Path, statistics: list[records.Statistics], chunks: list[Chunk]
+) -> dict[int, int]:
+    indexed = sum(chunk.messages for chunk in chunks)
+    if not statistics or (statistics[0].message_count and not indexed):
+        raise DataError(path, _UNINDEXED)
+    counts = statistics[0].channel_message_counts
+    if not indexed == statistics[0].message_count == sum(counts.values()):
+        raise DataError(
+            path,
+            f"the summary is corrupt: it declares {statistics[0].message_count} messages, "
+            f"{sum(counts.values())} by topic, and indexes {indexed}",
+        )
+    return counts

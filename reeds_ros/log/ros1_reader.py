@@ -1,0 +1,116 @@
+"""Reads a ROS 1 .bag file, and gives its messages as CDR."""
+
+import heapq
+import io
+import threading
+from collections.abc import Iterator, Mapping, Set
+from contextlib import contextmanager
+from itertools import groupby
+from pathlib import Path
+from typing import Any, cast
+
+from rosbags.interfaces import Connection
+from rosbags.rosbag1 import Reader
+from rosbags.typesys.store import Typestore
+
+from reeds_ros.errors import DataError
+from reeds_ros.log.foreign_types import store_for
+from reeds_ros.log.merge import message_key
+from reeds_ros.log.messages import Definition
+from reeds_ros.log.streams import Message, Stream, sampled_rate_hz
+
+
+class _BoundedFile(io.BufferedReader):
+    """Stands in for the path that rosbags opens, so that a damaged length allocates nothing."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(io.FileIO(path))
+        self._path = path
+        self.size = path.stat().st_size
+        self.last_read = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        self.last_read = min(self.tell(), self.size)
+        return super().read(min(size, self.size - self.last_read) if size else size)
+
+    def exists(self) -> bool:
+        return True
+
+    def open(self, _mode: str) -> "_BoundedFile":
+        return self
+
+    def __str__(self) -> str:
+        return str(self._path)
+
+
+class Ros1Segment:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._file = _BoundedFile(path)
+        self._lock = threading.Lock()  # rosbags has one file position for all its iterators
+        self._stores: dict[str, Typestore] = {}
+        self._reader = Reader(cast(Any, self._file))
+        with self._reading():
+            self._reader.open()
+        self._connections = list(self._reader.connections)
+        declared = sum(sum(chunk.connection_counts.values()) for chunk in self._reader.chunk_infos)
+        if (indexed := sum(each.msgcount for each in self._connections)) != declared:
+            self.close()
+            raise DataError(path, f"is corrupt: it declares {declared} messages, and has {indexed}")
+        indexes = [index for index in self._reader.indexes.values() if index]
+        self.start_ns = min((index[0].time for index in indexes), default=0)
+        self.end_ns = max((index[-1].time for index in indexes), default=0)
+
+    def streams(self) -> list[Stream]:
+        streams = []
+        for topic, type_name in {(each.topic, each.msgtype) for each in self._connections}:
+            stamps = list(self.stamps(topic, 0))
+            span = (stamps[0], stamps[-1]) if stamps else (0, 0)
+            streams.append(Stream(topic, type_name, len(stamps), 0, *span, sampled_rate_hz(stamps)))
+        return streams
+
+    def definitions(self) -> Mapping[str, Definition]:
+        return {each.msgtype: Definition(each.msgdef.data, "ros1msg") for each in self._connections}
+
+    def messages(self, topics: Set[str], start_ns: int, end_ns: int) -> Iterator[Message]:
+        found = self._converted(topics, start_ns, end_ns)
+        for _, simultaneous in groupby(found, lambda message: message.stamp_ns):
+            yield from sorted(simultaneous, key=message_key)
+
+    def stamps(self, topic: str, start_ns: int) -> Iterator[int]:
+        indexes = [self._reader.indexes[c.id] for c in self._connections if c.topic == topic]
+        return (entry.time for entry in heapq.merge(*indexes) if entry.time >= start_ns)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _converted(self, topics: Set[str], start_ns: int, end_ns: int) -> Iterator[Message]:
+        if not (wanted := [each for each in self._connections if each.topic in topics]):
+            return  # rosbags would take this to mean all
+        rows = self._reader.messages(wanted, start_ns, end_ns + 1)
+        while True:
+            with self._lock, self._reading():
+                row = next(rows, None)
+            if row is None:
+                return
+            connection, stamp_ns, data = row
+            message = Message(connection.topic, connection.msgtype, stamp_ns, data, self.path)
+            try:
+                message.data = self._store(connection).ros1_to_cdr(data, connection.msgtype)
+            except Exception as error:  # rosbags generates this code from the bag's definition
+                raise message.error(f"does not match its definition: {error!r}") from error
+            yield message
+
+    def _store(self, connection: Connection) -> Typestore:
+        if connection.digest not in self._stores:
+            definition = Definition(connection.msgdef.data, "ros1msg")
+            self._stores[connection.digest] = store_for(connection.msgtype, definition)
+        return self._stores[connection.digest]
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # rosbags meets damage with assertions and lookups too
+            cause = f"is truncated or corrupt: {str(error) or type(error).__name__}"
+            raise DataError(self.path, cause, place=f"byte {self._file.last_read}") from error

@@ -1,0 +1,205 @@
+"""Reads a run, or a plain bag as if it were one."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from reeds_ros import truth as truth_files
+from reeds_ros.codec import FrameFormat
+from reeds_ros.errors import DataError, UsageError, suggest
+from reeds_ros.log import messages as types
+from reeds_ros.log.bags import Bag, open_own_bag, open_plain_bag
+from reeds_ros.log.calibration import Calibration
+from reeds_ros.log.documents import read_yaml
+from reeds_ros.log.files import BufferPool
+from reeds_ros.log.foreign_types import store_for
+from reeds_ros.log.frames import FrameDecoder, StoredFrame, first_frame, parse_frame
+from reeds_ros.log.manifest import revision
+from reeds_ros.log.merge import merge, message_key, stamp_key
+from reeds_ros.log.pictures import Pixels
+from reeds_ros.log.run_files import RUN_FILE, RunFile, read_calibration
+from reeds_ros.log.stored_calibration import stored_calibration
+from reeds_ros.log.streams import MAX_STAMP_NS, Message, Stream, joined
+from reeds_ros.log.versions import check_version, version_hash, versions
+
+if TYPE_CHECKING:
+    from rosbags.typesys.store import Typestore
+
+
+def open_run(path: str | PathLike[str]) -> "Run":
+    """Opens a run, a rosbag2 folder, or one .mcap, .db3 or ROS 1 .bag file.
+
+    Raises DataError, now or while reading, if a file is missing, truncated or corrupt.
+    """
+    path, pool = Path(path), BufferPool()
+    if not path.exists():
+        raise DataError(path, "there is no such run or bag")
+    if not (path / RUN_FILE).exists() and not (path / "bags").is_dir():
+        return Run(path, [open_plain_bag(path, pool)], None)
+    described = read_yaml(path / RUN_FILE, RunFile)
+    found = {folder.name for folder in (path / "bags").glob("[!.]*") if folder.is_dir()}
+    names = sorted(found | set(described.bags))
+    return Run(path, [open_own_bag(path / "bags" / name, pool) for name in names], described)
+
+
+class Run:
+    """One recording. Times are log times in nanoseconds, and ranges include both ends.
+
+    Each iterator is for one thread at a time; several may run at once.
+    """
+
+    def __init__(self, path: Path, bags: Sequence[Bag], described: RunFile | None) -> None:
+        self.path = path
+        self.id = described.id if described else path.resolve().name
+        self.simulated = described.simulated if described else False
+        self.roles: Mapping[str, str] = described.rig.roles if described else {}
+        self.streams: Mapping[str, Stream] = joined(
+            (bag.path, stream) for bag in bags for stream in bag.streams.values()
+        )
+        filled = [stream for stream in self.streams.values() if stream.messages]
+        self.start_ns = min((stream.start_ns for stream in filled), default=0)
+        self.end_ns = max((stream.end_ns for stream in filled), default=0)
+        ids = [bag.manifest.content_id for bag in bags if bag.manifest]
+        self.revision = revision(ids) if described else None
+        self._bags = bags
+        self._described = described
+        self._stores: dict[str, Typestore] = {}
+        # Chosen now, so that a version added later cannot part a hash from its content.
+        self._calibrations = versions(path / "calibration") if described else []
+        self._truths = versions(path / "truth") if described else []
+        if described and not self._calibrations:
+            raise DataError(path / "calibration", "the calibration is missing")
+
+    def stream(self, topic: str) -> Stream:
+        """Raises UsageError, with the nearest name, if there is none."""
+        if topic not in self.streams:
+            raise UsageError(f"{self.path} has no stream {topic!r}; {suggest(topic, self.streams)}")
+        return self.streams[topic]
+
+    def messages(
+        self,
+        topics: Iterable[str] | None = None,
+        start_ns: int | None = None,
+        end_ns: int | None = None,
+    ) -> Iterator[Message]:
+        """By log time, then topic, then stored order, whichever topics are read."""
+        named = [topics] if isinstance(topics, str) else self.streams if topics is None else topics
+        wanted = {self.stream(topic).topic for topic in named}
+        span = _clamped(start_ns, 0), _clamped(end_ns, MAX_STAMP_NS)
+        sources = [
+            bag.messages(held, *span) for bag in self._bags if (held := wanted & bag.streams.keys())
+        ]
+        if len(sources) == 1:
+            return sources[0]
+        return merge(((0, rank, source) for rank, source in enumerate(sources)), message_key)
+
+    def stamps(self, topic: str, start_ns: int | None = None) -> Iterator[int]:
+        """The log times of a stream, from the indexes and without reading its messages."""
+        self.stream(topic)
+        sources = [b.stamps(topic, _clamped(start_ns, 0)) for b in self._bags if topic in b.streams]
+        return merge(((0, rank, source) for rank, source in enumerate(sources)), stamp_key)
+
+    def deserialize(self, message: Message) -> Any:  # noqa: ANN401
+        """An object with the type's fields. Its arrays are read-only views of `message.data`."""
+        try:
+            return types.deserialize_with(self._store(message.type), message.data, message.type)
+        except ValueError as error:
+            raise message.error(str(error)) from error
+
+    @cached_property
+    def calibration(self) -> Calibration:
+        """The newest version. For a plain bag: its first camera infos, and its /tf_static."""
+        if not self._calibrations:
+            return stored_calibration(self)
+        check_version(self._calibrations[-1])
+        return read_calibration(self._calibrations[-1])
+
+    @cached_property
+    def calibration_hash(self) -> str | None:
+        return version_hash(self._calibrations[-1]) if self._calibrations else None
+
+    @cached_property
+    def truth_hash(self) -> str | None:
+        return version_hash(self._truths[-1]) if self._truths else None
+
+    def truth(self) -> truth_files.Truth:
+        """The newest version, or an empty Truth if there is none."""
+        if not self._truths:
+            return truth_files.Truth()
+        check_version(self._truths[-1])
+        return truth_files.read_truth(self._truths[-1])
+
+    def frame_format(self, topic: str) -> FrameFormat:
+        """That of the stream's first frame."""
+        return first_frame(self, topic).format
+
+    def key_frame_ns(self, topic: str, stamp_ns: int) -> int:
+        """The log time to decode from, in order to reach the first frame at or after `stamp_ns`."""
+        target_ns = next(self.stamps(topic, stamp_ns), None)
+        if target_ns is None:
+            return stamp_ns
+        if self.streams[topic].type != types.ENCODED_FRAME or self._all_key_frames(topic):
+            return target_ns
+        # Key frames are at most a second apart in our bags; the search widens for others'.
+        end_ns, span_ns = target_ns, 0
+        while end_ns >= self.streams[topic].start_ns:
+            found_ns = previous_ns = None
+            for message in self.messages([topic], end_ns - span_ns, end_ns):
+                if message.stamp_ns != previous_ns and parse_frame(message).key_frame:
+                    found_ns = message.stamp_ns
+                previous_ns = message.stamp_ns
+            if found_ns is not None:
+                return found_ns
+            end_ns, span_ns = end_ns - span_ns - 1, 2 * span_ns + 10**8
+        raise DataError(self.path, "no key frame comes before", place=f"{topic} at {target_ns} ns")
+
+    def frames(
+        self, topic: str, start_ns: int | None = None, end_ns: int | None = None
+    ) -> Iterator[tuple[StoredFrame, Pixels]]:
+        """Each frame with a new array of its pixels: (height, width), or (height, width, 3) in RGB.
+
+        8-bit frames are uint8. Deeper ones are uint16, shifted left to fill the range.
+        """
+        decoder = FrameDecoder(self, topic)
+        from_ns = None if start_ns is None else self.key_frame_ns(topic, start_ns)
+        for message in self.messages([topic], from_ns, end_ns):
+            stored, pixels = decoder.parse(message), decoder.empty()
+            decoder.decode(stored, pixels)
+            if start_ns is None or message.stamp_ns >= start_ns:
+                yield stored, pixels
+
+    def close(self) -> None:
+        for bag in self._bags:
+            bag.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _all_key_frames(self, topic: str) -> bool:
+        """False where that is not known."""
+        entries = [
+            bag.manifest.streams[topic] if bag.manifest else None
+            for bag in self._bags
+            if topic in bag.streams
+        ]
+        return all(entry and entry.key_frames == entry.messages for entry in entries)
+
+    def _store(self, type_name: str) -> "Typestore":
+        if type_name not in self._stores:
+            definitions = (
+                segment.definitions().get(type_name)
+                for bag in self._bags
+                if any(stream.type == type_name for stream in bag.streams.values())
+                for segment in bag.segments
+            )
+            self._stores[type_name] = store_for(type_name, next(filter(None, definitions), None))
+        return self._stores[type_name]
+
+
+def _clamped(stamp_ns: int | None, default_ns: int) -> int:
+    return default_ns if stamp_ns is None else max(-1, min(int(stamp_ns), MAX_STAMP_NS))

@@ -1,0 +1,104 @@
+"""Reads a rosbag2 .db3 file."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping, Set
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from reeds_ros.errors import DataError
+from reeds_ros.log.files import RangeReader, cut_short
+from reeds_ros.log.messages import Definition
+from reeds_ros.log.streams import Message, Stream, sampled_rate_hz
+
+MAGIC = b"SQLite format 3\0"
+
+
+class SqliteSegment:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._check_whole()
+        self._topics: dict[int, tuple[str, str]] = {}
+        query = "SELECT id, name, type, serialization_format FROM topics"
+        for key, topic, type_name, encoding in self._rows(query, (int, str, str, str)):
+            if encoding != "cdr":
+                raise DataError(path, f"is not ROS 2 data: {topic} holds {encoding}, not CDR")
+            self._topics[key] = (topic, type_name)
+        query = (
+            "SELECT topic_id, count(*), min(timestamp), max(timestamp) FROM messages "
+            "GROUP BY topic_id"
+        )
+        self._spans = {key: span for key, *span in self._rows(query, (int, int, int, int))}
+        if not self._spans.keys() <= self._topics.keys():
+            raise DataError(path, "is corrupt: some messages belong to no topic")
+        self.start_ns = min((span[1] for span in self._spans.values()), default=0)
+        self.end_ns = max((span[2] for span in self._spans.values()), default=0)
+
+    def streams(self) -> list[Stream]:
+        streams = []
+        for key, (topic, type_name) in self._topics.items():
+            count, start_ns, end_ns = self._spans.get(key, (0, 0, 0))
+            rate_hz = sampled_rate_hz(self.stamps(topic, start_ns)) if count > 1 else None
+            streams.append(Stream(topic, type_name, count, 0, start_ns, end_ns, rate_hz))
+        return streams
+
+    def definitions(self) -> Mapping[str, Definition]:
+        query = "SELECT name FROM sqlite_master WHERE name = 'message_definitions'"
+        if not list(self._rows(query, (str,))):  # before Iron
+            return {}
+        query = (
+            "SELECT topic_type, encoded_message_definition, encoding, type_description_hash "
+            "FROM message_definitions"
+        )
+        return {name: Definition(*rest) for name, *rest in self._rows(query, (str,) * 4)}
+
+    def messages(self, topics: Set[str], start_ns: int, end_ns: int) -> Iterator[Message]:
+        query = (
+            "SELECT topic_id, timestamp, data FROM messages JOIN topics ON topics.id = topic_id "
+            f"WHERE topic_id IN ({self._keys(topics)}) AND timestamp BETWEEN ? AND ? "
+            "ORDER BY timestamp, name, messages.id"
+        )
+        for key, stamp_ns, data in self._rows(query, (int, int, bytes), start_ns, end_ns):
+            yield Message(*self._topics[key], stamp_ns, data, self.path)
+
+    def stamps(self, topic: str, start_ns: int) -> Iterator[int]:
+        query = (
+            f"SELECT timestamp FROM messages WHERE topic_id IN ({self._keys({topic})}) "
+            "AND timestamp >= ? ORDER BY timestamp"
+        )
+        return (stamp_ns for (stamp_ns,) in self._rows(query, (int,), start_ns))
+
+    def close(self) -> None:
+        """Nothing stays open between reads."""
+
+    def _keys(self, topics: Set[str]) -> str:
+        return ",".join(str(key) for key, names in self._topics.items() if names[0] in topics)
+
+    def _check_whole(self) -> None:
+        # SQLite reads the missing end of a page as zeros.
+        with RangeReader(self.path) as file:
+            header = file.read(0, 100)
+        page_bytes = int.from_bytes(header[16:18], "big")
+        size = (65536 if page_bytes == 1 else page_bytes) * int.from_bytes(header[28:32], "big")
+        if file.size < size:
+            raise cut_short(self.path, file.size, size)
+        journal = self.path.with_name(self.path.name + "-wal")
+        if journal.exists() and journal.stat().st_size:
+            cause = f"was never closed, and {journal.name} holds messages; run `ros2 bag reindex`"
+            raise DataError(self.path, cause)
+
+    def _rows(self, query: str, types: tuple[type, ...], *values: int) -> Iterator[tuple[Any, ...]]:
+        address = f"{self.path.resolve().as_uri()}?mode=ro&immutable=1"
+        count = 0
+        try:
+            with closing(sqlite3.connect(address, uri=True, check_same_thread=False)) as database:
+                for row in database.execute(query, values):
+                    if tuple(map(type, row)) != types:
+                        raise sqlite3.DataError("a value has the wrong type")
+                    count += 1
+                    yield row
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            cause = f"is corrupt, or not a rosbag2 database: {error}"
+            raise DataError(
+                self.path, cause, place=f"row {count + 1}" if count else None
+            ) from error

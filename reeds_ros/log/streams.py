@@ -1,0 +1,129 @@
+"""Stored messages, and the facts about a stream of them."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+from reeds_ros.errors import DataError
+from reeds_ros.log.messages import Definition
+
+MAX_STAMP_NS = (1 << 63) - 1
+
+
+@dataclass(slots=True, eq=False)
+class Message:
+    """One stored message. `stamp_ns` is its log time; `data` is CDR, valid while referenced."""
+
+    topic: str
+    type: str
+    stamp_ns: int
+    data: bytes | memoryview
+    path: Path
+    _offset: int | None = None
+    _sequence: int = 0
+
+    @property
+    def place(self) -> str:
+        """Where it is in the file `path`, in words."""
+        where = f"{self.topic} at {self.stamp_ns} ns"
+        return where if self._offset is None else f"byte {self._offset} ({where})"
+
+    def error(self, cause: str) -> DataError:
+        return DataError(self.path, cause, place=self.place)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The messages of one topic: `messages` were stored and `lost` were recorded as gaps.
+
+    The times are those of the first and last stored message, or 0 if there is none. `rate_hz` is
+    the usual rate, which gaps and pauses do not move; it is None under two messages.
+    """
+
+    topic: str
+    type: str
+    messages: int
+    lost: int
+    start_ns: int
+    end_ns: int
+    rate_hz: float | None
+
+
+class Segment(Protocol):
+    """One file of a bag. Time ranges are inclusive."""
+
+    path: Path
+    start_ns: int
+    end_ns: int
+
+    def streams(self) -> list[Stream]: ...
+
+    def definitions(self) -> Mapping[str, Definition]: ...
+
+    def messages(self, topics: Set[str], start_ns: int, end_ns: int) -> Iterator[Message]:
+        """By log time, then topic, then stored order. Touches no file until it is iterated."""
+
+    def stamps(self, topic: str, start_ns: int) -> Iterator[int]: ...
+
+    def close(self) -> None: ...
+
+
+class RateMeter:
+    """Finds the usual rate in constant memory: the mean of the intervals near the median one."""
+
+    _BINS_PER_OCTAVE = 8
+    _NEAR_BINS = 4  # a factor of 1.4, which one missing message always exceeds
+
+    def __init__(self) -> None:
+        self._bins: dict[int, list[float]] = {}
+        self._previous_ns: int | None = None
+
+    def add(self, stamp_ns: int, lost_before: int = 0) -> None:
+        if self._previous_ns is not None and stamp_ns > self._previous_ns:
+            span_ns, intervals = stamp_ns - self._previous_ns, lost_before + 1
+            key = round(math.log2(span_ns / intervals) * self._BINS_PER_OCTAVE)
+            totals = self._bins.setdefault(key, [0, 0, 0])
+            totals[0] += 1
+            totals[1] += intervals
+            totals[2] += span_ns
+        self._previous_ns = stamp_ns
+
+    @property
+    def rate_hz(self) -> float | None:
+        remaining = sum(totals[0] for totals in self._bins.values()) / 2
+        for median in sorted(self._bins):
+            remaining -= self._bins[median][0]
+            if remaining <= 0:
+                near = [t for key, t in self._bins.items() if abs(key - median) <= self._NEAR_BINS]
+                return round(1e9 * sum(t[1] for t in near) / sum(t[2] for t in near), 6)
+        return None
+
+
+def sampled_rate_hz(stamps_ns: Iterable[int]) -> float | None:
+    """From the first thousand stamps, for bags that do not state a rate."""
+    meter = RateMeter()
+    for _, stamp_ns in zip(range(1000), stamps_ns, strict=False):
+        meter.add(stamp_ns)
+    return meter.rate_hz
+
+
+def joined(parts: Iterable[tuple[Path, Stream]]) -> dict[str, Stream]:
+    """One stream for each topic, in order of topic, from its parts in several files or bags."""
+    groups: dict[str, list[Stream]] = {}
+    for path, part in parts:
+        group = groups.setdefault(part.topic, [])
+        if group and group[0].type != part.type:
+            raise DataError(path, f"{part.topic} has two types, {group[0].type} and {part.type}")
+        group.append(part)
+    return {
+        topic: replace(
+            max(group, key=lambda part: part.messages),
+            messages=sum(part.messages for part in group),
+            lost=sum(part.lost for part in group),
+            start_ns=min((part.start_ns for part in group if part.messages), default=0),
+            end_ns=max(part.end_ns for part in group),
+        )
+        for topic, group in sorted(groups.items())
+    }
