@@ -34,3 +34,14 @@ def data():
 def program():
     """Finds a system program by name."""
     return lambda name: shutil.which(name) or missing(f"the program {name}")
+
+
+@pytest.fixture(scope="session")
+def voyage(tmp_path_factory):
+    """The folder of a simulated run as long as the demo's. It is shared: do not change it."""
+    from reeds_ros.simulation import DEMO_SECONDS, simulate
+
+    path = tmp_path_factory.mktemp("voyage") / "run"
+    simulate(path, seconds=DEMO_SECONDS, seed=0)
+    yield path
+    shutil.rmtree(path)
