@@ -1,22 +1,12 @@
-"""Stacks of rigid poses, each (N, 4, 4). Quaternions are x, y, z, w, as in ROS."""
+"""Stacks of rigid poses, each (N, 4, 4)."""
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.transform import Rotation
 
 Poses = NDArray[np.float64]
 
 # Far beyond any voyage, and small enough that sums of squares cannot overflow.
 MAX_POSITION_M = 1e15
-
-
-def from_quaternions(positions_m: NDArray[np.float64], xyzw: NDArray[np.float64]) -> Poses:
-    """Quaternions are normalised, and none may be zero."""
-    poses = np.tile(np.eye(4), (len(positions_m), 1, 1))
-    if len(poses):
-        poses[:, :3, :3] = Rotation.from_quat(xyzw).as_matrix()
-        poses[:, :3, 3] = positions_m
-    return poses
 
 
 def inverse(poses: Poses) -> Poses:
@@ -53,12 +43,3 @@ def is_rigid(poses: Poses) -> NDArray[np.bool_]:
     r = np.clip(poses[:, :3, :3], -2, 2)
     off = np.abs(r @ r.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2))
     return np.asarray((off < 0.02) & (np.linalg.det(r) > 0))
-
-
-def interpolate(before: Poses, after: Poses, shares: NDArray[np.float64]) -> Poses:
-    """The poses that are `shares` of the way along the straight line and the shortest turn."""
-    turns = Rotation.from_matrix((inverse(before) @ after)[:, :3, :3]).as_rotvec()
-    poses = before.copy()
-    poses[:, :3, :3] = before[:, :3, :3] @ Rotation.from_rotvec(turns * shares[:, None]).as_matrix()
-    poses[:, :3, 3] += (after[:, :3, 3] - before[:, :3, 3]) * shares[:, None]
-    return poses

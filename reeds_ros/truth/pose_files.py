@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from reeds_ros.errors import DataError
 from reeds_ros.geometry import Trajectory
-from reeds_ros.geometry.poses import MAX_POSITION_M, Poses, from_quaternions, is_rigid
+from reeds_ros.geometry.poses import MAX_POSITION_M, Poses, is_rigid
+from reeds_ros.geometry.rotations import from_quaternions
 from reeds_ros.truth.text_files import read_text
 
 _NUMBER = re.compile(r"[-+]?(?:\d{1,40}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
@@ -48,7 +49,9 @@ def read_poses(path: Path) -> Trajectory | Poses:
     lines, stamps_ns, numbers = array("q"), array("q"), array("d")
     for row in chain([first], rows):
         if len(row.fields) != len(first.fields):
-            cause = f"it has {len(row.fields)} values, but line {first.line} has {len(first.fields)}"
+            cause = (
+                f"it has {len(row.fields)} values, but line {first.line} has {len(first.fields)}"
+            )
             raise DataError(path, cause, place=f"line {row.line}")
         values = [_number(path, row, column) for column in columns]
         if stamped:
@@ -67,7 +70,9 @@ def read_poses(path: Path) -> Trajectory | Poses:
         poses[:, :3] = table.reshape(-1, 3, 4)
         check(is_rigid(poses), "it is not a KITTI pose, the top three rows of a rigid 4x4 matrix")
         return poses
-    check(np.abs(np.linalg.norm(table[:, 3:], axis=1) - 1) < 0.02, "its quaternion's length is not 1")
+    check(
+        np.abs(np.linalg.norm(table[:, 3:], axis=1) - 1) < 0.02, "its quaternion's length is not 1"
+    )
     order = np.argsort(stamps_ns, kind="stable")
     return Trajectory(
         np.array(stamps_ns, np.int64)[order], from_quaternions(table[order, :3], table[order, 3:])
@@ -91,7 +96,7 @@ def _table(path: Path) -> tuple[list[str], Iterator[_Row]]:
     """The lines of words above the first pose, and the rows from there on."""
     lines = (text.strip() for text in read_text(path).split("\n"))
     rows = (_Row(line, text, _fields(text)) for line, text in enumerate(lines, 1))
-    header = []
+    header: list[str] = []
     for row in rows:
         if row.fields and 2 * sum(bool(_NUMBER.fullmatch(f)) for f in row.fields) > len(row.fields):
             return header, chain([row], (later for later in rows if later.fields))

@@ -1,0 +1,226 @@
+"""Scores boxes: COCO's AP and AR, and F1 at an IoU of a half."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, replace
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from reeds_ros.geometry.trajectory import nearest
+from reeds_ros.presets import Crop, Preset
+from reeds_ros.scoring import coco
+from reeds_ros.scoring.cropped_boxes import clip_answers, map_truth
+from reeds_ros.scoring.protocol import (
+    SAME_STAMP_NS,
+    Answers,
+    InvalidOutputError,
+    Judgement,
+    Output,
+    Setting,
+    Sketch,
+    Tally,
+    spread,
+)
+from reeds_ros.truth import BoxTruth
+from reeds_ros.truth.coco_files import MAX_COORDINATE_PX
+
+MOST_NAMES_SAID = 10
+SKETCH_FRAMES = 3
+SKETCH_BOXES = 30
+
+_SHARES = ("f1", "precision", "recall")
+
+
+class Detection2DScorer:
+    ROW: ClassVar[np.dtype[np.void]] = coco.ANSWERED_BOX
+    METRICS: ClassVar[tuple[str, ...]] = (
+        *coco.AP,
+        *coco.AR,
+        *_SHARES,
+        *(f"rpx_{key}" for key in _SHARES),
+    )
+    SAMPLES: ClassVar[tuple[str, ...]] = ("true_positives", "false_positives", "missed", "rpx_f1")
+    HEADLINE: ClassVar[Mapping[str, str]] = {"ap": "AP", "ap50": "AP50", "ap75": "AP75", "f1": "F1"}
+    COUNTS_SILENCE: ClassVar[bool] = True
+
+    def __init__(self, setting: Setting) -> None:
+        self._instance = instance = setting.instance
+        self._topic = instance.inputs.get(instance.scored_role, "")
+        self._truth = setting.truth.boxes_2d.get(self._topic)
+        names = self._truth.class_names if self._truth else {}
+        labels = class_labels(names)
+        # A class that is called "2" goes before class number 2.
+        self._labels = {str(number): label for number, label in labels.items()}
+        self._labels |= {names[number]: label for number, label in labels.items()}
+        self._unknown_names: set[str] = set()
+
+    def read(self, output: Output) -> NDArray[np.void]:
+        rows = []
+        for number, detection in enumerate(output.detections):
+            guesses = [result.hypothesis for result in detection.results]
+            if not all(math.isfinite(guess.score) for guess in guesses):
+                raise InvalidOutputError(f"the score of detection {number} is not finite")
+            best = max(guesses, key=lambda guess: guess.score, default=None)
+            name, score = (best.class_id, best.score) if best else ("", 0.0)
+            label = self._labels.get(name, coco.UNKNOWN)
+            if label == coco.UNKNOWN and len(self._unknown_names) <= MOST_NAMES_SAID:
+                self._unknown_names.add(name[:60])
+            rows.append((0, label, _upright(number, detection.bbox), score))
+        return np.array(rows, self.ROW)
+
+    def has_truth(self, frames_ns: NDArray[np.int64]) -> NDArray[np.bool_]:
+        if self._truth is None:
+            return np.zeros(len(frames_ns), np.bool_)
+        return nearest(self._truth.stamps_ns, frames_ns, SAME_STAMP_NS) >= 0
+
+    def judge(self, answers: Answers) -> Judgement:
+        source_size, preset_name = self._instance.source_size, self._instance.preset
+        if source_size is None or preset_name is None:
+            return Judgement(
+                obstacle="boxes are scored in a camera's picture, and it has no camera"
+            )
+        if self._truth is None:
+            return Judgement(obstacle=f"the run has no true boxes for {self._topic}")
+        if not (labelled := self.has_truth(answers.frames_ns)).any():
+            return Judgement(obstacle="none of the frames offered is labelled")
+        preset = Preset.parse(preset_name).for_camera(*source_size)
+        crop = Crop.centred(source_size, (preset.width, preset.height))
+        shown = replace(self._truth, boxes=map_truth(self._truth.boxes, crop))
+        truth = true_boxes(shown, answers.frames_ns)
+        boxes = answers.rows.copy()
+        boxes["frame"] = answers.frames
+        boxes["xywh_px"], inside = clip_answers(boxes["xywh_px"], crop)
+        boxes = boxes[inside & labelled[answers.frames]]
+
+        sketch = _sketch(truth, boxes, answers.frames_ns)
+        sketch |= {"topic": self._topic, "crop": asdict(crop)}
+        return replace(
+            judge_boxes(truth, boxes, labelled),
+            remarks=unknown_classes(boxes, self._unknown_names, self._truth.class_names.values()),
+            sketch=sketch,
+        )
+
+    @staticmethod
+    def measure(tally: Tally) -> Mapping[str, float | str]:
+        found, answered, true, frames = tally["counts"].sum(axis=0).tolist()
+        if not true:
+            return dict.fromkeys(Detection2DScorer.METRICS, "the frames scored hold no true box")
+        means = (tally["frame_shares"].sum(axis=0) / frames).tolist()
+        return {
+            **dict.fromkeys([*coco.AP, *coco.AR], "no true box is of this size"),
+            **coco.averages(tally["matches"], tally["truth"]),
+            "f1": 2 * found / (answered + true),
+            "precision": found / answered if answered else "no box was answered",
+            "recall": found / true,
+            **{f"rpx_{key}": mean for key, mean in zip(_SHARES, means, strict=True)},
+        }
+
+
+def class_labels(class_names: Mapping[int, str]) -> dict[int, int]:
+    """A label for each class, made from its name, since its number may differ between runs."""
+    uses = Counter(class_names.values())
+    return {
+        number: xxh3_64_intdigest(ascii((name, number) if uses[name] > 1 else name).encode()) >> 1
+        for number, name in class_names.items()
+    }
+
+
+def true_boxes(truth: BoxTruth, frames_ns: NDArray[np.int64]) -> NDArray[np.void]:
+    """The boxes of the frames given, as TRUE_BOX."""
+    frames = nearest(frames_ns, truth.boxes["stamp_ns"], SAME_STAMP_NS)
+    source, labels = truth.boxes[frames >= 0], class_labels(truth.class_names)
+    boxes = np.zeros(len(source), coco.TRUE_BOX)
+    boxes["frame"] = frames[frames >= 0]
+    boxes["label"] = [labels[number] for number in source["class_id"].tolist()]
+    for name in ("xywh_px", "area_px2", "crowd"):
+        boxes[name] = source[name]
+    return boxes
+
+
+def judge_boxes(
+    truth: NDArray[np.void], answers: NDArray[np.void], labelled: NDArray[np.bool_]
+) -> Judgement:
+    """Both lists are in order of frame, and hold only frames that are `labelled`."""
+    matches = coco.match(truth, answers)
+    counted = matches["ignored"][:, 0] & matches["hit"][:, 0] & 1 == 0
+    hit = counted & (matches["hit"][:, 0] & 1 == 1)
+    found, answered, true = (
+        np.bincount(frames, minlength=len(labelled))
+        for frames in (
+            answers["frame"][hit],
+            answers["frame"][counted],
+            truth["frame"][~truth["crowd"]],
+        )
+    )
+    # RPX's rule for one frame: nothing true and nothing answered is right.
+    shares = np.stack([2 * found, found, found]) / np.maximum([answered + true, answered, true], 1)
+    shares[:, answered + true == 0] = 1
+    columns = {"true_positives": found, "false_positives": answered - found, "missed": true - found}
+    columns["rpx_f1"] = shares[0]
+    return Judgement(
+        tally={
+            "matches": matches[matches["place"] < coco.MOST_ANSWERS],
+            "truth": coco.count_truth(truth),
+            "counts": np.array([[found.sum(), answered.sum(), true.sum(), labelled.sum()]]),
+            "frame_shares": shares[:, labelled].sum(axis=1)[None],
+        },
+        frames_scored=int(labelled.sum()),
+        samples={key: np.where(labelled, values, np.nan) for key, values in columns.items()},
+    )
+
+
+def unknown_classes(
+    answers: NDArray[np.void], unknown: Collection[object], known: Collection[object]
+) -> dict[str, str]:
+    """The remark on answers of a class that the truth does not have, if there are any."""
+    if not (count := np.count_nonzero(answers["label"] == coco.UNKNOWN)):
+        return {}
+    return {
+        "unknown_classes": f"boxes of an unknown class, false in F1 and left out of AP: {count} "
+        f"({_some(unknown)}); the truth has {_some(known)}"
+    }
+
+
+def _some(names: Collection[object]) -> str:
+    listed = ", ".join(sorted(map(repr, names))[:MOST_NAMES_SAID]) or "none"
+    return f"{listed} and more" if len(names) > MOST_NAMES_SAID else listed
+
+
+def _upright(number: int, box: Output) -> tuple[float, float, float, float]:
+    """x, y, width and height of the upright box round a BoundingBox2D."""
+    x, y, theta = box.center.position.x, box.center.position.y, box.center.theta
+    if not math.hypot(x, y, theta, box.size_x, box.size_y) <= MAX_COORDINATE_PX:
+        raise InvalidOutputError(
+            f"the box of detection {number} is not finite, or is beyond {MAX_COORDINATE_PX:g} px"
+        )
+    if box.size_x < 0 or box.size_y < 0:
+        raise InvalidOutputError(
+            f"the box of detection {number} has a negative size, {box.size_x:g} by {box.size_y:g}"
+        )
+    cos, sin = abs(math.cos(theta)), abs(math.sin(theta))
+    width, height = box.size_x * cos + box.size_y * sin, box.size_x * sin + box.size_y * cos
+    return x - width / 2, y - height / 2, width, height
+
+
+def _sketch(
+    truth: NDArray[np.void], answers: NDArray[np.void], frames_ns: NDArray[np.int64]
+) -> Sketch:
+    """A few frames that have something to find. The choice does not depend on the answers."""
+    candidates = np.unique(truth["frame"])
+    frames = []
+    for frame in candidates[spread(len(candidates), SKETCH_FRAMES)]:
+        true, own = truth[truth["frame"] == frame], answers[answers["frame"] == frame]
+        best = own[np.argsort(-own["score"], kind="stable")[:SKETCH_BOXES]]
+        frames.append(
+            {
+                "stamp_ns": int(frames_ns[frame]),
+                "truth": true["xywh_px"][~true["crowd"]][:SKETCH_BOXES].tolist(),
+                "neither": true["xywh_px"][true["crowd"]][:SKETCH_BOXES].tolist(),
+                "answers": best["xywh_px"].tolist(),
+            }
+        )
+    return {"frames": frames}

@@ -1,0 +1,195 @@
+"""Scores a path: ATE under each alignment, RPE and KITTI drift."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reeds_ros.geometry import Trajectory
+from reeds_ros.geometry.alignment import Alignment, align
+from reeds_ros.geometry.poses import MAX_POSITION_M, Poses
+from reeds_ros.geometry.rotations import from_quaternions, interpolate
+from reeds_ros.geometry.trajectory import nearest
+from reeds_ros.scoring.pose_errors import absolute_errors, drift, marks_every, relative_errors
+from reeds_ros.scoring.protocol import (
+    SAME_STAMP_NS,
+    Answers,
+    InvalidOutputError,
+    Judgement,
+    Output,
+    Setting,
+    Tally,
+    spread,
+)
+from reeds_ros.tasks import ROLES, Delivery
+
+MAX_TRUTH_GAP_NS = 250_000_000
+# Sim3 fits any two poses exactly, and shrinks any path onto a truth that stands still.
+LEAST_POSES = 3
+LEAST_TRUE_MOTION_M = 0.01
+SKETCH_POINTS = 240
+
+_STILL = "the truth does not move, so Sim3 would fit any answer"
+# Each metric, and why it can be missing although there are poses.
+_METRICS = {
+    "ate_rmse_m": _STILL,
+    "ate_rmse_deg": _STILL,
+    **{f"ate_{alignment}_rmse_m": _STILL for alignment in Alignment},
+    "rpe_rmse_m": _STILL,
+    "rpe_rmse_deg": _STILL,
+    "rpe_10_frames_rmse_m": f"there are under 11 poses, or {_STILL}",
+    "rpe_10_frames_rmse_deg": "there are under 11 poses",
+    "rpe_100m_rmse_m": "the estimated path is under 200 m",
+    "rpe_100m_rmse_deg": "the estimated path is under 200 m",
+    "drift_percent": "the true path is under 100 m",
+    "drift_deg_per_m": "the true path is under 100 m",
+    "scale": _STILL,
+}
+
+
+class OdometryScorer:
+    ROW: ClassVar[np.dtype[np.void]] = np.dtype([("position_m", "f8", 3), ("xyzw", "f8", 4)])
+    METRICS: ClassVar[tuple[str, ...]] = tuple(_METRICS)
+    SAMPLES: ClassVar[tuple[str, ...]] = ("ate_m", "ate_deg", "rpe_m", "rpe_deg")
+    HEADLINE: ClassVar[Mapping[str, str]] = {
+        "ate_rmse_m": "ATE m",
+        "rpe_rmse_m": "RPE m",
+        "rpe_rmse_deg": "RPE deg",
+        "drift_percent": "Drift %",
+    }
+    COUNTS_SILENCE: ClassVar[bool] = False
+
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self._frame_id: str | None = None
+        inputs = [ROLES[role].delivery for role in setting.instance.inputs]
+        self._alignment = Alignment.SIM3 if inputs == [Delivery.FRAME] else Alignment.SE3
+
+    def read(self, output: Output) -> NDArray[np.void]:
+        is_odometry = hasattr(output, "child_frame_id")
+        pose = output.pose.pose if is_odometry else output.pose
+        frame_id = (is_odometry and output.child_frame_id) or self._setting.instance.frame_id
+        if self._frame_id not in (None, frame_id):
+            raise InvalidOutputError(
+                f"its child frame changed from {self._frame_id!r:.60} to {frame_id!r:.60}"
+            )
+        self._frame_id = frame_id
+        p, q = pose.position, pose.orientation
+        position_m, xyzw = (p.x, p.y, p.z), (q.x, q.y, q.z, q.w)
+        if not math.hypot(*position_m) <= MAX_POSITION_M:
+            raise InvalidOutputError(
+                f"its position {position_m} is not finite, or is beyond {MAX_POSITION_M:g} m"
+            )
+        if not 1e-6 < math.hypot(*xyzw) < 1e6:
+            raise InvalidOutputError(f"its quaternion {xyzw} is zero, huge or not finite")
+        return np.array([(position_m, xyzw)], self.ROW)
+
+    def has_truth(self, frames_ns: NDArray[np.int64]) -> NDArray[np.bool_]:
+        if (truth := self._setting.truth.poses) is None:
+            return np.zeros(len(frames_ns), np.bool_)
+        return _neighbours(truth.trajectory.stamps_ns, frames_ns)[0] >= 0
+
+    def judge(self, answers: Answers) -> Judgement:
+        if (truth := self._setting.truth.poses) is None:
+            return Judgement(obstacle="the run has no true poses")
+        if self._frame_id is None:
+            return Judgement(obstacle="no frame was answered")
+        same = self._frame_id == truth.frame_id
+        body_from_own = (
+            np.eye(4) if same else self._setting.transform(truth.frame_id, self._frame_id)
+        )
+        if body_from_own is None:
+            return Judgement(
+                obstacle=f"the calibration does not connect the frame {self._frame_id!r:.60} "
+                f"with the truth's frame {truth.frame_id!r}"
+            )
+        known = self.has_truth(answers.frames_ns[answers.frames])
+        frames, rows = answers.frames[known], answers.rows[known]
+        # The lever arm is in metres, and so is the truth; one camera's estimate is not.
+        true_poses = _poses_at(truth.trajectory, answers.frames_ns[frames]) @ body_from_own
+        estimate = from_quaternions(rows["position_m"], rows["xyzw"])
+        judgement = judge_path(estimate, true_poses, self._alignment)
+
+        samples = {key: np.full(len(answers.frames_ns), np.nan) for key in judgement.samples}
+        for key, values in judgement.samples.items():
+            samples[key][frames[len(frames) - len(values) :]] = values
+        remarks = {}
+        if not known.all():
+            remarks["poses_without_truth"] = f"answered frames with no true pose: {(~known).sum()}"
+        return replace(judgement, samples=samples, remarks=remarks)
+
+    @staticmethod
+    def measure(tally: Tally) -> Mapping[str, float | str]:
+        values: dict[str, float | str] = dict(_METRICS)
+        for key in _METRICS.keys() & tally.keys():
+            total, count = tally[key].sum(axis=0)
+            values[key] = math.sqrt(total / count) if "rmse" in key else float(total / count)
+        return values
+
+
+def judge_path(estimate: Poses, truth: Poses, alignment: Alignment) -> Judgement:
+    """The samples of relative errors start at the second pose."""
+    options = {"align": alignment.value}
+    if len(truth) < LEAST_POSES:
+        obstacle = f"it takes {LEAST_POSES} poses that have truth, and there are {len(truth)}"
+        return Judgement(obstacle=obstacle, options=options)
+    moves = np.ptp(truth[:, :3, 3], axis=0).max() >= LEAST_TRUE_MOTION_M
+    errors = {
+        f"ate_{other}_rmse_m": absolute_errors(
+            align(estimate, truth, other)[0], truth
+        ).translation_m
+        for other in Alignment
+        if moves or other is not Alignment.SIM3
+    }
+    aligned, scale = align(estimate, truth, alignment)
+    kinds = {
+        "ate": absolute_errors(aligned, truth),
+        "rpe": relative_errors(aligned, truth, slice(None)),
+        "rpe_10_frames": relative_errors(aligned, truth, slice(None, None, 10)),
+        "rpe_100m": relative_errors(aligned, truth, marks_every(100, aligned)),
+    }
+    fitted = {"scale": np.array([scale])}
+    fitted["drift_percent"], errors["drift_deg_per_m"] = drift(aligned, truth)
+    for kind, pair in kinds.items():
+        fitted[f"{kind}_rmse_m"] = pair.translation_m
+        (fitted if kind == "ate" else errors)[f"{kind}_rmse_deg"] = pair.rotation_deg
+    if moves or alignment is not Alignment.SIM3:
+        errors |= fitted
+
+    shown = spread(len(truth), SKETCH_POINTS)
+    per_pose = ("ate_rmse_m", "ate_rmse_deg", "rpe_rmse_m", "rpe_rmse_deg")
+    return Judgement(
+        tally={
+            key: np.array([[np.sum(values**2 if "rmse" in key else values), len(values)]])
+            for key, values in errors.items()
+            if len(values)
+        },
+        frames_scored=len(truth),
+        samples={key.replace("_rmse", ""): errors[key] for key in per_pose if key in errors},
+        options=options,
+        sketch={"truth": truth[shown, :3, 3].tolist(), "path": aligned[shown, :3, 3].tolist()},
+    )
+
+
+def _neighbours(
+    truth_ns: NDArray[np.int64], frames_ns: NDArray[np.int64]
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The true poses before and after each frame: one and the same if exact, and -1 if none."""
+    exact = nearest(truth_ns, frames_ns, SAME_STAMP_NS)
+    after = np.searchsorted(truth_ns, frames_ns)
+    between = (exact < 0) & (after > 0) & (after < len(truth_ns))
+    between[between] = truth_ns[after[between]] - truth_ns[after[between] - 1] <= MAX_TRUTH_GAP_NS
+    return np.where(between, after - 1, exact), np.where(between, after, exact)
+
+
+def _poses_at(truth: Trajectory, frames_ns: NDArray[np.int64]) -> Poses:
+    before, after = _neighbours(truth.stamps_ns, frames_ns)
+    poses = truth.world_from_body[before]
+    if (between := before != after).any():
+        start_ns, end_ns = truth.stamps_ns[before[between]], truth.stamps_ns[after[between]]
+        shares = (frames_ns[between] - start_ns) / (end_ns - start_ns)
+        poses[between] = interpolate(poses[between], truth.world_from_body[after[between]], shares)
+    return poses

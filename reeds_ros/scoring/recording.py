@@ -1,0 +1,128 @@
+"""Takes one instance's steps as they come, checks its outputs, and reads them back."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reeds_ros.log.messages import deserialize, nanoseconds, serialize
+from reeds_ros.scoring.attribution import Attribution, attribute
+from reeds_ros.scoring.cost import is_frame
+from reeds_ros.scoring.output_bag import write_output_bag
+from reeds_ros.scoring.protocol import Answers, InvalidOutputError, Setting
+from reeds_ros.scoring.scorers import SCORERS
+from reeds_ros.scoring.spool import OUTPUT, SCORED_ROLE, STEP, Spool, pack_output, pack_step
+from reeds_ros.tasks import TASKS, Step, StepKind
+
+_INPUT = StepKind.INPUT
+
+
+class Recording:
+    """Its counts are kept as the steps come; `frames_answered` misses answers out of order."""
+
+    def __init__(self, setting: Setting, stem: Path) -> None:
+        self.instance = instance = setting.instance
+        self.task = TASKS[instance.task] if instance.task else None
+        self.scorer = SCORERS[instance.task](setting) if instance.task else None
+        self.invalid: str | None = None
+        self.clock_ns = self.frames_offered = self.frames_answered = 0
+        self._step_count = self._frame_ns = 0
+        self._answered_ns: int | None = None
+        self._output_type = ""
+        self._roles = {instance.scored_role: SCORED_ROLE}
+        self._steps, self._outputs, self._rows, self._messages = (
+            Spool(stem.with_suffix(suffix)) for suffix in (".steps", ".outputs", ".rows", ".cdr")
+        )
+
+    def add(self, step: Step) -> str | None:
+        if self.invalid:
+            return None
+        role = self._roles.setdefault(step.role, len(self._roles))
+        if role == SCORED_ROLE and step.kind == _INPUT:
+            self.frames_offered += 1
+            self._frame_ns = step.input_stamp_ns
+        self.clock_ns = step.clock_ns
+        kept = self._add_outputs(step) if step.outputs else 0
+        self._steps.append(
+            pack_step(
+                step.kind,
+                role,
+                kept,
+                step.clock_ns,
+                step.input_stamp_ns,
+                step.duration_ns,
+                step.cpu_ns,
+            )
+        )
+        self._step_count += 1
+        return self.invalid
+
+    def _add_outputs(self, step: Step) -> int:
+        for kept, (type_name, data) in enumerate(step.outputs):
+            try:
+                self._add_output(type_name, data)
+            except InvalidOutputError as error:
+                where = f"step {self._step_count}, at {step.clock_ns} ns"
+                self.invalid = f"invalid output in {where}: {error}"
+                return kept
+        return len(step.outputs)
+
+    def _add_output(self, type_name: str, data: bytes) -> None:
+        if self.task is None or self.scorer is None:
+            raise InvalidOutputError("the algorithm has no task")
+        if type_name not in self.task.output_types:
+            raise InvalidOutputError(
+                f"it is a {type_name!r:.80}, but the task {self.task.name} takes "
+                f"{' or '.join(self.task.output_types)}"
+            )
+        if self._output_type not in ("", type_name):
+            raise InvalidOutputError(f"its type changed from {self._output_type} to {type_name}")
+        try:
+            output = deserialize(data, type_name)
+        except ValueError as error:
+            raise InvalidOutputError(f"{error!s:.200}") from None
+        rows = self.scorer.read(output)
+        # Written anew, because ROS leaves whatever was in memory in the padding between fields.
+        data = serialize(output)
+        stamp_ns = nanoseconds(output.header.stamp)
+        self._output_type = type_name
+        self._outputs.append(
+            pack_output(self._step_count, self.frames_offered, stamp_ns, len(rows), len(data))
+        )
+        self._rows.append(rows.tobytes())
+        self._messages.append(data)
+        frame_ns = stamp_ns or self._frame_ns
+        is_new = self._answered_ns is None or frame_ns > self._answered_ns
+        if is_new and frame_ns <= self._frame_ns and self.frames_answered < self.frames_offered:
+            self.frames_answered += 1
+            self._answered_ns = frame_ns
+
+    def steps(self) -> NDArray[np.void]:
+        return self._steps.rows(STEP)
+
+    def attribution(self) -> Attribution:
+        steps = self.steps()
+        return attribute(
+            steps["input_stamp_ns"][is_frame(steps)],
+            self._outputs.rows(OUTPUT),
+            revisable=bool(self.task and self.task.revisable),
+        )
+
+    def answers(self, attribution: Attribution, frames: NDArray[np.int64]) -> Answers:
+        assert self.scorer is not None
+        row_counts = self._outputs.rows(OUTPUT)["rows"]
+        return attribution.answers(row_counts, self._rows.rows(self.scorer.ROW), frames)
+
+    def write_bag(self, folder: Path) -> None:
+        roles, outputs = list(self._roles), self._stored_outputs()
+        write_output_bag(folder, self.instance, self.steps(), roles, self._output_type, outputs)
+
+    def _stored_outputs(self) -> Iterator[bytes]:
+        with self._messages.open() as file:
+            for size in self._outputs.rows(OUTPUT)["bytes"]:
+                yield file.read(size)
+
+    def remove(self) -> None:
+        for spool in (self._steps, self._outputs, self._rows, self._messages):
+            spool.remove()

@@ -1,0 +1,72 @@
+"""Writes the files of an evaluation, once every run has been scored."""
+
+import json
+import os
+import platform
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from reeds_ros import __version__
+from reeds_ros.errors import DataError
+from reeds_ros.log import Run
+from reeds_ros.scoring.markdown import summary_markdown
+from reeds_ros.scoring.parquet_files import write_cells, write_samples
+from reeds_ros.scoring.report import report_html
+from reeds_ros.scoring.summary import add_ranks, summarise
+from reeds_ros.scoring.work_files import ScoredRun, work_folder
+
+FORMAT = 1
+
+
+def write_results(out: Path, runs: Sequence[Run]) -> dict[str, Any]:
+    """`runs` are in the order of their scorers' numbers. Returns what result.json holds."""
+    work = work_folder(out)
+    folders = sorted((path.parent for path in work.glob("*/run.json")), key=lambda p: int(p.name))
+    if len(folders) != len(runs):
+        raise DataError(out, f"{len(folders)} of the {len(runs)} runs were scored to their end")
+    scored_runs = [ScoredRun.load(folder) for folder in folders]
+    for scored_run in scored_runs:
+        add_ranks(scored.row for scored in scored_run.instances)
+    instances = [scored for scored_run in scored_runs for scored in scored_run.instances]
+    rows = [scored.row for scored in instances]
+    result = {
+        "format": FORMAT,
+        "system": _system(),
+        "runs": [scored_run.entry for scored_run in scored_runs],
+        "results": rows,
+        "summary": summarise(scored_runs),
+    }
+
+    # The files are made aside and result.json arrives last, so if it is there, all are whole.
+    staged = work / "files"
+    staged.mkdir()
+    write_samples(staged / "per_sample_metrics.parquet", instances)
+    write_cells(staged / "cells.parquet", rows)
+    texts = {
+        "summary.md": summary_markdown(result),
+        "report.html": report_html(result, list(zip(runs, scored_runs, strict=True))),
+        "result.json": json.dumps(result, indent=2, allow_nan=False) + "\n",
+    }
+    for name, text in texts.items():
+        (staged / name).write_text(text, encoding="utf-8", errors="replace")
+    files = sorted(staged.iterdir(), key=lambda path: path.name == "result.json")
+    if taken := next((out / file.name for file in files if (out / file.name).exists()), None):
+        raise DataError(taken, "it exists, and results are never overwritten")
+    for file in files:
+        file.rename(out / file.name)
+    shutil.rmtree(work)
+    return result
+
+
+def _system() -> dict[str, object]:
+    lines = Path("/proc/cpuinfo").read_text(encoding="utf-8").splitlines()
+    models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return {
+        "cpu": next(models, platform.machine()),
+        "cores": len(os.sched_getaffinity(0)),
+        "gpu": None,
+        "python": platform.python_version(),
+        "reeds_ros": __version__,
+    }

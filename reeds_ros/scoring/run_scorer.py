@@ -1,0 +1,173 @@
+"""Scores every instance of an evaluation over one run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from reeds_ros.log import Run
+from reeds_ros.scoring.attribution import Attribution
+from reeds_ros.scoring.cost import bill, cost_of
+from reeds_ros.scoring.protocol import Judgement, Setting, Tally, metrics_of, spread
+from reeds_ros.scoring.recording import Recording
+from reeds_ros.scoring.work_files import Row, Scored, ScoredRun, work_folder
+from reeds_ros.tasks import Instance, Outcome, Status, Step
+
+RUNNING = "running"
+LEAST_ANSWERED_PERCENT = 95
+
+# A running score takes this many frames at most, and is renewed when the run has grown by this
+# factor, so all of them together cost little however often they are asked for.
+RUNNING_FRAMES = 64
+RUNNING_GROWTH = 1.5
+
+
+@dataclass(frozen=True)
+class RunningScore:
+    """While running, `metrics` has only an estimate of the main metric."""
+
+    status: str = RUNNING
+    clock_ns: int = 0
+    frames_offered: int = 0
+    frames_answered: int = 0
+    metrics: dict[str, float | None] = field(default_factory=dict)
+
+
+class RunScorer:
+    """Memory does not grow with the steps added: they wait on disk until `finish`."""
+
+    def __init__(self, run: Run, run_number: int, instances: Sequence[Instance], out: Path) -> None:
+        self._out, self._run_number = out, run_number
+        self._folder = work_folder(out) / str(run_number)
+        truth = run.truth()
+        self._entry: Row = {
+            "id": run.id,
+            "revision": run.revision,
+            "calibration": run.calibration_hash,
+            "truth": run.truth_hash,
+            "simulated": run.simulated,
+            "labelled_by": sorted({boxes.labelled_by for boxes in truth.boxes_2d.values()}),
+        }
+        self._folder.mkdir(parents=True)
+        self._recordings = [
+            Recording(
+                Setting(instance, truth, run.calibration.transform), self._folder / str(index)
+            )
+            for index, instance in enumerate(instances)
+        ]
+        self._scores = [RunningScore()] * len(instances)
+
+    def add(self, index: int, step: Step) -> str | None:
+        """Returns the reason, once, if an output is invalid. Later steps are then ignored."""
+        return self._recordings[index].add(step)
+
+    def score(self, index: int) -> RunningScore:
+        recording, last = self._recordings[index], self._scores[index]
+        if last.status != RUNNING:
+            return last
+        now = RunningScore(
+            RUNNING, recording.clock_ns, recording.frames_offered, recording.frames_answered
+        )
+        if recording.invalid:
+            return replace(now, status=Status.INVALID_OUTPUT.value)
+        if now.frames_offered > last.frames_offered * RUNNING_GROWTH:
+            last = self._scores[index] = replace(now, metrics=_estimate(recording))
+        return replace(now, metrics=last.metrics)
+
+    def finish(self, outcomes: Sequence[Outcome], run_facts: Mapping[str, object]) -> None:
+        """Scores one instance at a time and writes its bag. Invalid output overrides an outcome."""
+        finished = []
+        for index, (recording, outcome) in enumerate(zip(self._recordings, outcomes, strict=True)):
+            scored = self._finish(index, recording, outcome)
+            recording.remove()
+            finished.append(scored)
+            row = scored.row
+            self._scores[index] = RunningScore(
+                row["status"],
+                recording.clock_ns,
+                row["frames_offered"],
+                row["frames_answered"],
+                row["metrics"],
+            )
+        ScoredRun({**self._entry, **run_facts}, finished).save(self._folder)
+
+    def _finish(self, index: int, recording: Recording, outcome: Outcome) -> Scored:
+        if recording.invalid:
+            outcome = replace(outcome, status=Status.INVALID_OUTPUT, reason=recording.invalid)
+        instance, scorer, attribution = (
+            recording.instance,
+            recording.scorer,
+            recording.attribution(),
+        )
+        judgement, partial = _judge(recording, attribution, outcome)
+        metrics, unscored = metrics_of(type(scorer), judgement) if scorer else ({}, {})
+        cost = bill(recording.steps(), instance.period_ns, outcome.peak_memory_mb)
+        answered = attribution.answered()
+        row = {
+            "algorithm": instance.algorithm,
+            "task": instance.task,
+            "run": self._entry["id"],
+            "preset": instance.preset,
+            "inputs": instance.inputs,
+            "parameters": instance.parameters,
+            "pacing": "lock_step",
+            "transport": "loan",
+            "status": outcome.status.value,
+            "reason": outcome.reason,
+            "frames_offered": len(answered),
+            "frames_answered": int(answered.sum()),
+            "frames_scored": judgement.frames_scored,
+            "partial": partial,
+            "options": dict(judgement.options),
+            "metrics": metrics,
+            "unscored": unscored | attribution.remarks,
+            "robustness": {},
+            "cost": cost_of(cost),
+            "log": outcome.log,
+            "outputs": self._write_bag(recording),
+        }
+        by_frame: Tally = {"stamp_ns": attribution.frames_ns, **judgement.samples}
+        samples = {key: values[attribution.offered] for key, values in by_frame.items()}
+        samples["answered"] = answered
+        scored = Scored(row, self._folder / str(index))
+        scored.save(judgement.sketch, tally=judgement.tally, cost=cost, samples=samples)
+        return scored
+
+    def _write_bag(self, recording: Recording) -> str | None:
+        if not len(recording.steps()):
+            return None
+        instance = recording.instance
+        folder = f"outputs/{self._run_number}/{instance.algorithm}/{instance.preset or 'no_preset'}"
+        recording.write_bag(self._out / folder)
+        return folder
+
+
+def _judge(
+    recording: Recording, attribution: Attribution, outcome: Outcome
+) -> tuple[Judgement, bool]:
+    """The judgement, and whether it rests on too few of the frames to rank with the others."""
+    if outcome.status != Status.OK or (scorer := recording.scorer) is None:
+        return Judgement(obstacle=f"the instance failed: {outcome.status.value}"), False
+    frames_ns = attribution.frames_ns
+    judgement = scorer.judge(recording.answers(attribution, np.arange(len(frames_ns))))
+    if scorer.COUNTS_SILENCE:
+        return judgement, False
+    answered = attribution.answered()
+    shares = (
+        (answered.sum(), len(answered)),
+        (judgement.frames_scored, scorer.has_truth(frames_ns).sum()),
+    )
+    return judgement, any(100 * part < LEAST_ANSWERED_PERCENT * whole for part, whole in shares)
+
+
+def _estimate(recording: Recording) -> dict[str, float | None]:
+    if recording.task is None or (scorer := recording.scorer) is None:
+        return {}
+    attribution = recording.attribution()
+    frames = np.flatnonzero(scorer.has_truth(attribution.frames_ns))
+    judgement = scorer.judge(
+        recording.answers(attribution, frames[spread(len(frames), RUNNING_FRAMES)])
+    )
+    key = recording.task.main_metric
+    return {key: metrics_of(type(scorer), judgement)[0][key]}

@@ -1,0 +1,103 @@
+"""Pools each instance over the runs, and ranks instances."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from reeds_ros.scoring.cost import cost_of
+from reeds_ros.scoring.protocol import Judgement, metrics_of, pool
+from reeds_ros.scoring.scorers import SCORERS
+from reeds_ros.scoring.work_files import Row, Scored, ScoredRun
+from reeds_ros.tasks import TASKS, Status
+
+_OF_ONE_RUN = ("run", "inputs", "log", "outputs")
+_COUNTS = ("frames_offered", "frames_answered", "frames_scored")
+
+
+def summarise(runs: Sequence[ScoredRun]) -> list[Row]:
+    """A ranked row for each algorithm and preset."""
+    groups: dict[str, dict[str | None, list[Scored]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        for scored in run.instances:
+            groups[scored.row["algorithm"]][scored.row["preset"]].append(scored)
+    rows = []
+    for presets in groups.values():
+        # An algorithm that failed before it had presets has failed that run at all of them.
+        if len(presets) > 1 and any(
+            each.row["status"] != Status.OK for each in presets.get(None, [])
+        ):
+            failures = presets.pop(None)
+            for parts in presets.values():
+                parts.extend(failures)
+        rows += [_pooled(parts) for parts in presets.values()]
+    add_ranks(rows)
+    return rows
+
+
+def _pooled(parts: Sequence[Scored]) -> Row:
+    rows = [part.row for part in parts]
+    first = next((row for row in rows if row["task"]), rows[0])
+    pooled = {key: value for key, value in first.items() if key not in _OF_ONE_RUN}
+    pooled["runs"] = [row["run"] for row in rows]
+    if len(rows) == 1:
+        return pooled
+    pooled |= {key: sum(row[key] for row in rows) for key in _COUNTS}
+    pooled["partial"] = any(row["partial"] for row in rows)
+    pooled["options"] = {key: value for row in rows for key, value in row["options"].items()}
+    pooled["cost"] = cost_of(pool(part.arrays("cost") for part in parts))
+
+    remarks = _remarks(rows)
+    if failed := next((row for row in rows if row["status"] != Status.OK), None):
+        reason = f"in run {failed['run']}: {failed['reason'] or failed['status']}"
+        pooled |= {"status": failed["status"], "reason": reason, "frames_scored": 0}
+        judgement = Judgement(obstacle=f"the instance failed: {failed['status']}", remarks=remarks)
+    else:
+        tally = pool(part.arrays("tally") for part in parts)
+        obstacle = (
+            first["unscored"].get(TASKS[first["task"]].main_metric) if first["task"] else None
+        )
+        judgement = Judgement(tally, obstacle=obstacle, remarks=remarks)
+    if first["task"]:
+        pooled["metrics"], pooled["unscored"] = metrics_of(SCORERS[first["task"]], judgement)
+    return pooled
+
+
+def _remarks(rows: Sequence[Row]) -> dict[str, str]:
+    """Each kind of remark as the first run has it, and the runs that added nothing to the score."""
+    said = defaultdict(list)
+    for row in rows:
+        for key, text in row["unscored"].items():
+            if key not in row["metrics"]:
+                said[key].append(f"in run {row['run']}: {text}")
+        if row["status"] == Status.OK and row["task"] and not row["frames_scored"]:
+            reason = row["unscored"][TASKS[row["task"]].main_metric]
+            said["runs_not_scored"].append(f"in run {row['run']}: {reason}")
+    return {
+        key: texts[0] + (f" (one of {len(texts)} such runs)" if len(texts) > 1 else "")
+        for key, texts in said.items()
+    }
+
+
+def add_ranks(rows: Iterable[Row]) -> None:
+    """Ranks within each task and preset. Ties share a rank; with no score at all there is none."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row["task"], row["preset"]].append(row)
+    for group in groups.values():
+        order = sorted(map(_standing, group))
+        ranked = any(main_value(row) is not None for row in group)
+        for row in group:
+            row["rank"] = bisect_left(order, _standing(row)) + 1 if ranked else None
+
+
+def main_value(row: Row) -> float | None:
+    value: float | None = row["metrics"][TASKS[row["task"]].main_metric] if row["task"] else None
+    return value
+
+
+def _standing(row: Row) -> tuple[int, float]:
+    if row["status"] != Status.OK:
+        return 3, 0.0
+    if (value := main_value(row)) is None:
+        return 2, 0.0
+    return int(row["partial"]), -value if TASKS[row["task"]].higher_is_better else value

@@ -1,0 +1,145 @@
+"""The ranking and the notes on it as plain text, for the terminal, summary.md and the report."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from reeds_ros.presets import Preset
+from reeds_ros.scoring.scorers import SCORERS
+from reeds_ros.scoring.summary import main_value
+from reeds_ros.scoring.work_files import Row
+from reeds_ros.tasks import TASKS, Status
+
+NOTHING = "-"
+
+Result = Mapping[str, Any]
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+class Note(NamedTuple):
+    """What one algorithm met at one or more presets."""
+
+    algorithm: str
+    presets: str
+    kind: str
+    text: str
+    log: str | None
+
+
+def ranking_tables(result: Result) -> list[Table]:
+    """A table for each task, by preset and then by rank. Its cells are not escaped for anything."""
+    tables = []
+    for task, presets in standings(result).items():
+        columns = SCORERS[task].HEADLINE
+        header = [
+            "Preset",
+            "Rank",
+            "Algorithm",
+            *columns.values(),
+            "Answered",
+            "ms/frame",
+            "Status",
+        ]
+        rows = [
+            [
+                preset or NOTHING,
+                str(row["rank"] or NOTHING),
+                row["algorithm"],
+                *(figure(row["metrics"][key]) for key in columns),
+                f"{row['frames_answered']}/{row['frames_offered']}",
+                figure(row["cost"]["mean_ms"]),
+                status_of(row),
+            ]
+            for preset, group in presets.items()
+            for row in group
+        ]
+        tables.append(Table(task, header, rows))
+    if rows := [[row["algorithm"], row["status"]] for row in result["summary"] if not row["task"]]:
+        tables.append(Table("did not start", ["Algorithm", "Status"], rows))
+    return tables
+
+
+def standings(result: Result) -> dict[str, dict[str | None, list[Row]]]:
+    """The summary by task, then by preset from the largest and fastest, then by rank."""
+    tasks: dict[str, dict[str | None, list[Row]]] = {}
+    for row in sorted(
+        (row for row in result["summary"] if row["task"]),
+        key=lambda row: (
+            row["task"],
+            _preset_order(row["preset"]),
+            row["rank"] or 0,
+            row["algorithm"],
+        ),
+    ):
+        tasks.setdefault(row["task"], {}).setdefault(row["preset"], []).append(row)
+    return tasks
+
+
+def _preset_order(name: str | None) -> tuple[float, ...]:
+    if name is None:
+        return (2,)
+    preset = Preset.parse(name)
+    return (not preset.is_source, -preset.width, -preset.height, -(preset.rate_hz or float("inf")))
+
+
+def status_of(row: Row) -> str:
+    return "partial" if row["partial"] and row["status"] == Status.OK else str(row["status"])
+
+
+def figure(value: float | None) -> str:
+    """Three decimals, or three digits where decimals would say too much or nothing."""
+    if value is None:
+        return NOTHING
+    if value and not 0.001 <= abs(value) < 1e6:
+        return f"{value:.1e}"
+    return f"{value:.{3 if abs(value) < 10 else 1 if abs(value) < 1000 else 0}f}"
+
+
+def failures(result: Result) -> list[Note]:
+    several = len(result["runs"]) > 1
+    return _merged(
+        (
+            row,
+            row["status"],
+            several * f"in run {row['run']}: " + (row["reason"] or "no reason given"),
+        )
+        for row in result["results"]
+        if row["status"] != Status.OK
+    )
+
+
+def remarks(result: Result) -> list[Note]:
+    """Why a main metric is missing, and what was left out of the scores."""
+    found = []
+    for row in result["summary"]:
+        if row["status"] != Status.OK or not row["task"]:
+            continue
+        if main_value(row) is None:
+            found.append((row, "not scored", row["unscored"][TASKS[row["task"]].main_metric]))
+        elif row["partial"]:
+            found.append((row, "partial", "under 95 % of a run's frames were answered and scored"))
+        found += [
+            (row, key.replace("_", " "), text)
+            for key, text in row["unscored"].items()
+            if key not in row["metrics"]
+        ]
+    return _merged(found)
+
+
+def _merged(found: Iterable[tuple[Row, str, str]]) -> list[Note]:
+    """One note for each algorithm and kind, in the words of its first preset."""
+    groups = defaultdict(list)
+    for row, kind, text in found:
+        groups[row["algorithm"], kind].append((row, text))
+    notes = []
+    for (algorithm, kind), cases in groups.items():
+        first, text = cases[0]
+        others = len({row["preset"] for row, _ in cases}) - 1
+        presets = (first["preset"] or NOTHING) + (f" and {others} more" if others else "")
+        notes.append(Note(algorithm, presets, kind, text, first.get("log")))
+    return notes
