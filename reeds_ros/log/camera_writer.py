@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from reeds_ros import codec as codecs
-from reeds_ros.codec import FrameFormat
+from reeds_ros.codec import FrameFormat, create_encoder
 from reeds_ros.errors import UsageError
 from reeds_ros.log import messages
 from reeds_ros.log.bag_writer import BagWriter
@@ -22,6 +21,14 @@ CLOCK_UNKNOWN, CLOCK_SIMULATED = 0, 5
 _NO_BYTES = np.empty(0, np.uint8)
 # A frame this long after a key frame is one itself, so at any rate they are under a second apart.
 _KEY_FRAME_AFTER_NS = 500_000_000
+_MAX_KEY_INTERVAL = 250
+
+
+class CodedFrame(NamedTuple):
+    """An EncodedFrame message in parts, which are valid until the next frame is coded."""
+
+    parts: list[bytes | memoryview]
+    key_frame: bool
 
 
 class FrameCoder:
@@ -29,12 +36,10 @@ class FrameCoder:
 
     def __init__(self, codec: str, frame_format: FrameFormat) -> None:
         self._codec = codec
-        # Only HEVC predicts from earlier frames. For the others a key frame costs next to nothing.
-        interval = 250 if codec == "hevc" else 1
-        self._encoder = codecs.create_encoder(codec, frame_format, key_interval=interval)
+        self._encoder = create_encoder(codec, frame_format, key_interval=_MAX_KEY_INTERVAL)
         self._key_frame_ns: int | None = None
 
-    def encode(self, stamp_ns: int, samples: Pixels, fields: Any) -> "CodedFrame":  # noqa: ANN401
+    def encode(self, stamp_ns: int, samples: Pixels, fields: Any) -> CodedFrame:  # noqa: ANN401
         """`fields` is an EncodedFrame, of which all is kept but the coding."""
         due = self._key_frame_ns is None or stamp_ns - self._key_frame_ns >= _KEY_FRAME_AFTER_NS
         packet = self._encoder.encode(samples, key_frame=due)
@@ -48,11 +53,7 @@ class FrameCoder:
             key_frame=packet.key_frame,
             data=_NO_BYTES,
         )
-        return _with_data(fields, packet.data), packet
-
-
-# The message in parts, valid until the next frame is coded, and the packet in it.
-CodedFrame = tuple[list[bytes | memoryview], "codecs.Packet"]
+        return CodedFrame(_with_data(fields, packet.data), packet.key_frame)
 
 
 def _with_data(fields: object, data: bytes | memoryview) -> list[bytes | memoryview]:
@@ -128,14 +129,14 @@ class CameraWriter(_CameraStream):
             raise UsageError(f"{self.topic}: frame {sequence} comes after frame {expected - 1}")
         self.bag.check_stamp(self.topic, stamp_ns)
         fields = self._fields(stamp_ns, sequence, exposure_s, gain_db)
-        parts, packet = self._coder.encode(stamp_ns, samples, fields)
+        parts, key_frame = self._coder.encode(stamp_ns, samples, fields)
         if sequence > expected:
             span_ns = (stamp_ns if self._last_ns is None else self._last_ns, stamp_ns)
             self.write_gap(span_ns, sequence - expected, "skipped sequence numbers")
         self._begin_frame(stamp_ns)
-        self.bag.write_parts(self.topic, ENCODED_FRAME, stamp_ns, parts, key_frame=packet.key_frame)
+        self.bag.write_parts(self.topic, ENCODED_FRAME, stamp_ns, parts, key_frame=key_frame)
         if self._namer:
-            self._content_hash.add(stamp_ns, *self._namer.encode(stamp_ns, samples, fields)[0])
+            self._content_hash.add(stamp_ns, *self._namer.encode(stamp_ns, samples, fields).parts)
             self.bag.set_content_hash(self.topic, self._content_hash.hexdigest())
 
     def _fields(self, stamp_ns: int, sequence: int, exposure_s: float, gain_db: float) -> object:

@@ -76,6 +76,10 @@ def describe(frame_format: FrameFormat) -> str:
     return f"{size} {frame_format.bit_depth}-bit {frame_format.layout}"
 
 
+def _independent(name: str) -> bool:
+    return name not in codec.CODECS or codec.CODECS[name].independent
+
+
 class FrameDecoder:
     """Decodes one stream. Unless it is `independent`, give it every frame from a key frame on.
 
@@ -85,7 +89,7 @@ class FrameDecoder:
     def __init__(self, run: "Run", topic: str) -> None:
         first = first_frame(run, topic)
         self.format = first.format
-        self.independent = first.codec not in ("hevc", "ffv1") or run._all_key_frames(topic)
+        self.independent = _independent(first.codec) or run._all_key_frames(topic)
         self._decoder: codec.Decoder | None = None
         self._settings = ("", b"")
 
@@ -120,12 +124,10 @@ class FrameDecoder:
         except CodecError as error:
             raise stored.message.error(str(error)) from error
 
-    def _decoder_for(self, stored: StoredFrame) -> "codec.Decoder":
+    def _decoder_for(self, stored: StoredFrame) -> codec.Decoder:
         if stored.key_frame:
             settings = (stored.codec, stored._fields.codec_config.tobytes())
             if self._decoder is None or settings != self._settings:
-                if stored.codec not in codec.CODECS:
-                    raise CodecError(f"the codec {stored.codec!r} is unknown; upgrade reeds_ros")
                 self._decoder = codec.create_decoder(stored.codec, self.format, settings[1])
                 self._settings = settings
         if self._decoder is None:

@@ -14,6 +14,8 @@ CHUNK = struct.Struct("<BQQQQII")
 INDEX = struct.Struct("<BQHI")
 # Log time and offset in the chunk.
 INDEX_ENTRY = struct.Struct("<QQ")
+# RECORD, then the CRC of all that is before it.
+DATA_END = struct.Struct("<BQI")
 # RECORD, then the summary's offset, its own index's offset and its CRC, then MAGIC.
 FOOTER = struct.Struct("<BQQQI8s")
 FOOTER_CHECKED_BYTES = FOOTER.size - 4 - len(MAGIC)

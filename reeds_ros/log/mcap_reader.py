@@ -85,22 +85,20 @@ class McapSegment:
                 self._check_indexes(file, summary)
             yield from merge(((c.start_ns, c.offset, read(c)) for c in chunks), stamp_key)
 
-    def check_file(self) -> None:
-        """Checks the checksum over every byte before the summary, if the file has one."""
+    def check_rest(self) -> None:
+        """Checks what reading the messages does not: the checksum over all the data, if any."""
         summary = self.summary()
-        end = summary.offset - layout.RECORD.size - 4
+        end = summary.offset - layout.DATA_END.size
         with RangeReader(self.path, self._pool) as file:
             self._check_indexes(file, summary)
-            opcode, length, expected = struct.unpack("<BQI", file.read(max(0, end), 13))
-            if (opcode, length) != (Opcode.DATA_END, 4):
+            opcode, _, expected = layout.DATA_END.unpack(
+                file.read(max(0, end), layout.DATA_END.size)
+            )
+            if opcode != Opcode.DATA_END:
                 raise DataError(self.path, "the end of the data is corrupt", place=f"byte {end}")
-            if expected or summary.ours:
-                crc = 0
-                for offset in range(0, end, 1 << 20):
-                    crc = zlib_ng.crc32(file.read(offset, min(1 << 20, end - offset)), crc)
-                if crc != expected:
-                    cause = "the data is corrupt: wrong checksum"
-                    raise DataError(self.path, cause, place=f"bytes 0 to {summary.offset}")
+            if (expected or summary.ours) and self._data_crc(file, summary, end) != expected:
+                cause = "the data between the messages is corrupt: wrong checksum"
+                raise DataError(self.path, cause, place=f"bytes 0 to {summary.offset}")
 
     def close(self) -> None:
         """Nothing stays open between reads."""
@@ -216,11 +214,29 @@ class McapSegment:
             cause = "a message index is corrupt: wrong checksum"
             raise DataError(self.path, cause, place=f"bytes 0 to {summary.offset}")
 
+    def _data_crc(self, file: RangeReader, summary: Summary, end: int) -> int:
+        """Takes each chunk's own checksum in place of its body, so that none is read twice."""
+        crc = position = 0
+        chunks = self._chunks(summary, summary.channels.keys(), 0, MAX_STAMP_NS)
+        for chunk in sorted(chunks, key=lambda chunk: chunk.offset):
+            body_crc = layout.CHUNK.unpack(file.read(chunk.offset, layout.CHUNK.size))[5]
+            if body_crc and not chunk.compression:
+                crc = _range_crc(file, position, chunk.offset + chunk.length - chunk.size, crc)
+                crc = zlib_ng.crc32_combine(crc, body_crc, chunk.size)
+                position = chunk.offset + chunk.length
+        return _range_crc(file, position, end, crc)
+
     def _error(self, summary: Summary, chunk: Chunk, cause: str) -> DataError:
         topics = sorted({summary.channels[c][0] for c in chunk.channels if c in summary.channels})
         span = f"from {chunk.start_ns} to" if chunk.start_ns < chunk.end_ns else "at"
         place = f"byte {chunk.offset} ({', '.join(topics)} {span} {chunk.end_ns} ns)"
         return DataError(self.path, cause, place=place)
+
+
+def _range_crc(file: RangeReader, start: int, end: int, crc: int) -> int:
+    for offset in range(start, end, 1 << 20):
+        crc = zlib_ng.crc32(file.read(offset, min(1 << 20, end - offset)), crc)
+    return crc
 
 
 def _unpacked(data: memoryview, compression: str, size: int) -> memoryview:

@@ -60,7 +60,10 @@ def deserialize_with(store: "Typestore", data: bytes | memoryview, type_name: st
 
 @cache
 def definition(type_name: str) -> Definition:
-    store = _known(type_name)
+    return definition_in(_known(type_name), type_name)
+
+
+def definition_in(store: "Typestore", type_name: str) -> Definition:
     text, _ = store.generate_msgdef(type_name, ros_version=2)
     return Definition(text, type_hash=store.hash_rihs01(type_name))
 

@@ -48,7 +48,7 @@ class Ros1Segment:
         self.path = path
         self._file = _BoundedFile(path)
         self._lock = threading.Lock()  # rosbags has one file position for all its iterators
-        self._stores: dict[str, Typestore] = {}
+        self._stores: dict[int, Typestore] = {}
         self._reader = Reader(cast(Any, self._file))
         with self._reading():
             self._reader.open()
@@ -102,10 +102,10 @@ class Ros1Segment:
             yield message
 
     def _store(self, connection: Connection) -> Typestore:
-        if connection.digest not in self._stores:
+        if connection.id not in self._stores:
             definition = Definition(connection.msgdef.data, "ros1msg")
-            self._stores[connection.digest] = store_for(connection.msgtype, definition)
-        return self._stores[connection.digest]
+            self._stores[connection.id] = store_for(connection.msgtype, definition)
+        return self._stores[connection.id]
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

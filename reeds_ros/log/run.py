@@ -189,15 +189,18 @@ class Run:
         ]
         return all(entry and entry.key_frames == entry.messages for entry in entries)
 
+    def _definition(self, type_name: str) -> types.Definition | None:
+        definitions = (
+            segment.definitions().get(type_name)
+            for bag in self._bags
+            if any(stream.type == type_name for stream in bag.streams.values())
+            for segment in bag.segments
+        )
+        return next(filter(None, definitions), None)
+
     def _store(self, type_name: str) -> "Typestore":
         if type_name not in self._stores:
-            definitions = (
-                segment.definitions().get(type_name)
-                for bag in self._bags
-                if any(stream.type == type_name for stream in bag.streams.values())
-                for segment in bag.segments
-            )
-            self._stores[type_name] = store_for(type_name, next(filter(None, definitions), None))
+            self._stores[type_name] = store_for(type_name, self._definition(type_name))
         return self._stores[type_name]
 
 

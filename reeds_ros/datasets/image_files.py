@@ -1,0 +1,68 @@
+"""What importers share: their clock, and storing JPEG and PNG files that are known to decode."""
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+
+from reeds_ros.codec import FrameFormat
+from reeds_ros.errors import CodecError, DataError, UsageError
+from reeds_ros.log.camera_writer import PictureWriter
+from reeds_ros.log.frames import describe
+from reeds_ros.log.pictures import decode_file, file_format
+
+CAMERA_TOPIC = "/camera/image"
+# Fixed, so that an import repeats exactly, and not zero, which ROS reads as no time at all.
+START_NS = 1_000_000_000 * 10**9
+MAX_DURATION_S = 10**9  # a ROS stamp holds its seconds in 31 bits
+MAX_RATE_HZ = 10**6
+MAX_FILE_BYTES = 1 << 30
+
+Progress = Callable[[float], None]
+
+
+def steady_stamps_ns(count: int, rate_hz: float) -> list[int]:
+    if not 0 < rate_hz <= MAX_RATE_HZ or count / rate_hz > MAX_DURATION_S:
+        raise UsageError(
+            f"a rate of {rate_hz:g} Hz is outside {count / MAX_DURATION_S:g} to {MAX_RATE_HZ:g}"
+        )
+    period_ns = 10**9 / Fraction(str(rate_hz))
+    return [START_NS + round(number * period_ns) for number in range(count)]
+
+
+def read_image(path: Path) -> tuple[bytes, FrameFormat]:
+    """The file's content, and the format that its header states."""
+    if not path.is_file():
+        raise DataError(path, "the image is missing")
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise DataError(path, "is over the limit of 1 GiB for an image")
+        content = path.read_bytes()
+        return content, file_format(content)
+    except CodecError as error:
+        raise DataError(path, str(error)) from error
+    except OSError as error:
+        raise DataError(path, f"cannot be read: {error.strerror}") from error
+
+
+def store_images(
+    writer: PictureWriter, paths: Sequence[Path], stamps_ns: Sequence[int], progress: Progress
+) -> None:
+    """Decodes each once, so that a bad file stops the import and not an evaluation."""
+    first = read_image(paths[0])[1]
+    pixels = np.empty(first.shape, np.uint8)
+    for number, (path, stamp_ns) in enumerate(zip(paths, stamps_ns, strict=True), 1):
+        content, found = read_image(path)
+        if found != first:
+            raise DataError(
+                path,
+                f"is {describe(found)}, but {paths[0].name} is {describe(first)}. A camera's "
+                "frames must all be alike: import each kind as a run of its own",
+            )
+        try:
+            decode_file(content, found, pixels)
+        except CodecError as error:
+            raise DataError(path, str(error)) from error
+        writer.write(stamp_ns, content)
+        progress(number / len(paths))
