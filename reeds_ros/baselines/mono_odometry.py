@@ -1,0 +1,71 @@
+"""The `mono_odometry` baseline's node."""
+
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import PoseStamped
+from scipy.spatial.transform import Rotation
+
+from reeds_ros.algorithm import AlgorithmNode, Frame
+from reeds_ros.baselines.settings import declare_number
+from reeds_ros.baselines.visual_odometry import (
+    MIN_KEY_FRAMES,
+    OdometrySettings,
+    StampedPose,
+    VisualOdometry,
+)
+from reeds_ros.geometry import Camera
+
+
+class MonoOdometry(AlgorithmNode):
+    task = "odometry"
+
+    def __init__(self, **options: object) -> None:
+        super().__init__("mono_odometry", **options)
+        default = OdometrySettings()
+        self._settings = OdometrySettings(
+            declare_number(self, "max_corners", default.max_corners, (50, 5000), "corners tracked"),
+            declare_number(
+                self, "key_frames", default.key_frames, (MIN_KEY_FRAMES, 50), "adjusted together"
+            ),
+            declare_number(
+                self,
+                "max_pixels",
+                default.max_pixels,
+                (10_000, 1 << 28),
+                "larger frames are halved",
+            ),
+        )
+        self._odometry: VisualOdometry | None = None
+        self._poses = self.create_result_publisher()
+        self.create_loaned_subscription("camera", self.on_frame, encoding="mono8")
+
+    def on_frame(self, frame: Frame) -> None:
+        if self._odometry is None:
+            info = frame.camera_info
+            camera = Camera(
+                frame.header.frame_id,
+                info.width,
+                info.height,
+                k=tuple(info.k),
+                d=tuple(info.d),
+                distortion_model=info.distortion_model,
+            )
+            self._odometry = VisualOdometry(camera, self._settings)
+        stamp = frame.header.stamp
+        self._publish(self._odometry.track(stamp.sec * 10**9 + stamp.nanosec, frame.pixels))
+
+    def on_run_end(self) -> None:
+        if self._odometry is None:
+            return
+        self._publish(self._odometry.finish())
+        if restarts := self._odometry.restarts:
+            self.get_logger().warning(f"lost track and held its pose on {restarts} frames")
+
+    def _publish(self, poses: list[StampedPose]) -> None:
+        for stamp_ns, pose in poses:
+            message = PoseStamped()
+            message.header.frame_id = "odom"
+            message.header.stamp = Time(sec=stamp_ns // 10**9, nanosec=stamp_ns % 10**9)
+            at, turn = message.pose.position, message.pose.orientation
+            at.x, at.y, at.z = pose[:3, 3].tolist()
+            turn.x, turn.y, turn.z, turn.w = Rotation.from_matrix(pose[:3, :3]).as_quat().tolist()
+            self._poses.publish(message)
