@@ -21,7 +21,13 @@ class Figure:
         elif self.at_most is not None:
             target, holds = self.at_most, bool(self.value <= self.at_most)
         value = float(self.value)
-        return {"name": self.name, "value": value, "unit": self.unit, "target": target, "holds": holds}
+        return {
+            "name": self.name,
+            "value": value,
+            "unit": self.unit,
+            "target": target,
+            "holds": holds,
+        }
 
     def line(self) -> str:
         text = f"{self.name:<68} {self.value:>10.4g} {self.unit}"

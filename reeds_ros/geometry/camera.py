@@ -8,7 +8,7 @@ _IDENTITY = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
 
 @dataclass(frozen=True)
 class Camera:
-    """Matrices are row-major. The centre of the first pixel is (0, 0). A zero `k` is uncalibrated."""
+    """Matrices are row-major. The first pixel's centre is (0, 0). A zero `k` is uncalibrated."""
 
     frame_id: str
     width: int

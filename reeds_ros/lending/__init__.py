@@ -1,0 +1,1 @@
+"""Sealed shared memory, and the socket protocol that lends it."""

@@ -1,0 +1,1 @@
+"""Thin rclpy nodes, each run as a process of its own."""

@@ -1,0 +1,1 @@
+"""Reads a run once, and lends it in lock-step to every instance."""

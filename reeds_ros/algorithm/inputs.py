@@ -1,0 +1,67 @@
+"""Turns descriptors into a callback's arguments, and notices when loans end."""
+
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rclpy.serialization import deserialize_message
+
+from reeds_ros.algorithm.fields import ros_class
+from reeds_ros.algorithm.loans import Cloud, Frame, point_dtype
+from reeds_ros.geometry import Camera
+from reeds_ros.lending.pool import BorrowedPool
+from reeds_ros.lending.protocol import DESCRIPTOR, RELEASE
+
+
+class Input:
+    """One role of one subscription, as the lender's CONNECT describes it."""
+
+    def __init__(
+        self, number: int, description: Mapping[str, Any], pools: Mapping[int, BorrowedPool]
+    ) -> None:
+        self.role: str = description["role"]
+        self.loans: list[tuple[int, weakref.ref[NDArray[Any]]]] = []
+        self._number = number
+        self._pool = pools.get(description.get("pool", -1))
+        self._camera = Camera(**description["camera"]) if "camera" in description else None
+        if self._camera:
+            self._encoding: str = description["encoding"]
+            self._bit_depth: int = description["bit_depth"]
+            self._shape = tuple(description["shape"])
+            self._dtype = np.dtype(description["dtype"])
+        else:
+            self._message_class = ros_class(description["type"])
+
+    def unpack(self, body: bytes, start: int) -> tuple[object, int]:
+        """The argument that the descriptor at `start` stands for, and where the next one starts."""
+        slot, message_bytes, _, stamp_ns, _, exposure_s, gain_db = DESCRIPTOR.unpack_from(
+            body, start
+        )
+        end = start + DESCRIPTOR.size + message_bytes
+        if camera := self._camera:
+            pixels = self._borrow(slot, self._shape, self._dtype)
+            encoding, bit_depth = self._encoding, self._bit_depth
+            return Frame(pixels, encoding, bit_depth, exposure_s, gain_db, stamp_ns, camera), end
+        message = deserialize_message(body[start + DESCRIPTOR.size : end], self._message_class)
+        if self._pool is None:
+            return message, end
+        shape = (message.height, message.width) if message.height != 1 else (message.width,)
+        return Cloud(self._borrow(slot, shape, point_dtype(message)), message.header), end
+
+    def _borrow(self, slot: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        # NumPy makes this array the base of all its views, so it lives exactly as long as they do.
+        assert self._pool is not None
+        root = np.ndarray(shape, dtype, self._pool.memory, slot * self._pool.slot_bytes)
+        self.loans.append((slot, weakref.ref(root)))
+        return root
+
+    def collect_releases(self, releases: list[bytes]) -> None:
+        kept = []
+        for loan in self.loans:
+            if loan[1]() is None:
+                releases.append(RELEASE.pack(self._number, loan[0]))
+            else:
+                kept.append(loan)
+        self.loans = kept

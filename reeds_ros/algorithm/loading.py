@@ -1,0 +1,49 @@
+"""Finds the class that `file.py:Name` or `package.module:Name` names."""
+
+import sys
+from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+
+from reeds_ros.algorithm.node import AlgorithmNode
+from reeds_ros.errors import UsageError, suggest
+from reeds_ros.tasks import TASKS, find_task
+
+
+def load_class(spec: str) -> type[AlgorithmNode]:
+    source, _, name = spec.rpartition(":")
+    if source.endswith(".py"):
+        module = _import_file(Path(source))
+    else:
+        sys.path.append(str(Path.cwd()))
+        module = import_module(source)
+    algorithms = {
+        key: value
+        for key, value in vars(module).items()
+        if isinstance(value, type)
+        and issubclass(value, AlgorithmNode)
+        and value is not AlgorithmNode
+    }
+    if name not in algorithms:
+        raise UsageError(
+            f"{source} has no AlgorithmNode named {name!r}; {suggest(name, algorithms)}"
+        )
+    algorithm = algorithms[name]
+    if not algorithm.task:
+        raise UsageError(f"{name} must set its class attribute `task` to one of {', '.join(TASKS)}")
+    find_task(algorithm.task)
+    if not isinstance(algorithm.cores, int) or algorithm.cores < 1:
+        raise UsageError(f"{name}.cores must be a whole number above zero, not {algorithm.cores!r}")
+    return algorithm
+
+
+def _import_file(path: Path) -> ModuleType:
+    """As when the file is run, it can import the files beside it."""
+    sys.path.insert(0, str(path.parent))
+    name = path.stem if path.stem not in sys.modules else f"{path.stem}_algorithm"
+    spec = spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None  # noqa: PT018 - true of any .py path
+    module = sys.modules[name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -1,0 +1,94 @@
+"""What a callback is given for a camera or a lidar."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from numpy.typing import NDArray
+from sensor_msgs.msg import CameraInfo, PointCloud2
+from std_msgs.msg import Header
+
+from reeds_ros.geometry import Camera
+
+# By sensor_msgs/PointField's constants, which start at 1.
+_FIELD_TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")
+
+
+class Frame:
+    """One camera frame, lent for as long as `pixels` or any view of it is referenced.
+
+    Attributes:
+        pixels: Read-only, (height, width) or (height, width, 3), uint8 or uint16. 16-bit pixels
+            fill the range: 10-bit samples are shifted left by six.
+        encoding: As in sensor_msgs/Image.
+        bit_depth: How many of the top bits came from the sensor.
+        exposure_s, gain_db: NaN where the run does not say.
+    """
+
+    def __init__(
+        self,
+        pixels: NDArray[Any],
+        encoding: str,
+        bit_depth: int,
+        exposure_s: float,
+        gain_db: float,
+        stamp_ns: int,
+        camera: Camera,
+    ) -> None:
+        self.pixels = pixels
+        self.encoding = encoding
+        self.bit_depth = bit_depth
+        self.exposure_s = exposure_s
+        self.gain_db = gain_db
+        self._stamp_ns = stamp_ns
+        self._camera = camera
+
+    # ROS messages cost more to build than the rest of a delivery, so they wait to be asked for.
+    @cached_property
+    def header(self) -> Header:
+        """The middle of the exposure, and the camera's optical frame."""
+        seconds, nanoseconds = divmod(self._stamp_ns, 10**9)
+        return Header(stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=self._camera.frame_id)
+
+    @cached_property
+    def camera_info(self) -> CameraInfo:
+        """The virtual camera of this preset. `k[0]` is zero if the run has no calibration."""
+        camera = self._camera
+        return CameraInfo(
+            header=self.header,
+            width=camera.width,
+            height=camera.height,
+            distortion_model=camera.distortion_model,
+            **{name: [float(x) for x in getattr(camera, name)] for name in "dkrp"},
+        )
+
+
+class Cloud:
+    """One lidar sweep, lent for as long as `points` or any view of it is referenced.
+
+    Attributes:
+        points: A read-only structured array with the cloud's own fields, such as `points["x"]`.
+            An organised cloud is (height, width); any other has one axis.
+        header: The start of the sweep, and the lidar's frame.
+    """
+
+    def __init__(self, points: NDArray[np.void], header: Header) -> None:
+        self.points = points
+        self.header = header
+
+
+def point_dtype(cloud: PointCloud2) -> np.dtype[np.void]:
+    order = ">" if cloud.is_bigendian else "<"
+    formats = [
+        f"{field.count if field.count > 1 else ''}{order}{_FIELD_TYPES[field.datatype - 1]}"
+        for field in cloud.fields
+    ]
+    return np.dtype(
+        {
+            "names": [field.name for field in cloud.fields],
+            "formats": formats,
+            "offsets": [field.offset for field in cloud.fields],
+            "itemsize": cloud.point_step,
+        }
+    )

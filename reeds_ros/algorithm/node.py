@@ -1,0 +1,121 @@
+"""The base class of every algorithm."""
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from rclpy.clock import Clock
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+from rclpy.time import Time
+from rclpy.timer import Timer
+
+from reeds_ros.algorithm.outputs import Outbox, ResultPublisher
+from reeds_ros.errors import UsageError
+from reeds_ros.presets import Preset
+from reeds_ros.tasks import ROLES, Delivery, find_task
+
+
+@dataclass(frozen=True)
+class Request:
+    roles: tuple[str, ...]
+    encoding: str
+    callback: Callable[..., object]
+
+
+@dataclass
+class Wiring:
+    """What passes between a node and the process that hosts it."""
+
+    preset: Preset | None = None
+    parameters: dict[str, object] = field(default_factory=dict)
+    start_ns: int | None = None
+    requests: list[Request] = field(default_factory=list)
+    outbox: Outbox = field(default_factory=Outbox)
+    accepts_requests: bool = True
+
+
+# Set by the host while it constructs a node. Constructor arguments would do, but only for
+# subclasses that remember to pass them on.
+NEXT_WIRING: ContextVar[Wiring] = ContextVar("NEXT_WIRING")
+
+
+class AlgorithmNode(Node):  # type: ignore[misc]
+    """An rclpy node that borrows its inputs and has its outputs scored.
+
+    Attributes:
+        task: What the algorithm claims to do, such as "detection_2d".
+        cores: How many cores each step has to itself.
+    """
+
+    task: ClassVar[str] = ""
+    cores: ClassVar[int] = 1
+
+    def __init__(self, node_name: str, **options: Any) -> None:  # noqa: ANN401
+        """Takes the options of rclpy.node.Node."""
+        self.__wiring = wiring = NEXT_WIRING.get(None) or Wiring()
+        if wiring.start_ns is None:
+            super().__init__(node_name, **options)
+            return
+        given = {**wiring.parameters, "use_sim_time": True}
+        options["parameter_overrides"] = [
+            *(options.get("parameter_overrides") or ()),
+            *(Parameter(name, value=value) for name, value in given.items()),
+        ]
+        # Nothing can reach an evaluated node, and these are most of the cost of making one.
+        options.setdefault("start_parameter_services", False)
+        options.setdefault("enable_rosout", False)
+        super().__init__(node_name, **options)
+        self.get_clock().set_ros_time_override(Time(nanoseconds=wiring.start_ns))
+
+    @classmethod
+    def load(cls) -> None:
+        """Runs once in each process, before any instance is made. Load weights here."""
+
+    def on_run_end(self) -> object:
+        """Runs as the last step, plain or async. It may publish, and is timed apart."""
+        return None
+
+    @property
+    def preset(self) -> Preset | None:
+        """This instance's size and rate; None once it is known to have no camera input."""
+        return self.__wiring.preset
+
+    def create_loaned_subscription(
+        self, role: str | Sequence[str], callback: Callable[..., object], *, encoding: str = "mono8"
+    ) -> None:
+        """Has `callback`, plain or async, called with every input that plays `role`.
+
+        A camera gives a Frame in `encoding`, a lidar a Cloud, and any other role its ROS message.
+        A list of camera roles gives one call for each tick, with one argument for each role.
+
+        Raises:
+            UsageError: The task does not allow the role, or the constructor has already returned.
+        """
+        roles = (role,) if isinstance(role, str) else tuple(role)
+        if not self.__wiring.accepts_requests:
+            raise UsageError("loaned subscriptions can be made only in the node's constructor")
+        for each in roles:
+            find_task(self.task).check_role(each)
+        cameras = {each for each in roles if ROLES[each].delivery is Delivery.FRAME}
+        if not roles or (len(roles) > 1 and len(cameras) != len(roles)):
+            raise UsageError(f"a list of roles must name different cameras, not {list(roles)}")
+        self.__wiring.requests.append(Request(roles, encoding, callback))
+
+    def create_result_publisher(self) -> ResultPublisher:
+        """A publisher for the task's output message."""
+        return ResultPublisher(self.__wiring.outbox)
+
+    def create_timer(
+        self,
+        timer_period_sec: float,
+        callback: Callable[[], object] | None,
+        callback_group: object = None,
+        clock: Clock | None = None,
+        autostart: bool = True,
+    ) -> Timer:
+        """As in any node, but an evaluated timer follows the run's clock whichever it is given."""
+        if self.__wiring.start_ns is not None:
+            clock = None
+        return super().create_timer(timer_period_sec, callback, callback_group, clock, autostart)

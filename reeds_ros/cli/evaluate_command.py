@@ -1,0 +1,96 @@
+import argparse
+from pathlib import Path
+
+import yaml
+
+from reeds_ros.cli.result_tables import exit_code, print_result
+from reeds_ros.cli.terminal import non_negative, positive, print_json, progress_bar
+from reeds_ros.errors import UsageError
+from reeds_ros.evaluation.api import DEFAULT_TIMEOUT_S, evaluate
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    def repeated(flag: str, metavar: str, meaning: str, *, required: bool = False) -> None:
+        help_text = f"{meaning}; may be repeated"
+        parser.add_argument(
+            flag, action="append", default=[], metavar=metavar, help=help_text, required=required
+        )
+
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run or a plain bag")
+    repeated(
+        "--algorithm",
+        "[NAME=]SPEC",
+        "a baseline's name, file.py:Name or package.module:Name",
+        required=True,
+    )
+    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new folder")
+    repeated("--preset", "PRESET", "such as 1280x720@10 (default: all that the run can fill)")
+    repeated("--param", "NAME.KEY=VALUE", "a ROS parameter of the algorithm NAME")
+    repeated("--input", "ROLE=TOPIC", "the stream that plays a role")
+    parser.add_argument(
+        "--start", type=non_negative, default=0.0, metavar="S", help="seconds into each run"
+    )
+    parser.add_argument(
+        "--end", type=positive, metavar="S", help="seconds into each run, exclusive"
+    )
+    parser.add_argument(
+        "--timeout",
+        type=positive,
+        default=DEFAULT_TIMEOUT_S,
+        metavar="S",
+        help="seconds that one step may take (default: %(default)g)",
+    )
+    parser.add_argument("--isolate", action="store_true", help="a process for each instance")
+    parser.add_argument("--json", action="store_true", help="print only result.json")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    parameters: dict[str, dict[str, object]] = {}
+    for text in arguments.param:
+        target, value = _split(text, "=", "--param takes NAME.KEY=VALUE", text)
+        name, key = _split(target, ".", "--param takes NAME.KEY=VALUE", text)
+        parameters.setdefault(name, {})[key] = _parameter_value(value)
+    inputs = dict(_split(text, "=", "--input takes ROLE=TOPIC", text) for text in arguments.input)
+    with progress_bar("Evaluating") as progress:
+        result = evaluate(
+            arguments.runs,
+            arguments.algorithm,
+            out=arguments.out,
+            presets=arguments.preset,
+            parameters=parameters,
+            inputs=inputs,
+            start_s=arguments.start,
+            end_s=arguments.end,
+            timeout_s=arguments.timeout,
+            isolate=arguments.isolate,
+            progress=progress,
+        )
+    if arguments.json:
+        print_json(result)
+    else:
+        print_result(result, arguments.out)
+    return exit_code(result)
+
+
+def _split(text: str, separator: str, rule: str, whole: str) -> tuple[str, str]:
+    before, found, after = text.partition(separator)
+    if not (before and found):
+        raise UsageError(f"{rule}, not {whole!r}")
+    return before, after
+
+
+def _parameter_value(text: str) -> object:
+    """As ROS reads one: a YAML boolean, number or list, and otherwise the text itself."""
+    try:
+        value = yaml.safe_load(text)
+    except yaml.YAMLError:
+        return text
+    if isinstance(value, bool | list) or (isinstance(value, str) and text[0] in "'\""):
+        return value
+    # Not YAML's numbers, where 1e-3 is text, 010 is eight and 1:30 is ninety.
+    for number in (int, float):
+        try:
+            return number(text) if "_" not in text else text
+        except ValueError:
+            continue
+    return text

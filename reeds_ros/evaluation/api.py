@@ -1,0 +1,97 @@
+"""One evaluation: every check first, then a pass over each run, then the results."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from reeds_ros.errors import UsageError
+from reeds_ros.evaluation.local_pass import LocalPass
+from reeds_ros.evaluation.specs import plan_algorithms
+from reeds_ros.log import open_run
+from reeds_ros.presets import Preset
+from reeds_ros.replay.plan import Casting, Plan
+from reeds_ros.scoring import write_results
+
+StrPath = str | os.PathLike[str]
+DEFAULT_TIMEOUT_S = 60.0
+
+
+def evaluate(
+    runs: StrPath | Iterable[StrPath],
+    algorithms: str | Iterable[str] | Mapping[str, str],
+    *,
+    out: StrPath,
+    presets: str | Iterable[str] = (),
+    parameters: Mapping[str, Mapping[str, object]] | None = None,
+    inputs: Mapping[str, str] | None = None,
+    start_s: float = 0.0,
+    end_s: float | None = None,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+    isolate: bool = False,
+    progress: Callable[[float], None] | None = None,
+) -> dict[str, Any]:
+    """Replays each run once to all the algorithms, as `reeds evaluate` does.
+
+    Args:
+        runs: Run folders or plain bags.
+        algorithms: Each `[NAME=]SPEC`, or a mapping from names to specs.
+        out: The folder for the results, which must be new or hold nothing but the runs.
+        presets: Names such as "1280x720@10". By default, all standard ones that a run can fill.
+        parameters: ROS parameters, by algorithm name.
+        inputs: Topics by role, in place of the run's own.
+        start_s, end_s: The span to replay, from the start of each run. The end is exclusive.
+        timeout_s: How long one step may take.
+        isolate: Whether each instance has a process of its own.
+        progress: Called with the share done, from 0 to 1.
+
+    Returns:
+        What `result.json` holds. An instance that failed raises nothing: read its `status`.
+
+    Raises:
+        ReedsError: The arguments make no sense, a run is damaged, or a node died.
+    """
+    if not (0 <= start_s < math.inf and 0 <= (end_s or 0) < math.inf and 0 < timeout_s < math.inf):
+        raise UsageError(
+            "the start and the end must be finite and not negative; the timeout, above 0"
+        )
+    planned = plan_algorithms(algorithms, parameters or {})
+    names = [presets] if isinstance(presets, str) else presets
+    preset_names = list(dict.fromkeys(str(Preset.parse(name)) for name in names))
+    paths = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
+    settings = (planned, preset_names, dict(inputs or {}), start_s, end_s, timeout_s, isolate)
+    plans = [Plan(os.fspath(path), *settings) for path in paths]
+    with ExitStack() as stack:
+        opened = [stack.enter_context(open_run(plan.run)) for plan in plans]
+        _refuse_repeats([run.id for run in opened])
+        for plan, run in zip(plans, opened, strict=True):
+            Casting(plan, run)
+            run.truth()  # damage here must not wait to be found until the algorithms have started
+        folder = _create(Path(out), [run.path for run in opened])
+        report = progress or (lambda _: None)
+        for number, plan in enumerate(plans):
+            LocalPass(plan, number, folder).run(
+                lambda share, done=number: report((done + share) / len(plans))  # type: ignore[misc]
+            )
+        report(1.0)
+        return write_results(folder, opened)
+
+
+def _refuse_repeats(run_ids: list[str]) -> None:
+    if not run_ids:
+        raise UsageError("there is no run to evaluate")
+    for run_id in run_ids:
+        if run_ids.count(run_id) > 1:
+            raise UsageError(f"two of the runs have the id {run_id!r}; evaluate them one at a time")
+
+
+def _create(out: Path, runs: list[Path]) -> Path:
+    allowed = {run.resolve() for run in runs}
+    if out.exists() and not (
+        out.is_dir() and {each.resolve() for each in out.iterdir()} <= allowed
+    ):
+        raise UsageError(f"{out} already exists; name a new folder for the results")
+    (out / "logs").mkdir(parents=True)
+    return out

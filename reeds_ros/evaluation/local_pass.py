@@ -1,0 +1,111 @@
+"""Starts and watches the replay node, the scorer node and the algorithms of one run."""
+
+import json
+import os
+import selectors
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from reeds_ros.errors import ReedsError, UsageError
+from reeds_ros.evaluation.children import Children
+from reeds_ros.lending.channel import Channel, ClosedError, socket_pair
+from reeds_ros.lending.confinement import thread_limits
+from reeds_ros.replay.borrower import describe_exit
+from reeds_ros.replay.plan import Plan
+from reeds_ros.replay.records import Control
+
+# How long the replay node may be silent, and the scorer node may take over a batch of steps.
+_SILENCE_S = 300.0
+_WATCH_EVERY_S = 0.5
+
+_COMMON = {**thread_limits(1), "PYTHONHASHSEED": "0", "RCUTILS_COLORIZED_OUTPUT": "0"}
+# With both of these, Fast DDS talks to nobody and leaves nothing in /dev/shm when it is killed.
+_UNDISCOVERABLE = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "OFF", "FASTDDS_BUILTIN_TRANSPORTS": "UDPv4"}
+
+
+class LocalPass:
+    def __init__(self, plan: Plan, run_number: int, out: Path) -> None:
+        self._plan = plan
+        self._run_number = run_number
+        self._out = out
+        self._children = Children()
+        self._nodes: dict[Channel, tuple[str, int]] = {}
+        self._apart = {**os.environ, **_COMMON, **_UNDISCOVERABLE}
+        self._apart.pop("ROS_STATIC_PEERS", None)
+
+    def run(self, progress: Callable[[float], None]) -> None:
+        with ExitStack() as channels, self._children:
+            self._start_nodes(channels)
+            self._watch(progress)
+
+    def _start_nodes(self, channels: ExitStack) -> None:
+        visible = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", **os.environ, **_COMMON}
+        fields: dict[str, object] = {
+            "plan": asdict(self._plan),
+            "run": self._plan.run,
+            "run_number": self._run_number,
+            "out": str(self._out),
+            "scorer_timeout_s": _SILENCE_S,
+        }
+        nodes = zip(("scorer", "replay"), (visible, self._apart), socket_pair(), strict=True)
+        for name, environment, peer in nodes:
+            ours, theirs = socket_pair()
+            channel = channels.enter_context(closing(Channel(ours, _SILENCE_S)))
+            module, log = f"reeds_ros.nodes.{name}", self._node_log(name)
+            pid = self._children.start(module, (theirs, peer), (), log, environment, polite=True)
+            self._nodes[channel] = name, pid
+            fields[f"{name}_pid"] = pid
+            channel.send(Control.PLAN, json.dumps(fields).encode())
+
+    def _node_log(self, name: str) -> Path:
+        return self._out / "logs" / f"reeds.{name}.log"  # no algorithm's name has a dot
+
+    def _watch(self, progress: Callable[[float], None]) -> None:
+        started_s = heard_s = time.monotonic()
+        with selectors.PollSelector() as selector:
+            for channel in self._nodes:
+                selector.register(channel, selectors.EVENT_READ, channel)
+            while running := len(selector.get_map()):
+                for key, _ in selector.select(_WATCH_EVERY_S):
+                    if not self._answer(key.data, progress):
+                        selector.unregister(key.data)
+                    heard_s = time.monotonic()
+                self._children.clear_after_the_dead()
+                # The final scoring is silent, and grows with the run as the replay did.
+                allowed_s = _SILENCE_S + (100 * (heard_s - started_s) if running == 1 else 0)
+                if time.monotonic() > heard_s + allowed_s and not selector.select(0):
+                    name = "scorer" if running == 1 else "replay"
+                    raise ReedsError(f"the {name} node has been silent for {allowed_s:.0f} s")
+
+    def _answer(self, channel: Channel, progress: Callable[[float], None]) -> bool:
+        """False once the node has finished."""
+        try:
+            kind, body, *_ = channel.receive()
+        except ClosedError:
+            name, pid = self._nodes[channel]
+            how = describe_exit(self._children.stop(pid))
+            raise ReedsError(f"the {name} node {how}; its log is {self._node_log(name)}") from None
+        value = json.loads(body or "null")
+        if kind == Control.ERROR:
+            raise (UsageError if value["usage"] else ReedsError)(value["message"])
+        with suppress(ClosedError):  # the next receive will tell
+            if kind == Control.PROGRESS:
+                progress(value)
+            elif kind == Control.STOP:
+                channel.send(kind, json.dumps(self._children.stop(value)).encode())
+            elif kind == Control.START:
+                self._start_algorithm(channel, value)
+        return kind != Control.FINISHED
+
+    def _start_algorithm(self, replay: Channel, index: int) -> None:
+        algorithm = self._plan.algorithms[index]
+        log = self._out / "logs" / f"{algorithm.name}.log"
+        lender, borrower = socket_pair()
+        with lender:
+            pid = self._children.start(
+                "reeds_ros.algorithm.host", (borrower,), (algorithm.spec,), log, self._apart
+            )
+            replay.send(Control.START, json.dumps(pid).encode(), lender.fileno())

@@ -1,0 +1,141 @@
+"""Messages of bounded length over a Unix packet socket, with deadlines and file descriptors."""
+
+import socket
+import struct
+import time
+from array import array
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from reeds_ros.errors import ReedsError
+
+PACKET_BYTES = 1 << 16
+MAX_BODY_BYTES = 1 << 27
+
+_HEADER = struct.Struct("<II")  # kind, length of the body
+_TIME = struct.Struct("@ll")  # struct timeval or timespec
+_SO_TIMESTAMPNS = 35
+_ANCILLARY_BYTES = socket.CMSG_SPACE(_TIME.size)
+
+
+class ClosedError(ReedsError):
+    """The other end has gone."""
+
+
+class DeadlineError(ReedsError):
+    """The other end did not answer in time."""
+
+
+class ProtocolError(ReedsError):
+    """The other end sent something that the protocol does not allow."""
+
+
+class Envelope(NamedTuple):
+    """`sent_ns` is the kernel's real-time clock as the first packet was sent, if stamps are on."""
+
+    kind: int
+    body: bytes
+    fds: Sequence[int] = ()
+    sent_ns: int = 0
+
+
+def socket_pair() -> tuple[socket.socket, socket.socket]:
+    return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+
+
+class Channel:
+    """One end of a connection. A `stamped` end takes stamps instead of file descriptors."""
+
+    def __init__(
+        self, connection: socket.socket, timeout_s: float, *, stamped: bool = False
+    ) -> None:
+        self._socket = connection
+        connection.setblocking(True)
+        if stamped:
+            # The stamp fills the ancillary buffer, so the kernel discards any descriptors sent.
+            connection.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+        self.set_timeout(timeout_s)
+
+    @classmethod
+    def from_fd(cls, fd: int, timeout_s: float, *, stamped: bool = False) -> Self:
+        connection = socket.socket(fileno=fd)
+        connection.set_inheritable(False)
+        return cls(connection, timeout_s, stamped=stamped)
+
+    def set_timeout(self, timeout_s: float) -> None:
+        # The kernel's own timeouts save the poll that Python's would make before every call.
+        self.timeout_s = timeout_s
+        microseconds = max(1, round(min(timeout_s, 1e9) * 1e6))
+        for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+            self._socket.setsockopt(
+                socket.SOL_SOCKET, option, _TIME.pack(*divmod(microseconds, 10**6))
+            )
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def send(self, kind: int, body: bytes = b"", fd: int | None = None) -> None:
+        if len(body) > MAX_BODY_BYTES:
+            raise ProtocolError(f"a message of {len(body)} bytes is over {MAX_BODY_BYTES}")
+        message = _HEADER.pack(kind, len(body)) + body
+        try:
+            if fd is None:
+                self._socket.send(message[:PACKET_BYTES])
+            else:
+                socket.send_fds(self._socket, [message[:PACKET_BYTES]], [fd])
+            for start in range(PACKET_BYTES, len(message), PACKET_BYTES):
+                self._socket.send(message[start : start + PACKET_BYTES])
+        except OSError as error:
+            raise self._explained(error) from None
+
+    def receive(self) -> Envelope:
+        try:
+            packet, ancillary, flags, _ = self._socket.recvmsg(
+                PACKET_BYTES, _ANCILLARY_BYTES, socket.MSG_CMSG_CLOEXEC
+            )
+            if not packet:
+                raise ClosedError("the connection was closed")
+            if len(packet) < _HEADER.size or flags & socket.MSG_TRUNC:
+                raise ProtocolError(f"a packet must have {_HEADER.size} to {PACKET_BYTES} bytes")
+            kind, length = _HEADER.unpack_from(packet)
+            body = packet[_HEADER.size :]
+            if len(body) != length:
+                body = self._receive_rest(body, length)
+        except OSError as error:
+            raise self._explained(error) from None
+        if not ancillary:
+            return Envelope(kind, body)
+        _, ancillary_type, data = ancillary[0]
+        if ancillary_type == socket.SCM_RIGHTS:
+            return Envelope(kind, body, array("i", data))
+        seconds, nanoseconds = _TIME.unpack(data)
+        return Envelope(kind, body, (), seconds * 10**9 + nanoseconds)
+
+    def _receive_rest(self, first: bytes, length: int) -> bytes:
+        if length > MAX_BODY_BYTES:
+            raise ProtocolError(f"a message of {length} bytes is over {MAX_BODY_BYTES}")
+        deadline = time.monotonic() + self.timeout_s
+        body, last_bytes = bytearray(first), len(first) + _HEADER.size
+        while len(body) < length and last_bytes == PACKET_BYTES:
+            if time.monotonic() > deadline:
+                raise BlockingIOError
+            packet = self._socket.recv(PACKET_BYTES)
+            if not packet:
+                raise ClosedError("the connection was closed")
+            body += packet
+            last_bytes = len(packet)
+        if len(body) != length:
+            raise ProtocolError(f"a message of {length} bytes came as {len(body)}")
+        return bytes(body)
+
+    def _explained(self, error: OSError) -> Exception:
+        if isinstance(error, BlockingIOError):
+            return DeadlineError(f"no answer within {self.timeout_s:g} s")
+        return (
+            ClosedError("the connection was closed")
+            if isinstance(error, ConnectionError)
+            else error
+        )

@@ -1,0 +1,76 @@
+"""The messages between a lender and a borrower. docs/loans.md describes them."""
+
+import struct
+from collections.abc import Iterable
+from enum import IntEnum
+
+from reeds_ros.lending.channel import ProtocolError
+
+VERSION = 1
+MAX_LOANS_PER_INPUT = 8
+MAX_OUTPUT_BYTES = 1 << 26  # of one step
+MAX_INPUTS = 64  # of one instance
+NO_TIMER = (1 << 63) - 1
+MIN_TIMER_SPACING_NS = 1_000_000
+
+
+class Kind(IntEnum):
+    # From the borrower.
+    HELLO = 1
+    CREATED = 2
+    DONE = 3
+    FAILED = 4
+    # From the lender.
+    WELCOME = 16
+    CREATE = 17
+    POOL = 18
+    CONNECT = 19
+    TOUCH = 20
+    STEP = 21
+
+
+# pool, slot, bytes
+TOUCH = struct.Struct("<IIQ")
+# instance, kind of step, subscription, clock_ns; then a descriptor for each of its roles
+STEP = struct.Struct("<IHHq")
+# slot, bytes of the CDR message that follows, bytes lent, stamp_ns, sequence, exposure_s, gain_db
+DESCRIPTOR = struct.Struct("<IIQqQdd")
+# when the next timer is due, releases that follow; then outputs to the end
+DONE = struct.Struct("<qI")
+# input, slot
+RELEASE = struct.Struct("<II")
+# bytes of the type's name and of the CDR message that follow
+_OUTPUT = struct.Struct("<II")
+
+
+def pack_output(type_name: str, data: bytes) -> bytes:
+    name = type_name.encode()
+    return _OUTPUT.pack(len(name), len(data)) + name + data
+
+
+def unpack_outputs(packed: bytes) -> tuple[tuple[str, bytes], ...]:
+    outputs, end = [], 0
+    while end < len(packed):
+        if end + _OUTPUT.size > len(packed):
+            raise ProtocolError("an output's header is cut short")
+        name_bytes, data_bytes = _OUTPUT.unpack_from(packed, end)
+        name_start = end + _OUTPUT.size
+        data_start = name_start + name_bytes
+        end = data_start + data_bytes
+        if end > len(packed) or name_bytes > 255:
+            raise ProtocolError("an output is longer than the message that carries it")
+        outputs.append(
+            (packed[name_start:data_start].decode(errors="replace"), packed[data_start:end])
+        )
+    return tuple(outputs)
+
+
+def unpack_done(body: bytes) -> tuple[int, Iterable[tuple[int, int]], bytes]:
+    """The next timer, the (input, slot) pairs released, and the outputs, still packed."""
+    if len(body) < DONE.size:
+        raise ProtocolError("DONE is cut short")
+    next_timer_ns, releases = DONE.unpack_from(body)
+    end = DONE.size + releases * RELEASE.size
+    if not 0 <= len(body) - end <= MAX_OUTPUT_BYTES:
+        raise ProtocolError(f"DONE is cut short, or has over {MAX_OUTPUT_BYTES} bytes of outputs")
+    return next_timer_ns, RELEASE.iter_unpack(body[DONE.size : end]), body[end:]

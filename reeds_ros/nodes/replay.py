@@ -1,0 +1,82 @@
+"""The replay node: lends one run to the algorithms, and passes their steps to the scorer node."""
+
+import json
+import resource
+import sys
+import threading
+from concurrent.futures import Future, wait
+from typing import Any
+
+from pydantic import TypeAdapter
+from rclpy.node import Node
+
+from reeds_ros.lending.channel import Channel, Envelope
+from reeds_ros.log import open_run
+from reeds_ros.nodes.child import run_as_child
+from reeds_ros.replay.lock_step import LockStepReplay
+from reeds_ros.replay.plan import Casting, Plan
+from reeds_ros.replay.records import Control
+from reeds_ros.replay.scorer_link import ScorerLink
+
+_PROGRESS_EVERY_S = 0.5
+
+
+class ReplayNode(Node):  # type: ignore[misc]
+    """Algorithms' processes belong to the parent, which starts and stops them on request."""
+
+    def __init__(self, control: Channel) -> None:
+        super().__init__("replay", namespace="reeds", start_parameter_services=False)
+        self._control = control
+        self._asking = threading.Lock()
+
+    def start(self, algorithm: int) -> tuple[int, int]:
+        reply = self._ask(Control.START, algorithm)
+        return json.loads(reply.body), reply.fds[0]
+
+    def stop(self, pid: int) -> int | None:
+        exit_code: int | None = json.loads(self._ask(Control.STOP, pid).body)
+        return exit_code
+
+    def _ask(self, kind: Control, value: object) -> Envelope:
+        with self._asking:
+            self._control.send(kind, json.dumps(value).encode())
+            return self._control.receive()
+
+    def replay(self, plan: Plan, scorer: ScorerLink) -> None:
+        with open_run(plan.run) as run:
+            replay = LockStepReplay(Casting(plan, run), self, scorer)
+            done: Future[None] = Future()
+
+            def work() -> None:
+                try:
+                    replay.run()
+                    done.set_result(None)
+                except BaseException as error:  # noqa: BLE001 - raised again below
+                    done.set_exception(error)
+
+            self.get_logger().info(f"replaying {plan.run} to {len(plan.algorithms)} algorithms")
+            threading.Thread(target=work, daemon=True).start()
+            while wait([done], _PROGRESS_EVERY_S).not_done:
+                self._control.send(Control.PROGRESS, json.dumps(replay.share_done()).encode())
+            done.result()
+
+
+def _allow_many_sockets() -> None:
+    """Isolated instances need a socket each, which can be more than the usual 1,024."""
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
+
+
+def _work(control: Channel, fields: dict[str, Any], scorer: Channel) -> None:
+    _allow_many_sockets()
+    scorer.set_timeout(fields["scorer_timeout_s"])
+    node = ReplayNode(control)
+    try:
+        plan = TypeAdapter(Plan).validate_python(fields["plan"])
+        node.replay(plan, ScorerLink(scorer, fields["scorer_pid"]))
+    finally:
+        node.destroy_node()
+
+
+if __name__ == "__main__":
+    run_as_child(_work, *sys.argv[1:])

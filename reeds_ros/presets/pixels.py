@@ -1,0 +1,96 @@
+"""Turns a decoded frame into the encodings and sizes that algorithms ask for."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from reeds_ros.codec import FrameFormat
+from reeds_ros.errors import UsageError, suggest
+from reeds_ros.presets import _kernel
+from reeds_ros.presets.crop import Crop
+
+Pixels = NDArray[Any]
+
+_COLOUR_CODES = {
+    ("mono", "rgb"): cv2.COLOR_GRAY2RGB,
+    ("mono", "bgr"): cv2.COLOR_GRAY2BGR,
+    ("rgb", "mono"): cv2.COLOR_RGB2GRAY,
+    ("rgb", "bgr"): cv2.COLOR_RGB2BGR,
+    **{
+        (pattern, layout): getattr(cv2, f"COLOR_Bayer{pattern.upper()}2{name}")
+        for pattern in ("rggb", "bggr", "gbrg", "grbg")
+        for layout, name in (("mono", "GRAY"), ("rgb", "RGB"), ("bgr", "BGR"))
+    },
+}
+
+
+@dataclass(frozen=True)
+class Form:
+    """A size and an encoding. `layout` is mono, rgb, bgr or a Bayer pattern; `bits` is 8 or 16."""
+
+    size: tuple[int, int]
+    layout: str
+    bits: int
+
+    @classmethod
+    def asked(cls, source: FrameFormat, size: tuple[int, int], encoding: str) -> Self:
+        """Raises UsageError unless frames of this source can be given in this size and encoding."""
+        layouts = ["mono", "rgb", "bgr"] + [source.layout] * source.is_bayer
+        forms = [cls(size, layout, bits) for layout in layouts for bits in (8, 16)]
+        by_encoding = {form.encoding: form for form in forms}
+        if encoding not in by_encoding:
+            raise UsageError(
+                f"this camera cannot give the encoding {encoding!r}; "
+                + suggest(encoding, by_encoding)
+            )
+        return by_encoding[encoding]
+
+    @property
+    def is_bayer(self) -> bool:
+        return self.layout not in ("mono", "rgb", "bgr")
+
+    @property
+    def encoding(self) -> str:
+        return f"{'bayer_' * self.is_bayer}{self.layout}{self.bits}"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.size[::-1], 3) if self.layout in ("rgb", "bgr") else self.size[::-1]
+
+    @property
+    def dtype(self) -> str:
+        return f"uint{self.bits}"
+
+    def made_from(self, source: FrameFormat) -> "Form | None":
+        """The form that this one is computed from, or None if the decoder can write it.
+
+        The route depends on this form alone, so pixels never depend on who else is running.
+        """
+        full_size = (source.width, source.height)
+        if source.layout == "mono" and self.layout != "mono":
+            return Form(self.size, "mono", self.bits)
+        if self.size != full_size:
+            return Form(full_size, self.layout, self.bits)
+        if self.layout != source.layout:
+            return Form(full_size, source.layout, self.bits)
+        return None
+
+
+def convert(source: Form, source_pixels: Pixels, target: Form, target_pixels: Pixels) -> None:
+    """Changes one thing: the size, the layout, or 16 bits to their top eight."""
+    if source.size != target.size:
+        scale_by_area(source_pixels, target_pixels)
+    elif source.layout != target.layout:
+        code = _COLOUR_CODES[source.layout, target.layout]
+        cv2.cvtColor(source_pixels, code, dst=target_pixels)
+    else:
+        np.right_shift(source_pixels, 8, out=target_pixels, casting="unsafe")
+
+
+def scale_by_area(source: Pixels, target: Pixels, *, portable: bool = False) -> None:
+    """Crops about the centre, and gives each target pixel the mean of the area that it covers."""
+    crop = Crop.centred((source.shape[1], source.shape[0]), (target.shape[1], target.shape[0]))
+    _kernel.scale(source, target, *crop.origin_px, 1 / crop.scale, portable)

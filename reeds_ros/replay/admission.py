@@ -1,0 +1,215 @@
+"""Starts the algorithms' processes, and learns what each instance takes."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from reeds_ros.errors import UsageError
+from reeds_ros.lending.channel import ProtocolError
+from reeds_ros.lending.protocol import MAX_INPUTS, VERSION, Kind
+from reeds_ros.presets import Preset
+from reeds_ros.presets.pixels import Form
+from reeds_ros.replay.borrower import FATAL, Borrower, InstanceError, Launcher
+from reeds_ros.replay.plan import Casting
+from reeds_ros.replay.seats import Input, Seat
+from reeds_ros.tasks import ROLES, Delivery, Instance, find_task
+
+# Importing and loading weights may take this much longer than a step.
+START_ALLOWANCE_S = 30.0
+
+
+class _Hello(BaseModel):
+    version: int
+    task: str
+    cores: int = Field(default=1, ge=1)
+
+
+class _Request(BaseModel):
+    roles: Annotated[list[str], Field(min_length=1, max_length=len(ROLES))]
+    encoding: str = "mono8"
+
+
+class _Created(BaseModel):
+    subscriptions: Annotated[list[_Request], Field(max_length=MAX_INPUTS)]
+
+
+@dataclass
+class Admitted:
+    """Every instance has a seat with some borrower, even if it failed to start."""
+
+    borrowers: list[Borrower] = field(default_factory=list)
+    presets_left_out: dict[str, str] = field(default_factory=dict)
+
+
+def admit(casting: Casting, launcher: Launcher) -> Admitted:
+    admission = _Admission(casting, launcher)
+    # More at once would only slow each other toward their deadlines.
+    with ThreadPoolExecutor(2 * len(os.sched_getaffinity(0))) as threads:
+        firsts = list(threads.map(admission.first_process, range(len(casting.plan.algorithms))))
+        rests = [[threads.submit(start) for start in starts] for _, starts in firsts]
+        borrowers = [
+            borrower
+            for (first, _), rest in zip(firsts, rests, strict=True)
+            for borrower in (first, *(future.result() for future in rest))
+        ]
+    for index, seat in enumerate(seat for each in borrowers for seat in each.seats):
+        seat.index = index
+    return Admitted(borrowers, dict(sorted(admission.left_out.items())))
+
+
+class _Admission:
+    def __init__(self, casting: Casting, launcher: Launcher) -> None:
+        self._casting = casting
+        self._plan = casting.plan
+        self._launcher = launcher
+        self._welcome = {
+            "version": VERSION,
+            "start_ns": casting.start_ns,
+            "tf_static": bytes(casting.run.calibration.tf_static()).hex(),
+        }
+        self.left_out: dict[str, str] = {}
+
+    def first_process(self, algorithm: int) -> tuple[Borrower, list[Callable[[], Borrower]]]:
+        """Also returns what starts the processes of its other instances, if they are isolated.
+
+        Presets follow from an algorithm's cameras, which only a node can tell, and a node needs a
+        preset. So the first is made on a guess, and made again in the rare case that it was wrong.
+        """
+        cameras = [topic for topic in self._casting.cameras if self._usable([topic])]
+        usable = self._usable(cameras[:1]) if cameras else [None]
+        borrower = self._launch(algorithm, usable)
+        try:
+            self._greet(borrower)
+            requests = self._create(borrower, borrower.seats[0], usable[0], cameras[:1])
+            guess, usable = usable[0], self._presets_for(requests)
+            made_for, cameras = cameras[:1], self._cameras_of(requests)
+            task = borrower.seats[0].instance.task
+            borrower.seats = self._seats(
+                algorithm, usable[:1] if self._plan.isolate else usable, task
+            )
+            for seat, preset in zip(borrower.seats, usable, strict=False):
+                if seat.number or (preset and (preset, cameras[:1]) != (guess, made_for)):
+                    requests = self._create(borrower, seat, preset, cameras)
+                self._seat(seat, preset, requests)
+        except (*FATAL, InstanceError, UsageError) as error:
+            borrower.seats = self._seats(algorithm, usable, borrower.seats[0].instance.task)
+            borrower.end(error, "while starting")
+        others = usable[len(borrower.seats) :]
+        return borrower, [partial(self._isolated, algorithm, each, cameras) for each in others]
+
+    def _isolated(self, algorithm: int, preset: Preset | None, cameras: list[str]) -> Borrower:
+        borrower = self._launch(algorithm, [preset])
+        (seat,) = borrower.seats
+        try:
+            self._greet(borrower)
+            self._seat(seat, preset, self._create(borrower, seat, preset, cameras))
+        except (*FATAL, InstanceError, UsageError) as error:
+            borrower.end(error, "while starting")
+        return borrower
+
+    def _launch(self, algorithm: int, presets: list[Preset | None]) -> Borrower:
+        borrower = Borrower(self._launcher, algorithm, self._plan.timeout_s + START_ALLOWANCE_S)
+        borrower.seats = self._seats(algorithm, presets, None)
+        return borrower
+
+    def _seats(self, algorithm: int, presets: list[Preset | None], task: str | None) -> list[Seat]:
+        planned = self._plan.algorithms[algorithm]
+        return [
+            Seat(Instance(planned.name, task, str(each) if each else None, planned.parameters), n)
+            for n, each in enumerate(presets)
+        ]
+
+    def _greet(self, borrower: Borrower) -> None:
+        hello = borrower.expect(Kind.HELLO, _Hello)
+        if hello.version != VERSION:
+            raise ProtocolError(
+                f"it speaks version {hello.version} of the loan protocol, not {VERSION}"
+            )
+        borrower.cores = min(hello.cores, len(os.sched_getaffinity(0)))
+        for seat in borrower.seats:
+            seat.instance = replace(seat.instance, task=find_task(hello.task).name)
+        borrower.ask(Kind.WELCOME, self._welcome)
+
+    def _create(
+        self, borrower: Borrower, seat: Seat, preset: Preset | None, cameras: list[str]
+    ) -> list[_Request]:
+        if preset:
+            preset = preset.for_camera(*self._casting.size(cameras[0]))
+        fields = {
+            "instance": seat.number,
+            "preset": str(preset) if preset else None,
+            "size": (preset.width, preset.height) if preset else None,
+            "parameters": seat.instance.parameters,
+        }
+        borrower.tell(Kind.CREATE, fields)
+        requests = borrower.expect(Kind.CREATED, _Created).subscriptions
+        if not requests:
+            raise UsageError("it has no input: call create_loaned_subscription in its constructor")
+        for request in requests:
+            for role in request.roles:
+                find_task(seat.instance.task or "").check_role(role)
+            if len(request.roles) > 1 and not all(map(_is_camera, request.roles)):
+                raise UsageError(f"a list of roles must name cameras, not {request.roles}")
+        return requests
+
+    def _cameras_of(self, requests: list[_Request]) -> list[str]:
+        roles = [role for request in requests for role in request.roles]
+        return [self._casting.topic(role) for role in roles if _is_camera(role)]
+
+    def _usable(self, cameras: list[str]) -> list[Preset | None]:
+        return [preset for preset, why in self._casting.presets(cameras).items() if not why]
+
+    def _presets_for(self, requests: list[_Request]) -> list[Preset | None]:
+        if not (cameras := self._cameras_of(requests)):
+            return [None]
+        raw_bayer = any(request.encoding.startswith("bayer") for request in requests)
+        whys = self._casting.presets(cameras, raw_bayer=raw_bayer)
+        self.left_out.update({str(preset): why for preset, why in whys.items() if why})
+        if all(whys.values()):
+            raise UsageError(f"it can run at none of the presets: {next(iter(whys.values()))}")
+        return [preset for preset, why in whys.items() if not why]
+
+    def _seat(self, seat: Seat, preset: Preset | None, requests: list[_Request]) -> None:
+        casting = self._casting
+        for request in requests:
+            inputs = [self._input(role, preset, request.encoding) for role in request.roles]
+            periods_ns = [casting.period_ns(each.topic) or 10**9 for each in inputs]
+            seat.subscribe(inputs, _tolerance_ns(min(periods_ns), max(periods_ns)))
+        scored = next((each for each in seat.inputs if each.form), seat.inputs[0])
+        period_ns = casting.period_ns(scored.topic)
+        if preset and preset.rate_hz:
+            seat.rate_hz, period_ns = preset.rate_hz, round(1e9 / preset.rate_hz)
+        seat.instance = replace(
+            seat.instance,
+            inputs={each.role: each.topic for each in seat.inputs},
+            scored_role=scored.role,
+            frame_id=casting.frame_id(scored.topic),
+            source_size=casting.size(scored.topic) if scored.form else None,
+            period_ns=period_ns,
+        )
+
+    def _input(self, role: str, preset: Preset | None, encoding: str) -> Input:
+        topic = self._casting.topic(role)
+        if not _is_camera(role):
+            return Input(role, topic)
+        source = self._casting.frame_format(topic)
+        if preset is None or preset.why_unfilled(source.width, source.height, preset.rate_hz):
+            raise UsageError("its instances must all subscribe to the same roles")
+        sized = preset.for_camera(source.width, source.height)
+        return Input(role, topic, Form.asked(source, (sized.width, sized.height), encoding))
+
+
+def _is_camera(role: str) -> bool:
+    return ROLES[role].delivery is Delivery.FRAME
+
+
+def _tolerance_ns(shortest_period_ns: int, longest_period_ns: int) -> int:
+    if longest_period_ns < shortest_period_ns * 1.01:
+        return shortest_period_ns // 2
+    # Cameras of unlike rates can each be half their period from a tick.
+    return (shortest_period_ns + longest_period_ns) // 2

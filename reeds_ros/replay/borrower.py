@@ -1,0 +1,257 @@
+"""The lender's end of one algorithm process: it runs and times steps, and trusts no reply."""
+
+import json
+import os
+import signal
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from reeds_ros.errors import ReedsError
+from reeds_ros.lending import protocol
+from reeds_ros.lending.channel import Channel, ClosedError, DeadlineError, Envelope, ProtocolError
+from reeds_ros.lending.pool import Pool, whole_pages
+from reeds_ros.lending.protocol import Kind
+from reeds_ros.replay.process import Process
+from reeds_ros.replay.records import pack_step
+from reeds_ros.replay.seats import Item, Seat, Subscription
+from reeds_ros.tasks import Status, StepKind
+
+_MAX_JSON_BYTES = 1 << 16
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+class Launcher(Protocol):
+    """Whoever owns the algorithms' processes."""
+
+    def start(self, algorithm: int) -> tuple[int, int]:
+        """Starts a process of the plan's algorithm; returns its id and our end of its socket."""
+
+    def stop(self, pid: int) -> int | None:
+        """Ends it and all that it started; returns its exit code if it had ended by itself."""
+
+
+class InstanceError(ReedsError):
+    """One instance has failed, and its process goes on."""
+
+    def __init__(self, status: Status, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class _Failed(BaseModel):
+    status: Literal["crashed", "invalid_output"]
+    reason: str = Field(max_length=2000)
+
+
+# These end a process, and so every instance in it.
+FATAL = (ClosedError, DeadlineError, ProtocolError)
+
+
+@dataclass
+class Receipts:
+    """What steps leave behind, to be applied under the scheduler's lock."""
+
+    records: list[bytes] = field(default_factory=list)
+    releases: list[tuple[Pool, int]] = field(default_factory=list)
+
+
+class Borrower:
+    def __init__(self, launcher: Launcher, algorithm: int, timeout_s: float) -> None:
+        pid, fd = launcher.start(algorithm)
+        self.process = Process(pid)
+        self.channel = Channel.from_fd(fd, timeout_s, stamped=True)
+        self.seats: list[Seat] = []
+        self.cores = 1
+        self.alive = True
+        self._stop: Callable[[], int | None] = lambda: launcher.stop(pid)
+        self._pool_numbers: dict[Pool, int] = {}
+        self._touched: dict[tuple[Pool, int], int] = {}
+
+    def expect(self, kind: Kind, model: type[_Model]) -> _Model:
+        return _parse(self._receive(kind), model)
+
+    def tell(self, kind: Kind, fields: object, fd: int | None = None) -> None:
+        self.channel.send(kind, json.dumps(fields).encode(), fd)
+
+    def ask(self, kind: Kind, fields: object, fd: int | None = None) -> int:
+        """For requests that DONE answers. Returns when the instance's next timer is due."""
+        self.tell(kind, fields, fd)
+        return protocol.unpack_done(self._receive(Kind.DONE).body)[0]
+
+    def share(self, pool: Pool) -> int:
+        """The pool's number on this connection."""
+        if pool not in self._pool_numbers:
+            number = self._pool_numbers[pool] = len(self._pool_numbers)
+            self.ask(Kind.POOL, {"pool": number, "slot_bytes": pool.slot_bytes}, pool.fd)
+        return self._pool_numbers[pool]
+
+    def deliver(
+        self, subscription: Subscription, items: Sequence[Item], clock_ns: int, receipts: Receipts
+    ) -> None:
+        """Runs the timers that are due, then the input's step. Takes over the items' slots."""
+        seat = subscription.seat
+        if seat.next_timer_ns <= clock_ns:
+            self._run_timers(seat, clock_ns, receipts)
+        descriptors = b""
+        for each, item in zip(subscription.inputs, items, strict=True):
+            descriptors += item.descriptor
+            if pool := each.pool:
+                if seat.reason is not None:
+                    receipts.releases.append((pool, item.slot))
+                    continue
+                each.held_slots.add(item.slot)
+                if self._touched.get((pool, item.slot), 0) < item.lent_bytes:
+                    self._touch(pool, item, receipts)
+        if seat.reason is None:
+            header = protocol.STEP.pack(seat.number, StepKind.INPUT, subscription.number, clock_ns)
+            about = (StepKind.INPUT, subscription.number, clock_ns, items[0].stamp_ns)
+            self._step(seat, header + descriptors, about, receipts)
+
+    def end_run(self, clock_ns: int, receipts: Receipts) -> None:
+        for seat in self.seats:
+            self._run_timers(seat, clock_ns, receipts)
+            if seat.reason is None:
+                self._plain_step(seat, StepKind.RUN_END, clock_ns, receipts)
+        self.note_memory()
+        self.alive = False
+        self.channel.close()
+
+    def note_memory(self) -> None:
+        if self.alive:
+            self.process.note_memory(sum(self._touched.values()))
+
+    def end(self, error: ReedsError, when: str) -> None:
+        """Ends the process, and fails every instance in it that has not failed yet."""
+        self.note_memory()
+        self.alive = False
+        if isinstance(error, DeadlineError):
+            with suppress(ProcessLookupError):
+                os.kill(self.process.pid, signal.SIGUSR1)  # a Python host logs its stack
+        exit_code = self._stop()
+        self.channel.close()
+        if isinstance(error, InstanceError):
+            status, reason = error.status, f"{error} ({when})"
+        elif isinstance(error, DeadlineError):
+            status, reason = Status.TIMEOUT, f"{error} ({when})"
+        elif isinstance(error, ClosedError):
+            status, reason = Status.CRASHED, f"its process {describe_exit(exit_code)} ({when})"
+        else:
+            status, reason = Status.CRASHED, f"{error} ({when})"
+        for seat in self.seats:
+            seat.fail(status, reason)
+
+    def _run_timers(self, seat: Seat, until_ns: int, receipts: Receipts) -> None:
+        while seat.next_timer_ns <= until_ns and seat.reason is None:
+            due_ns = seat.next_timer_ns
+            self._plain_step(seat, StepKind.TIMER, due_ns, receipts)
+            seat.next_timer_ns = max(seat.next_timer_ns, due_ns + protocol.MIN_TIMER_SPACING_NS)
+
+    def _plain_step(self, seat: Seat, kind: StepKind, clock_ns: int, receipts: Receipts) -> None:
+        header = protocol.STEP.pack(seat.number, kind, 0, clock_ns)
+        self._step(seat, header, (kind, 0, clock_ns, 0), receipts)
+
+    def _touch(self, pool: Pool, item: Item, receipts: Receipts) -> None:
+        self.note_memory()
+        size_bytes = whole_pages(item.lent_bytes)
+        try:
+            request = protocol.TOUCH.pack(self._pool_numbers[pool], item.slot, size_bytes)
+            self.channel.send(Kind.TOUCH, request)
+            self._receive(Kind.DONE)
+        except (*FATAL, InstanceError) as error:
+            self._end_and_reclaim(error, "between steps", receipts)
+        self._touched[pool, item.slot] = size_bytes
+        self.process.take_cpu_ns()
+
+    def _step(
+        self, seat: Seat, request: bytes, about: tuple[int, int, int, int], receipts: Receipts
+    ) -> None:
+        clock_ns, duration_ns, outputs = about[2], 0, b""
+        started_ns, real_started_ns = time.monotonic_ns(), time.time_ns()
+        try:
+            self.channel.send(Kind.STEP, request)
+            reply = self._receive(Kind.DONE)
+            waited_ns = time.monotonic_ns() - started_ns
+            next_timer_ns, releases, outputs = protocol.unpack_done(reply.body)
+            # The kernel's stamp leaves out this thread's wait for the interpreter lock. It is of
+            # the real-time clock, which can be set, so it counts only where it is plausible.
+            duration_ns = reply.sent_ns - real_started_ns
+            if not 0 < duration_ns <= waited_ns:
+                duration_ns = waited_ns
+            seat.next_timer_ns = max(next_timer_ns, clock_ns)
+            for number, slot in releases:
+                _release(seat, number, slot, receipts)
+            _check_loans(seat)
+        except InstanceError as error:
+            # Its loans stay: its process may still show them to another instance.
+            seat.fail(error.status, f"{error} ({_when(about[0], clock_ns)})")
+        except FATAL as error:
+            where = f" at {seat.instance.preset}" if len(self.seats) > 1 else ""
+            self._end_and_reclaim(error, _when(about[0], clock_ns) + where, receipts)
+        duration_ns = duration_ns or time.monotonic_ns() - started_ns
+        cpu_ns = self.process.take_cpu_ns()
+        receipts.records.append(pack_step(seat.index, *about, duration_ns, cpu_ns, outputs))
+
+    def _end_and_reclaim(self, error: ReedsError, when: str, receipts: Receipts) -> None:
+        self.end(error, when)
+        for each in (each for seat in self.seats for each in seat.inputs):
+            if each.pool:
+                receipts.releases += [(each.pool, slot) for slot in each.held_slots]
+                each.held_slots.clear()
+
+    def _receive(self, kind: Kind) -> Envelope:
+        reply = self.channel.receive()
+        if reply.kind == kind:
+            return reply
+        if reply.kind != Kind.FAILED:
+            raise ProtocolError(f"it sent a message of kind {reply.kind} in place of {kind.name}")
+        failed = _parse(reply, _Failed)
+        raise InstanceError(Status(failed.status), failed.reason)
+
+
+def describe_exit(exit_code: int | None) -> str:
+    if exit_code is None:
+        return "closed its socket"
+    if exit_code >= 0:
+        return f"exited with code {exit_code}"
+    names = {each.value: each.name for each in signal.Signals}
+    return f"was killed by {names.get(-exit_code, f'signal {-exit_code}')}"
+
+
+def _parse(reply: Envelope, model: type[_Model]) -> _Model:
+    if len(reply.body) > _MAX_JSON_BYTES:
+        raise ProtocolError(f"it sent over {_MAX_JSON_BYTES} bytes of JSON")
+    try:
+        return model.model_validate_json(reply.body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, (Kind(reply.kind).name, *first["loc"])))
+        raise ProtocolError(f"it broke the loan protocol in {place}: {first['msg']}") from None
+
+
+def _release(seat: Seat, number: int, slot: int, receipts: Receipts) -> None:
+    each = seat.inputs[number] if number < len(seat.inputs) else None
+    if each is None or each.pool is None or slot not in each.held_slots:
+        raise ProtocolError("it released a loan that it does not hold")
+    each.held_slots.remove(slot)
+    receipts.releases.append((each.pool, slot))
+
+
+def _check_loans(seat: Seat) -> None:
+    for each in seat.inputs:
+        if len(each.held_slots) > protocol.MAX_LOANS_PER_INPUT:
+            raise InstanceError(
+                Status.CRASHED,
+                f"it holds more than {protocol.MAX_LOANS_PER_INPUT} loans of {each.role}; "
+                "copy what it keeps for longer, as in frame.pixels.copy()",
+            )
+
+
+def _when(kind: int, clock_ns: int) -> str:
+    if kind == StepKind.RUN_END:
+        return "in on_run_end"
+    return f"in the step at {clock_ns // 10**9}.{clock_ns % 10**9:09d} s"

@@ -1,0 +1,111 @@
+"""What all kinds of stream share: who takes them, and how one message becomes one round."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from reeds_ros.lending.pool import Pool
+from reeds_ros.lending.protocol import DESCRIPTOR, MAX_LOANS_PER_INPUT
+from reeds_ros.log import Message
+from reeds_ros.log.messages import nanoseconds
+from reeds_ros.replay.borrower import Borrower
+from reeds_ros.replay.plan import Casting
+from reeds_ros.replay.seats import Input, Item, Subscription
+
+
+class Taker(NamedTuple):
+    borrower: Borrower
+    subscription: Subscription
+    input: Input
+
+
+@dataclass(eq=False)
+class Round:
+    """One message on its way to everyone who takes it.
+
+    `fill` writes its slots, outside the scheduler's lock; until then the round holds `slots`
+    itself. The fills of rounds with the same `lane` must run one after the other.
+    """
+
+    clock_ns: int
+    fill: Callable[[], None] | None = None
+    lane: object = None
+    slots: list[tuple[Pool, int]] = field(default_factory=list)
+    deliveries: dict[Borrower, list[tuple[Subscription, list[Item]]]] = field(default_factory=dict)
+    is_last: bool = False
+    filled: bool = False
+    borrowers_left: int = 0
+
+
+class Arrival(NamedTuple):
+    """A message that has been read. `plan` makes its round, under the scheduler's lock."""
+
+    clock_ns: int
+    topic: str
+    plan: Callable[[], Round | None]
+
+
+class Feed:
+    """A stream of small messages, which are copied into each step."""
+
+    def __init__(self, casting: Casting, topic: str, takers: list[Taker]) -> None:
+        self.run = casting.run
+        self.topic = topic
+        self.takers = takers
+        self.read_from_ns = self.start_ns = casting.start_ns
+        self.pools: list[Pool] = []
+        self.frames_decoded = 0
+        self.frames_unpaired = 0
+
+    def open_pools(self, window: int) -> None:
+        """Makes room for `window` rounds in flight, and gives each taker's input its pool."""
+
+    def describe(self, each: Input) -> dict[str, object]:
+        """The input's entry in CONNECT, but for its pool."""
+        return {"role": each.role, "type": self.run.streams[self.topic].type}
+
+    def arrive(self, message: Message) -> Arrival:
+        stamp_ns = nanoseconds(self.run.deserialize(message).header.stamp)
+        data = bytes(message.data)
+        item = Item(DESCRIPTOR.pack(0, len(data), 0, stamp_ns, 0, 0, 0) + data, stamp_ns)
+
+        def plan() -> Round:
+            planned = Round(message.stamp_ns)
+            for taker in self.live_takers():
+                self.offer(planned, taker, item)
+            return planned
+
+        return Arrival(message.stamp_ns, self.topic, plan)
+
+    def live_takers(self) -> list[Taker]:
+        return [taker for taker in self.takers if taker.subscription.seat.reason is None]
+
+    def new_pool(self, name: str, slot_bytes: int, window: int, inputs: list[Input]) -> Pool:
+        # Each input may hold its loans, the one that fails it, and one that waits for a partner.
+        worst_case = window + len(inputs) * (MAX_LOANS_PER_INPUT + 2)
+        slots = min(worst_case, self.run.streams[self.topic].messages)
+        self.pools.append(pool := Pool(f"{self.topic} {name}", slot_bytes, slots))
+        for each in inputs:
+            each.pool = pool
+        return pool
+
+    def offer(self, planned: Round, taker: Taker, item: Item) -> None:
+        borrower, subscription, each = taker
+        if each.pool:
+            each.pool.hold(item.slot)
+        items = [item] if len(subscription.inputs) == 1 else self._pair(subscription, each, item)
+        if items:
+            planned.deliveries.setdefault(borrower, []).append((subscription, items))
+
+    def _pair(self, subscription: Subscription, arrived: Input, item: Item) -> list[Item]:
+        """The frames of one tick, once the last of them is here."""
+        waiting = subscription.waiting
+        for each, older in list(waiting.items()):
+            if each is arrived or abs(item.stamp_ns - older.stamp_ns) >= subscription.tolerance_ns:
+                assert each.pool is not None
+                each.pool.release(waiting.pop(each).slot)
+                self.frames_unpaired += 1
+        waiting[arrived] = item
+        if len(waiting) < len(subscription.inputs):
+            return []
+        return [waiting.pop(each) for each in subscription.inputs]

@@ -1,0 +1,131 @@
+"""One pass over a run, from starting the algorithms to telling the scorer how they ended."""
+
+import heapq
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from itertools import count
+
+import cv2
+
+from reeds_ros.lending.protocol import Kind
+from reeds_ros.replay.admission import admit
+from reeds_ros.replay.borrower import FATAL, Borrower, InstanceError, Launcher
+from reeds_ros.replay.camera_feed import CameraFeed
+from reeds_ros.replay.cloud_feed import CloudFeed
+from reeds_ros.replay.feed import Arrival, Feed, Taker
+from reeds_ros.replay.plan import Casting
+from reeds_ros.replay.records import Beginning, Ending
+from reeds_ros.replay.scheduler import Scheduler
+from reeds_ros.replay.scorer_link import ScorerLink
+from reeds_ros.replay.seats import Input, Seat
+from reeds_ros.tasks import ROLES, Delivery, Outcome
+
+_MAX_LOOK_AHEAD = 8  # frames of each lent stream
+_FEEDS = {Delivery.FRAME: CameraFeed, Delivery.CLOUD: CloudFeed, Delivery.MESSAGE: Feed}
+
+
+class LockStepReplay:
+    def __init__(self, casting: Casting, launcher: Launcher, scorer: ScorerLink) -> None:
+        self._casting = casting
+        self._launcher = launcher
+        self._scorer = scorer
+        self._scheduler: Scheduler | None = None
+
+    def share_done(self) -> float:
+        start_ns, end_ns = self._casting.start_ns, self._casting.end_ns
+        clock_ns = self._scheduler.clock_ns if self._scheduler else start_ns
+        return min(1.0, (clock_ns - start_ns) / max(1, end_ns - start_ns))
+
+    def run(self) -> None:
+        cv2.setNumThreads(1)  # a conversion must stay on the core that its job holds
+        casting, all_cores = self._casting, frozenset(os.sched_getaffinity(0))
+        admitted = admit(casting, self._launcher)
+        borrowers = admitted.borrowers
+        seats = [seat for borrower in borrowers for seat in borrower.seats]
+        roles = [[each.inputs[0].role for each in seat.subscriptions] for seat in seats]
+        self._scorer.begin(Beginning([seat.instance for seat in seats], roles))
+
+        feeds = self._feeds(borrowers)
+        lent_streams = sum(type(feed) is not Feed for feed in feeds.values())
+        window = min(len(all_cores) + 2, _MAX_LOOK_AHEAD) * max(1, lent_streams)
+        with ExitStack() as pools:
+            for feed in feeds.values():
+                feed.open_pools(window)
+                for pool in feed.pools:
+                    pools.callback(pool.close)
+            for borrower in borrowers:
+                self._connect(borrower, feeds)
+            span_ns = (casting.start_ns, casting.end_ns)
+            self._scheduler = Scheduler(
+                self._arrivals(feeds), borrowers, self._scorer, window, span_ns
+            )
+            started_s = time.monotonic()
+            self._scheduler.run()
+            replay_s = time.monotonic() - started_s
+
+        facts = {
+            "frames_decoded": sum(feed.frames_decoded for feed in feeds.values()),
+            "frames_unpaired": sum(feed.frames_unpaired for feed in feeds.values())
+            + sum(len(each.waiting) for seat in seats for each in seat.subscriptions),
+            "replay_s": replay_s,
+            "presets_left_out": admitted.presets_left_out,
+            "start_s": casting.plan.start_s,
+            "end_s": casting.plan.end_s,
+        }
+        self._scorer.process.pin(all_cores)
+        outcomes = [_outcome(each, seat) for each in borrowers for seat in each.seats]
+        self._scorer.finish(Ending(outcomes, facts))
+
+    def _feeds(self, borrowers: list[Borrower]) -> dict[str, Feed]:
+        takers: dict[str, list[Taker]] = defaultdict(list)
+        for borrower in borrowers:
+            for subscription in (each for seat in borrower.seats for each in seat.subscriptions):
+                for each in subscription.inputs if borrower.alive else ():
+                    takers[each.topic].append(Taker(borrower, subscription, each))
+        return {
+            topic: _FEEDS[ROLES[taking[0].input.role].delivery](self._casting, topic, taking)
+            for topic, taking in takers.items()
+        }
+
+    def _connect(self, borrower: Borrower, feeds: Mapping[str, Feed]) -> None:
+        def describe(each: Input) -> dict[str, object]:
+            description = feeds[each.topic].describe(each)
+            return {**description, "pool": borrower.share(each.pool)} if each.pool else description
+
+        if not borrower.alive:
+            return
+        try:
+            borrower.note_memory()
+            for seat in borrower.seats:
+                subscriptions = [list(map(describe, each.inputs)) for each in seat.subscriptions]
+                fields = {"instance": seat.number, "subscriptions": subscriptions}
+                seat.next_timer_ns = max(borrower.ask(Kind.CONNECT, fields), self._casting.start_ns)
+            borrower.channel.set_timeout(self._casting.plan.timeout_s)
+            borrower.process.take_cpu_ns()
+        except (*FATAL, InstanceError) as error:
+            borrower.end(error, "while starting")
+
+    def _arrivals(self, feeds: Mapping[str, Feed]) -> Iterator[Arrival]:
+        """By time of delivery, then topic. Only sweeps wait, and for at most a second."""
+        if not feeds:
+            return
+        waiting: list[tuple[int, str, int, Arrival]] = []
+        order = count()
+        from_ns = min(feed.read_from_ns for feed in feeds.values())
+        for message in self._casting.run.messages(list(feeds), from_ns, self._casting.end_ns):
+            feed = feeds[message.topic]
+            if message.stamp_ns >= feed.read_from_ns:
+                arrival = feed.arrive(message)
+                heapq.heappush(waiting, (arrival.clock_ns, arrival.topic, next(order), arrival))
+            while waiting and waiting[0][:2] <= (message.stamp_ns, message.topic):
+                yield heapq.heappop(waiting)[-1]
+        while waiting:
+            yield heapq.heappop(waiting)[-1]
+
+
+def _outcome(borrower: Borrower, seat: Seat) -> Outcome:
+    peak_bytes = borrower.process.peak_private_bytes
+    return Outcome(seat.status, seat.reason, None if peak_bytes is None else peak_bytes / 1e6)

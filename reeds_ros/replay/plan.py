@@ -1,0 +1,130 @@
+"""What one pass over a run is to do, and which streams and presets follow from that."""
+
+from dataclasses import dataclass, field
+from functools import cache
+
+from reeds_ros.errors import UsageError, suggest
+from reeds_ros.log import Run
+from reeds_ros.presets import SOURCE, STANDARD_PRESETS, Preset
+from reeds_ros.tasks import ROLES, Delivery
+
+# Of roles that take the same types, only these are guessed from a run's streams.
+_GUESSED_ROLES = ("camera", "lidar", "imu")
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    name: str
+    spec: str
+    parameters: dict[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """No `presets` means the default ones. Times count from the start of the run; `end_s` is
+    exclusive, so that spans can tile. `timeout_s` bounds each step."""
+
+    run: str
+    algorithms: list[Algorithm]
+    presets: list[str]
+    inputs: dict[str, str]
+    start_s: float
+    end_s: float | None
+    timeout_s: float
+    isolate: bool
+
+
+class Casting:
+    """A plan applied to its run. Raises UsageError where the two do not fit."""
+
+    def __init__(self, plan: Plan, run: Run) -> None:
+        self.plan = plan
+        self.run = run
+        self.start_ns = run.start_ns + round(plan.start_s * 1e9)
+        self.end_ns = run.end_ns
+        if plan.end_s is not None:
+            self.end_ns = min(self.end_ns, run.start_ns + round(plan.end_s * 1e9) - 1)
+        if self.start_ns > self.end_ns:
+            raise UsageError(
+                f"{run.path}: nothing lies between the start and the end asked for; "
+                f"the run lasts {(run.end_ns - run.start_ns) / 1e9:g} s"
+            )
+        # Each reads a message, and every instance asks.
+        self.frame_format = cache(run.frame_format)
+        self.frame_id = cache(self._frame_id)
+        self._asked = [Preset.parse(name) for name in plan.presets]
+        self._topics = self._assign_roles()
+        self.cameras = [
+            self._topics[role]
+            for role, kind in ROLES.items()
+            if kind.delivery is Delivery.FRAME and role in self._topics
+        ]
+        for preset in self._asked:
+            whys = [self._why_unfilled(preset, [topic]) for topic in self.cameras]
+            if whys and all(whys):
+                raise UsageError(f"{run.path} cannot fill the preset {preset}: {whys[0]}")
+
+    def topic(self, role: str) -> str:
+        if role not in self._topics:
+            fitting = ", ".join(self._fitting(role))
+            raise UsageError(
+                f"no stream plays the role {role!r} in {self.run.path}; "
+                + (f"name one of {fitting} with --input {role}=TOPIC" if fitting else "none could")
+            )
+        return self._topics[role]
+
+    def size(self, topic: str) -> tuple[int, int]:
+        frame_format = self.frame_format(topic)
+        return frame_format.width, frame_format.height
+
+    def period_ns(self, topic: str) -> int | None:
+        rate_hz = self.run.streams[topic].rate_hz
+        return round(1e9 / rate_hz) if rate_hz else None
+
+    def presets(self, cameras: list[str], *, raw_bayer: bool = False) -> dict[Preset, str | None]:
+        """Each candidate for an algorithm with these cameras, and why it is left out, if it is."""
+        whys = {
+            preset: self._why_unfilled(preset, cameras, raw_bayer=raw_bayer)
+            for preset in self._asked or STANDARD_PRESETS
+        }
+        as_recorded = Preset(*self.size(cameras[0]))
+        if not self._asked and whys.get(as_recorded, "not standard"):
+            return {SOURCE: None, **whys}
+        return whys
+
+    def _frame_id(self, topic: str) -> str:
+        return str(self.run.deserialize(next(self.run.messages([topic]))).header.frame_id)
+
+    def _why_unfilled(
+        self, preset: Preset, cameras: list[str], *, raw_bayer: bool = False
+    ) -> str | None:
+        for topic in cameras:
+            size = self.size(topic)
+            if why := preset.why_unfilled(*size, self.run.streams[topic].rate_hz):
+                return why
+            if raw_bayer and not preset.is_source and (preset.width, preset.height) != size:
+                return "raw Bayer frames come only at full size"
+        return None
+
+    def _assign_roles(self) -> dict[str, str]:
+        topics = {
+            role: fitting[0] for role in _GUESSED_ROLES if len(fitting := self._fitting(role)) == 1
+        }
+        topics |= {
+            role: topic
+            for role, topic in self.run.roles.items()
+            if role in ROLES and topic in self._fitting(role)
+        }
+        for role, topic in self.plan.inputs.items():
+            if role not in ROLES:
+                raise UsageError(f"there is no role {role!r}; {suggest(role, ROLES)}")
+            if topic not in self._fitting(role):
+                raise UsageError(
+                    f"{self.run.path} has no stream {topic!r} that can play the role {role}; "
+                    + suggest(topic, self._fitting(role))
+                )
+        return topics | self.plan.inputs
+
+    def _fitting(self, role: str) -> list[str]:
+        streams = self.run.streams.values()
+        return [each.topic for each in streams if each.type in ROLES[role].types and each.messages]
