@@ -42,8 +42,8 @@ _METRICS = {
     "rpe_rmse_deg": _STILL,
     "rpe_10_frames_rmse_m": f"there are under 11 poses, or {_STILL}",
     "rpe_10_frames_rmse_deg": "there are under 11 poses",
-    "rpe_100m_rmse_m": "the estimated path is under 200 m",
-    "rpe_100m_rmse_deg": "the estimated path is under 200 m",
+    "rpe_100m_rmse_m": "the estimated path is under 100 m",
+    "rpe_100m_rmse_deg": "the estimated path is under 100 m",
     "drift_percent": "the true path is under 100 m",
     "drift_deg_per_m": "the true path is under 100 m",
     "scale": _STILL,
@@ -55,10 +55,10 @@ class OdometryScorer:
     METRICS: ClassVar[tuple[str, ...]] = tuple(_METRICS)
     SAMPLES: ClassVar[tuple[str, ...]] = ("ate_m", "ate_deg", "rpe_m", "rpe_deg")
     HEADLINE: ClassVar[Mapping[str, str]] = {
-        "ate_rmse_m": "ATE m",
-        "rpe_rmse_m": "RPE m",
-        "rpe_rmse_deg": "RPE deg",
-        "drift_percent": "Drift %",
+        "ate_rmse_m": "ATE (m)",
+        "rpe_rmse_m": "RPE (m)",
+        "rpe_rmse_deg": "RPE (deg)",
+        "drift_percent": "Drift (%)",
     }
     COUNTS_SILENCE: ClassVar[bool] = False
 

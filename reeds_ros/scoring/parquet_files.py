@@ -10,13 +10,14 @@ from reeds_ros.scoring import cost
 from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.scoring.work_files import Row, Scored
 
+_ROWS_AT_ONCE = 1 << 16
 _NAMES = ("algorithm", "task", "run", "preset")
 _TIMES = ("latency_ms", "cpu_ms")
 _COUNTS = ("rank", "frames_offered", "frames_answered", "frames_scored")
 
 
 def write_samples(path: Path, instances: Sequence[Scored]) -> None:
-    """A row for each frame offered to each instance, written one instance at a time."""
+    """A row for each frame offered to each instance, written a few instances at a time."""
     tasks = sorted({scored.row["task"] for scored in instances} - {None})
     numbers = dict.fromkeys([*_TIMES, *(key for task in tasks for key in SCORERS[task].SAMPLES)])
     schema = pa.schema(
@@ -25,17 +26,27 @@ def write_samples(path: Path, instances: Sequence[Scored]) -> None:
         + [(key, pa.float64()) for key in numbers]
     )
     with path.open("xb") as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
+        waiting, rows = [], 0
         for scored in instances:
-            if not (count := scored.row["frames_offered"]):
-                continue
-            arrays = {**scored.arrays("samples"), **scored.arrays("cost")}
-            columns = [
-                pa.array(arrays[column.name], column.type, from_pandas=True)  # NaN becomes null
-                if column.name in arrays
-                else pa.repeat(pa.scalar(scored.row.get(column.name), column.type), count)
-                for column in schema
-            ]
-            writer.write_table(pa.table(columns, schema=schema))
+            waiting.append(_samples(scored, schema))
+            rows += len(waiting[-1])
+            if rows >= _ROWS_AT_ONCE or scored is instances[-1]:
+                writer.write_table(pa.concat_tables(waiting))
+                waiting, rows = [], 0
+
+
+def _samples(scored: Scored, schema: pa.Schema) -> pa.Table:
+    arrays, count = (
+        {**scored.arrays("samples"), **scored.arrays("cost")},
+        scored.row["frames_offered"],
+    )
+    columns = [
+        pa.array(arrays[column.name], column.type, from_pandas=True)  # NaN becomes null
+        if column.name in arrays
+        else pa.repeat(pa.scalar(scored.row.get(column.name), column.type), count)
+        for column in schema
+    ]
+    return pa.table(columns, schema=schema)
 
 
 def write_cells(path: Path, rows: Sequence[Row]) -> None:

@@ -33,10 +33,10 @@ def relative_errors(estimate: Poses, truth: Poses, marks: NDArray[np.int64] | sl
 
 
 def marks_every(length_m: float, poses: Poses) -> NDArray[np.int64]:
-    """The poses at which `length_m` has been travelled since the mark before, or the start."""
+    """The first pose, and each at which `length_m` has been travelled since the mark before."""
     travelled_m = path_lengths_m(poses)
     reached = np.searchsorted(travelled_m, travelled_m + length_m)
-    marks, mark = [], 0
+    marks, mark = [0], 0
     while (mark := max(mark + 1, int(reached[mark]))) < len(poses):
         marks.append(mark)
     return np.array(marks, np.int64)

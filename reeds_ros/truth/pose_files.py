@@ -19,8 +19,8 @@ from reeds_ros.truth.text_files import read_text
 
 _NUMBER = re.compile(r"[-+]?(?:\d{1,40}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
 _UNIT = re.compile(r"[\[(][^\[\]()]*[\])]")
-# As seconds this is three million years; as nanoseconds, the second day of 1970.
-_LEAST_NANOSECONDS = 1e14
+# The year 1973. Stamps in milliseconds or microseconds are smaller, and too large to be seconds.
+_LEAST_NANOSECONDS = 10**17
 
 # What a header may call the stamp, x, y, z, qx, qy, qz and qw.
 _COLUMN_NAMES = (
@@ -98,7 +98,9 @@ def _table(path: Path) -> tuple[list[str], Iterator[_Row]]:
     rows = (_Row(line, text, _fields(text)) for line, text in enumerate(lines, 1))
     header: list[str] = []
     for row in rows:
-        if row.fields and 2 * sum(bool(_NUMBER.fullmatch(f)) for f in row.fields) > len(row.fields):
+        # Either sign will do, so that a damaged first pose is not passed over as a title.
+        numeric = [bool(_NUMBER.fullmatch(field)) for field in row.fields]
+        if numeric and (numeric[0] or 2 * sum(numeric) > len(numeric)):
             return header, chain([row], (later for later in rows if later.fields))
         header.append(row.text)
     raise DataError(path, "it holds no poses; expected TUM, KITTI or EuRoC rows of numbers")
@@ -133,7 +135,7 @@ def _named_columns(header: list[str], count: int) -> tuple[int, ...] | None:
 def _usual_columns(path: Path, row: _Row) -> tuple[int, ...]:
     count = len(row.fields)
     if count >= 8 and float(_number(path, row, 0)) >= _LEAST_NANOSECONDS:
-        if count > 8 or "," in row.text:
+        if count > 8 or "," in row.text or ";" in row.text:
             return _EUROC_COLUMNS
         cause = (
             "it has EuRoC's nanoseconds but TUM's spaces, so the quaternion's order is unclear; "

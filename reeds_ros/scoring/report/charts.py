@@ -14,6 +14,9 @@ SCATTER_X = (64.0, 940.0)
 SCATTER_Y = (310.0, 14.0)
 MAP_SIZE = (320, 240)
 
+# Where a logarithmic axis puts zero, and what is as good as zero.
+_LEAST = 1e-6
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -26,7 +29,7 @@ class Axis:
 
     def place(self, value: float) -> float:
         if self.logarithmic:
-            value = math.log10(max(value, 10**self.low))
+            value = math.log10(max(value, _LEAST))
         share = (value - self.low) / (self.high - self.low)
         return round(self.ends[0] + share * (self.ends[1] - self.ends[0]), 1)
 
@@ -44,8 +47,7 @@ class Axis:
 
 
 def logarithmic_axis(values: Sequence[float], ends: tuple[float, float]) -> Axis:
-    """Values under a millionth sit on the low end."""
-    powers = np.log10(np.maximum(values, 1e-6))
+    powers = np.log10(np.maximum(values, _LEAST))
     return Axis(float(powers.min()) - 0.2, float(powers.max()) + 0.2, ends, logarithmic=True)
 
 

@@ -69,7 +69,7 @@ def _section(
         "presets": presets,
         "featured": featured,
         "colours": colours,
-        "algorithms": len(names),
+        "others": len(scored) > len(leaders),
         "scatter": charts.scatter(rows, colours, higher_is_better=higher_is_better),
         "grid": _grid(names, presets, higher_is_better=higher_is_better),
         "drawings": [each for each in drawn if each["paths"] or each["frames"]],

@@ -1,0 +1,112 @@
+from base64 import b64decode
+from html.parser import HTMLParser
+
+import cv2
+import numpy as np
+import pytest
+from scoring_fixtures import (
+    BOAT_FROM_CAMERA,
+    box_steps,
+    box_truth,
+    evaluate,
+    instance,
+    make_run,
+    pose_steps,
+    pose_truth,
+    score_run,
+    voyage,
+)
+
+from reeds_ros.scoring import write_results
+from reeds_ros.scoring.report.charts import logarithmic_axis, path_map
+from reeds_ros.tasks import Outcome, Status
+from reeds_ros.truth import Truth
+
+MARKUP = '"><script>alert(1)</script>'
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text, self.size = [], "", path.stat().st_size
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.text += data
+
+    def all(self, name):
+        return [attributes for tag, attributes in self.tags if tag == name]
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    boxes = box_truth({n: [(1, (40, 50, 20, 10))] for n in range(3)}).boxes_2d
+    truth = Truth(pose_truth(voyage(1000)).poses, boxes)
+    plays = [
+        (
+            instance(f"boxes_{n}", "detection_2d", preset),
+            box_steps([[(1, (40, 20, 20 + n, 10))]] * 3),
+        )
+        for n in range(8)
+        for preset in ("160x60@native", "160x60@10")
+    ]
+    plays.append((instance("path", "odometry"), pose_steps(voyage(1000) @ BOAT_FROM_CAMERA)))
+    plays.append((instance("broken", "odometry"), [], Outcome(Status.CRASHED, f"why {MARKUP}")))
+    with make_run(folder / "run", truth, run_id=MARKUP, simulated=True) as run:
+        score_run(folder / "out", run, plays, presets_left_out={"1280x720@30": "it is too small"})
+        write_results(folder / "out", [run])
+    return Page(folder / "out/report.html")
+
+
+def test_the_report_needs_nothing_else_and_users_text_stays_text(page):
+    assert not {tag for tag, _ in page.tags} & {"script", "link", "img", "iframe"}
+    assert all(
+        attributes.get("href", "#").startswith(("#", "data:")) for _, attributes in page.tags
+    )
+    assert "url(" not in page.text
+    assert f"why {MARKUP}" in page.text
+
+
+def test_the_report_says_what_the_figures_rest_on(page):
+    for words in ("Simulated data.", "Labels: made up", "1280x720@30 (it is too small)", "boxes_7"):
+        assert words in page.text
+
+
+def test_every_score_is_a_mark_but_drawings_do_not_grow_with_the_evaluation(page):
+    assert len([circle for circle in page.all("circle") if circle["class"] != "start"]) == 17
+    assert (len(page.all("image")), len(page.all("use"))) == (3, 12)
+    assert [len(line["points"].split()) for line in page.all("polyline")] == [240, 240]
+    assert page.size < 60_000
+
+
+def test_a_sample_frame_is_the_runs_own_and_is_cropped_as_the_preset_is(page):
+    jpeg = b64decode(page.all("image")[0]["href"].partition(",")[2])
+    pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_UNCHANGED)
+    assert (pixels.shape, pixels.mean()) == ((120, 160), pytest.approx(400 / 4, abs=1))
+    assert page.all("use")[0]["transform"] == "translate(-0.0 -30.0) scale(160.0 120.0)"
+    assert page.all("rect")[0] == {"x": "40.0", "y": "20.0", "width": "20.0", "height": "10.0"}
+
+
+def test_a_frame_that_cannot_be_read_costs_only_its_picture(tmp_path):
+    play = (instance("a", "detection_2d"), box_steps([None] * 6))
+    (row,) = evaluate(tmp_path, box_truth({5: [(1, (0, 0, 9, 9))]}), play)
+    assert row["metrics"]["ap"] == 0
+    assert "No picture: the frame is not logged" in Page(tmp_path / "out/report.html").text
+
+
+@pytest.mark.parametrize("values", [[0], [3.1], [0.011, 0.019], [1e-15, 1e15]])
+def test_an_axis_has_a_few_ticks_and_holds_every_value(values):
+    axis = logarithmic_axis(values, (0, 100))
+    assert 2 <= len(axis.ticks()) <= 10
+    assert all(0 < axis.place(value) < 100 for value in values)
+
+
+def test_a_path_that_runs_away_does_not_shrink_the_truth():
+    drawn = path_map({"truth": [[0, 0, 0], [10, 0, 4]], "path": [[0, 0, 0], [1e15, 0, 0]]})
+    start, end = (float(point.split(",")[0]) for point in drawn["truth"].split())
+    assert end - start > 100
+    assert drawn["axes"] == ["x", "z"]
