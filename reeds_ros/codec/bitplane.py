@@ -7,8 +7,8 @@ from reeds_ros.codec.frame_format import FrameFormat
 from reeds_ros.codec.interface import Bytes, Packet, Samples, check_output, check_samples
 from reeds_ros.errors import CodecError
 
-# A strip's first row has nothing to predict it: at this height that costs about 1 % in size.
-STRIP_ROWS = 128
+# Each strip starts with a row or two of plain bytes: at this height they add 0.5 to 1 % in size.
+STRIP_ROWS = 280
 
 
 class BitplaneEncoder:

@@ -2,46 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from reeds_ros.codec.checksums import ffv1_is_whole, ffv1_slices, hevc_is_whole
 from reeds_ros.codec.frame_format import FrameFormat
 from reeds_ros.codec.interface import Bytes, Packet, Samples, check_output, check_samples
+from reeds_ros.codec.pictures import Picture, regions
 from reeds_ros.errors import CodecError
 
 if TYPE_CHECKING:
     from av import VideoCodecContext, VideoFrame
-    from av.video.plane import VideoPlane
-
-# x265 needs one whole coding tree unit, and FFV1 room for its slices.
-MIN_SIDE_PX = 32
-
-
-@dataclass(frozen=True)
-class Picture:
-    """The video picture that carries a frame, at its top left."""
-
-    width: int
-    height: int
-    bit_depth: int
-    pixel_format: str
-
-    @classmethod
-    def carrying(cls, codec: str, frame_format: FrameFormat) -> "Picture":
-        width, height = max(frame_format.width, MIN_SIDE_PX), max(frame_format.height, MIN_SIDE_PX)
-        depth = frame_format.bit_depth + frame_format.bit_depth % 2
-        suffix = "" if depth == 8 else f"{depth}le"
-        if codec == "hevc":
-            return cls(width + width % 2, height + height % 2, depth, f"yuv420p{suffix}")
-        return cls(width, height, depth, f"gray{suffix}")
-
-    def view(self, plane: "VideoPlane") -> Samples:
-        dtype = np.dtype("u1" if self.bit_depth == 8 else "<u2")
-        rows = np.frombuffer(cast(memoryview, plane), dtype).reshape(plane.height, -1)
-        return rows[:, : plane.width]
 
 
 class _PictureEncoder:
@@ -81,8 +54,9 @@ class _PictureEncoder:
         picture = self._picture
         frame = av.VideoFrame(picture.width, picture.height, picture.pixel_format)
         luma, *chroma = (picture.view(plane) for plane in frame.planes)
+        for in_frame, in_picture in regions(self._format):
+            luma[in_picture] = samples[in_frame]
         height, width = samples.shape
-        luma[:height, :width] = samples
         luma[height:] = 0
         luma[:, width:] = 0
         for plane in chroma:
@@ -114,7 +88,8 @@ class HevcEncoder(_PictureEncoder):
 
 class Ffv1Encoder(_PictureEncoder):
     def __init__(self, frame_format: FrameFormat) -> None:
-        options = {"level": "3", "coder": "range_tab", "slicecrc": "1", "g": "1"}
+        slices = str(ffv1_slices(Picture.carrying("ffv1", frame_format)))
+        options = {"level": "3", "coder": "range_tab", "slices": slices, "slicecrc": "1", "g": "1"}
         super().__init__("ffv1", "ffv1", frame_format, options)
 
 
@@ -131,15 +106,17 @@ class PictureDecoder:
     def decode(self, data: Bytes, out: Samples) -> None:
         check_output(out, self._format)
         try:
-            samples = self._decode(data)
+            samples = self._decode(bytes(data))
         except CodecError:
             self._context = self._open()
             raise
         bit_depth = self._format.bit_depth
-        if out.itemsize == 1:
-            np.right_shift(samples, bit_depth - 8, out=out, casting="unsafe")
-        else:
-            np.left_shift(samples, 16 - bit_depth, out=out, dtype=np.uint16)
+        for in_frame, in_picture in regions(self._format):
+            part, target = samples[in_picture], out[in_frame]
+            if out.itemsize == 1:
+                np.right_shift(part, bit_depth - 8, out=target, casting="unsafe")
+            else:
+                np.left_shift(part, 16 - bit_depth, out=target, dtype=np.uint16)
 
     def _open(self) -> "VideoCodecContext":
         picture = self._picture
@@ -154,15 +131,17 @@ class PictureDecoder:
             context.open()
         return context
 
-    def _decode(self, data: Bytes) -> Samples:
+    def _decode(self, data: bytes) -> Samples:
         import av
 
         damaged = f"the {self._codec} packet is damaged, or a frame that it needs is missing"
-        if len(data) == 0:  # FFmpeg would take it for the end of the stream
-            raise CodecError(f"the {self._codec} packet is empty")
+        if not (
+            hevc_is_whole(data) if self._codec == "hevc" else ffv1_is_whole(data, self._picture)
+        ):
+            raise CodecError(f"the {self._codec} packet is cut short or damaged")
         # FFmpeg reads a little past a packet, so it gets a padded copy.
         packet = av.Packet(len(data))
-        packet.update(cast(bytes, data))
+        packet.update(data)
         with _translate_errors(damaged):
             frames = self._context.decode(packet)
         if len(frames) != 1 or frames[0].is_corrupt:

@@ -25,23 +25,24 @@ typedef enum {
     BITPLANE_OTHER_VERSION,
     BITPLANE_OTHER_FORMAT,
     BITPLANE_BAD_STRIP_TABLE,
-    BITPLANE_BAD_ROW,
+    BITPLANE_BAD_STRIP,
 } bitplane_status;
 
 typedef struct {
     bitplane_status status;
-    uint32_t row; /* where SAMPLE_TOO_LARGE or BAD_ROW was found */
+    uint32_t row; /* where SAMPLE_TOO_LARGE or BAD_STRIP was found */
     size_t size;  /* bytes that the encoder made */
 } bitplane_result;
 
 bool bitplane_has_avx2(void);
 
-/* Every function below needs a format that passes this check. */
+/* Every function below needs arguments that pass these checks. */
 bool bitplane_format_is_valid(bitplane_format format);
+bool bitplane_strip_rows_are_valid(uint32_t strip_rows);
 
 size_t bitplane_frame_bytes(bitplane_format format, bitplane_storage storage);
 
-/* The room that the encoder needs, for `strip_rows` of 1 to 65535. */
+/* The room that the encoder needs. */
 size_t bitplane_packet_capacity(bitplane_format format, uint32_t strip_rows);
 
 bitplane_result bitplane_encode(bitplane_format format, uint32_t strip_rows, const uint8_t *frame,

@@ -18,7 +18,7 @@ static int to_format(PyObject *tuple, void *address) {
 }
 
 static bool check_strip_rows(int rows) {
-    return require(rows >= 1 && rows <= UINT16_MAX, "a strip has 1 to 65535 rows");
+    return require(bitplane_strip_rows_are_valid(rows), "a strip has 8, 16, 24 ... 32768 rows");
 }
 
 static bool check_frame(const Py_buffer *frame, bitplane_format format, int storage, int avx2) {
@@ -58,8 +58,9 @@ static PyObject *raise_failure(bitplane_result result, bitplane_format format,
     case BITPLANE_BAD_STRIP_TABLE:
         return PyErr_Format(error, "the bitplane packet is cut short or damaged: its strips do "
                             "not add up to its %zd bytes", packet->len);
-    case BITPLANE_BAD_ROW:
-        return PyErr_Format(error, "the bitplane packet is damaged at or above row %u", result.row);
+    case BITPLANE_BAD_STRIP:
+        return PyErr_Format(error, "the bitplane packet is damaged in the strip from row %u",
+                            result.row);
     default:
         return PyErr_NoMemory();
     }
