@@ -155,7 +155,9 @@ def _solve(rows: Array, fixed: int, inverse_depths: Array, damping: float) -> tu
     for index, block in enumerate(_damped(pose_terms[..., :6], damping)):
         normal[6 * index : 6 * index + 6, 6 * index : 6 * index + 6] += block
     pose_steps = np.linalg.solve(normal, pose_terms[..., 9].ravel() - coupling.T @ alone)
-    return pose_steps.reshape(-1, 6), (alone - through @ pose_steps).reshape(-1, 3)
+    return np.asarray(pose_steps, np.float64).reshape(-1, 6), (
+        alone - through @ pose_steps
+    ).reshape(-1, 3)
 
 
 def _damped(normal: Array, damping: float) -> Array:

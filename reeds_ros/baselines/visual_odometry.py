@@ -25,8 +25,8 @@ _KEY_SURVIVORS = 0.7
 _FIXED_KEY_FRAMES = 3
 _TRUSTED_BASE = 0.05  # The way that a new map needs, as a share of the scene's depth.
 _MAX_FOLLOWERS = 200
-_FISHEYE_MODELS = ("equidistant", "fisheye")
-_PINHOLE_MODELS = ("", "plumb_bob", "rational_polynomial")
+_FISHEYE = "equidistant"
+_COEFFICIENTS = {"plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14), _FISHEYE: (4,)}
 
 
 @dataclass(frozen=True)
@@ -51,23 +51,15 @@ class VisualOdometry:
     """Poses are world_from_camera, in the first camera's frame and at an arbitrary scale.
 
     Attributes:
-        restarts: How often too few corners were left, so that the pose was held and a new map begun.
+        restarts: On how many frames too few corners were left. The pose is then held, and a new
+            map begun.
 
     Raises:
         UsageError: The camera is uncalibrated, or its distortion model is unknown.
     """
 
     def __init__(self, camera: Camera, settings: OdometrySettings) -> None:
-        if not (camera.k[0] > 0 and camera.k[4] > 0):
-            raise UsageError(
-                f"the camera {camera.frame_id!r} is uncalibrated (its camera info has no focal "
-                "length), and odometry needs its intrinsics"
-            )
-        if any(camera.d) and camera.distortion_model not in _FISHEYE_MODELS + _PINHOLE_MODELS:
-            raise UsageError(
-                f"the distortion model {camera.distortion_model!r} is not plumb_bob, "
-                "rational_polynomial or equidistant"
-            )
+        _check_camera(camera)
         self.restarts = 0
         self._camera = camera
         self._settings = settings
@@ -114,8 +106,8 @@ class VisualOdometry:
     def _sightings(self) -> Array:
         full_px = (self._tracker.now_px.astype(np.float64) + 0.5) * self._factor - 0.5
         k, d = np.reshape(self._camera.k, (3, 3)), np.array(self._camera.d)
-        if len(full_px) and self._camera.distortion_model in _FISHEYE_MODELS:
-            points = cv2.fisheye.undistortPoints(full_px[:, None], k, d[:4])
+        if len(full_px) and self._camera.distortion_model == _FISHEYE:
+            points = cv2.fisheye.undistortPoints(full_px[:, None], k, d)
         elif len(full_px) and d.any():
             points = cv2.undistortPoints(full_px[:, None], k, d)
         else:
@@ -203,3 +195,17 @@ class VisualOdometry:
     def _revise(self, key: _Frame) -> list[StampedPose]:
         followers = [(f.stamp_ns, self._locate(f, key.pose @ f.pose)) for f in key.followers]
         return [(key.stamp_ns, key.pose), *followers]
+
+
+def _check_camera(camera: Camera) -> None:
+    if not (camera.k[0] > 0 and camera.k[4] > 0):
+        raise UsageError(
+            f"the camera {camera.frame_id!r} is uncalibrated (its camera info has no focal length), "
+            "and odometry needs its intrinsics"
+        )
+    lengths = _COEFFICIENTS.get(camera.distortion_model, ())
+    if (any(camera.d) or camera.distortion_model == _FISHEYE) and len(camera.d) not in lengths:
+        raise UsageError(
+            f"the distortion model {camera.distortion_model!r} with {len(camera.d)} coefficients is "
+            "not plumb_bob (4 or 5), rational_polynomial (8, 12 or 14) or equidistant (4)"
+        )

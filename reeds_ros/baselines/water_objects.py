@@ -13,15 +13,15 @@ _MIN_SIDE_PX = 16
 _SHORE_MARGIN_PX = 3
 _MIN_AREA_PX2 = 12
 _JOIN_PX = 7
-_SEA_LEVEL_SHARE = 0.7
-_PAD = 2
+_PAINTED_SHARE = 0.15
+_SEA_LEVEL_SHARE = 0.45  # Of the threshold: from a boat, waves have more contrast.
 
 Box = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)
 class DetectorSettings:
-    threshold: float = 4.0
+    threshold: float = 6.0
     swimmer_size: float = 0.06
     max_pixels: int = 650_000
 
@@ -41,19 +41,19 @@ def find_objects(pixels: Picture, settings: DetectorSettings) -> list[Detection]
     if min(picture.shape) < _MIN_SIDE_PX:
         return []
     water = find_water(picture)
-    from_above = water.seen_from_above
+    from_above = water.first_rows is None
     threshold = settings.threshold * (1 if from_above else _SEA_LEVEL_SHARE)
     detections = []
     for patch in _patches(water, threshold):
         x, y, width, height = patch
         contrast = water.contrast[y : y + height, x : x + width]
         if from_above:
-            box = _padded(patch, picture.shape)
+            box = patch
             # Foam and glints are only ever brighter than the water.
             evidence = _excess(-contrast, threshold)
         else:
             box = _with_superstructure(patch, water, threshold)
-            evidence = _excess(np.abs(contrast), threshold) * min(4 * height / width, 1) ** 2
+            evidence = _excess(np.abs(contrast), threshold) * min(4 * box[3] / width, 1) ** 2
         small = from_above and max(width, height) < settings.swimmer_size * picture.shape[1]
         if evidence > 0:
             xywh_px = tuple(float(side * factor) for side in box)
@@ -63,12 +63,13 @@ def find_objects(pixels: Picture, settings: DetectorSettings) -> list[Detection]
 
 
 def _patches(water: Water, threshold: float) -> list[Box]:
-    top = int(water.first_rows.min())
+    top = 0 if water.first_rows is None else int(water.first_rows.min())
     if top == len(water.contrast):
         return []
-    rows = np.arange(top, len(water.contrast), dtype=np.int16)[:, None]
-    afloat = rows >= (water.first_rows + _SHORE_MARGIN_PX * (water.first_rows > 0)).astype(np.int16)
-    unlike = (np.abs(water.contrast[top:]) > threshold) & afloat
+    unlike = np.abs(water.contrast[top:]) > threshold
+    if water.first_rows is not None:
+        rows = np.arange(top, len(water.contrast), dtype=np.int16)[:, None]
+        unlike &= rows >= (water.first_rows + _SHORE_MARGIN_PX).astype(np.int16)
     kernel = np.ones((_JOIN_PX, _JOIN_PX), np.uint8)
     joined = cv2.morphologyEx(unlike.view(np.uint8), cv2.MORPH_CLOSE, kernel)
     outlines, _ = cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
@@ -80,19 +81,16 @@ def _excess(contrast: Map, threshold: float) -> float:
     return float(np.maximum(contrast - threshold, 0).sum())
 
 
-def _padded(box: Box, shape: tuple[int, ...]) -> Box:
-    """Seen from above, an object's rim is under water and too faint to be found."""
-    x, y, width, height = box
-    left, top = max(x - _PAD, 0), max(y - _PAD, 0)
-    return left, top, min(x + width + _PAD, shape[1]) - left, min(y + height + _PAD, shape[0]) - top
-
-
 def _with_superstructure(box: Box, water: Water, threshold: float) -> Box:
     """A hull that reaches the waterline goes on above it, as far as its rows have light paint."""
     x, y, width, height = box
-    if y > water.first_rows[x : x + width].max() + _SHORE_MARGIN_PX:
+    if water.first_rows is None or y > water.first_rows[x : x + width].max() + max(
+        _SHORE_MARGIN_PX, width / 6
+    ):
         return box
-    above = water.contrast[max(y - round(1.5 * height), 0) : y, x : x + width][::-1]
-    gains = np.cumsum((above > threshold).mean(1) - 0.12)
+    above = water.contrast[max(y - round(max(1.5 * height, 0.35 * width)), 0) : y, x : x + width][
+        ::-1
+    ]
+    gains = np.cumsum((above > threshold / 2).mean(1) - _PAINTED_SHARE)
     rise = int(np.append(0, gains).argmax())
     return x, y - rise, width, height + rise

@@ -66,4 +66,5 @@ class Sensor:
             noise *= self._noise[start : start + strip.size].reshape(strip.shape)
             out = samples[top : top + _STRIP_ROWS]
             cv2.addWeighted(strip, _WHITE, noise, 1, 0, dst=out, dtype=cv2.CV_16U)
-        return np.minimum(samples, _WHITE, out=samples)
+            cv2.threshold(out, _WHITE, 0, cv2.THRESH_TRUNC, dst=out)
+        return samples

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Points = NDArray[np.float64]
+_SQUARE = ((-1, -1), (1, -1), (1, 1), (-1, 1))
 
 
 class Material(Enum):
@@ -118,12 +119,12 @@ def sea_wall(rng: np.random.Generator, length_m: float) -> Shape:
 
 
 def _rectangle(length_m: float, width_m: float) -> Points:
-    return np.array([(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)]) * (length_m, width_m)
+    return np.array([(x * length_m / 2, y * width_m / 2) for x, y in _SQUARE])
 
 
 def _polygon(radius_m: float, sides: int) -> Points:
     angles_rad = np.arange(sides) * math.tau / sides
-    return radius_m * np.column_stack([np.cos(angles_rad), np.sin(angles_rad)])
+    return np.column_stack([radius_m * np.cos(angles_rad), radius_m * np.sin(angles_rad)])
 
 
 def _tier(

@@ -4,11 +4,12 @@ import math
 import os
 import shutil
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -97,7 +98,7 @@ def _film(scene: Scene, count: int) -> Generator[_Frame, None, None]:
         return sensor.expose(view.light, index), view.sightings
 
     threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
+    with _opencv_unthreaded(), ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[_Frame]] = deque()
         for index in range(count):
             pending.append(pool.submit(take, index))
@@ -105,6 +106,17 @@ def _film(scene: Scene, count: int) -> Generator[_Frame, None, None]:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+@contextmanager
+def _opencv_unthreaded() -> Iterator[None]:
+    """The cores are full with whole frames, so OpenCV's own threads would only spin."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(before)
 
 
 def _box_records(stamp_ns: int, sightings: list[Sighting]) -> NDArray[np.void]:
