@@ -92,7 +92,7 @@ def _image_paths(file: Path, coco: CocoTruth, folder: Path | None) -> list[Path]
 
 
 def _check_stated_sizes(file: Path, coco: CocoTruth, paths: list[Path], first: FrameFormat) -> None:
-    """Boxes are in the pixels of the stated size. An image's real size is checked as it is stored."""
+    """Boxes are in the pixels of the stated size. Real sizes are checked as images are stored."""
     for image, path in zip(coco.images, paths, strict=True):
         stated = (image.width or first.width, image.height or first.height)
         if stated == (first.width, first.height):

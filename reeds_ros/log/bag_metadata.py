@@ -89,7 +89,7 @@ def _qos_profiles(latched: bool) -> list[dict[str, object]]:
     def forever() -> dict[str, int]:  # a new one each time, or YAML would write an alias
         return {"sec": 9223372036, "nsec": 854775807}
 
-    profile = {
+    profile: dict[str, object] = {
         "history": "keep_last",
         "depth": 1 if latched else 10,
         "reliability": "reliable",

@@ -208,11 +208,9 @@ class BagWriter:
         return tally
 
     def _segment_is_full(self) -> bool:
-        segment = self._segment
-        if self._frames_topic and not segment.facts.counts[self._frames_topic]:
+        if self._frames_topic and not self._segment.facts.counts[self._frames_topic]:
             return False
-        full = segment.size >= self._segment_bytes or segment.chunks >= SEGMENT_CHUNKS
-        return full and bool(segment.facts.counts)
+        return self._segment.is_full(self._segment_bytes, SEGMENT_CHUNKS)
 
     def _next_segment(self, stamp_ns: int) -> None:
         self._closed_segments.append((self._segment.facts, self._segment.close()))

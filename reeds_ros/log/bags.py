@@ -1,12 +1,10 @@
 """Opens a bag of any kind as its streams and its segments."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 from reeds_ros.errors import DataError
 from reeds_ros.log import mcap_layout, sqlite_reader
@@ -15,7 +13,7 @@ from reeds_ros.log.files import BufferPool, RangeReader, cut_short, unreadable
 from reeds_ros.log.manifest import MANIFEST_FILE, Manifest, read_manifest, segment_name
 from reeds_ros.log.mcap_reader import McapSegment
 from reeds_ros.log.mcap_summary import Summary, read_summary
-from reeds_ros.log.merge import Key, merge, message_key, stamp_key
+from reeds_ros.log.merge import merge, message_key, stamp_key
 from reeds_ros.log.streams import MAX_STAMP_NS, Message, Segment, Stream, joined
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -23,8 +21,6 @@ _COMPRESSED = (
     "is compressed by rosbag2 file by file or message by message, which is not read; "
     "`ros2 bag convert` writes a copy without that"
 )
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -41,12 +37,11 @@ class Bag:
     ) -> Iterator[Message]:
         """By log time, topic and stored order. A stream read whole must have its declared count."""
         counts = dict.fromkeys(topics, 0)
-        for message in self._merged(
-            lambda segment: segment.messages(topics, start_ns, end_ns),
-            message_key,
-            start_ns,
-            end_ns,
-        ):
+        sources = (
+            (segment.start_ns, number, segment.messages(topics, start_ns, end_ns))
+            for number, segment in self._segments(topics, start_ns, end_ns)
+        )
+        for message in merge(sources, message_key):
             counts[message.topic] += 1
             yield message
         for topic, count in counts.items():
@@ -57,27 +52,29 @@ class Bag:
                 raise DataError(self.path, cause, place=topic)
 
     def stamps(self, topic: str, start_ns: int) -> Iterator[int]:
-        return self._merged(
-            lambda segment: segment.stamps(topic, start_ns), stamp_key, start_ns, MAX_STAMP_NS
+        sources = (
+            (segment.start_ns, number, segment.stamps(topic, start_ns))
+            for number, segment in self._segments({topic}, start_ns, MAX_STAMP_NS)
         )
+        return merge(sources, stamp_key)
 
     def close(self) -> None:
         for segment in self.segments:
             segment.close()
 
-    def _merged(
-        self,
-        read: Callable[[Segment], Iterator[Item]],
-        key: Callable[[Item], Key],
-        start_ns: int,
-        end_ns: int,
-    ) -> Iterator[Item]:
-        wanted = sorted(
-            (segment.start_ns, number)
+    def _segments(self, topics: Set[str], start_ns: int, end_ns: int) -> list[tuple[int, Segment]]:
+        """Those that may hold such messages, numbered, in order of start time."""
+        streams = [self.streams[topic] for topic in topics if self.streams[topic].messages]
+        if not streams:
+            return []
+        start_ns = max(start_ns, min(stream.start_ns for stream in streams))
+        end_ns = min(end_ns, max(stream.end_ns for stream in streams))
+        wanted = [
+            (number, segment)
             for number, segment in enumerate(self.segments)
             if segment.end_ns >= start_ns and segment.start_ns <= end_ns
-        )
-        return merge(((ns, number, read(self.segments[number])) for ns, number in wanted), key)
+        ]
+        return sorted(wanted, key=lambda pair: pair[1].start_ns)
 
 
 def open_own_bag(folder: Path, pool: BufferPool) -> Bag:
@@ -135,7 +132,6 @@ def open_plain_bag(path: Path, pool: BufferPool) -> Bag:
 def _open_file(path: Path, pool: BufferPool, summaries: Callable[[Path], Summary]) -> Segment:
     with RangeReader(path) as file:
         head = bytes(file.read(0, min(file.size, 16)))
-    segment: Segment
     if head.startswith(b"#ROSBAG"):
         from reeds_ros.log.ros1_reader import Ros1Segment  # rosbags is slow to import
 
@@ -144,8 +140,7 @@ def _open_file(path: Path, pool: BufferPool, summaries: Callable[[Path], Summary
         raise DataError(path, _COMPRESSED)
     if head == sqlite_reader.MAGIC:
         segment = sqlite_reader.SqliteSegment(path)
-        first = next(segment.messages({s.topic for s in segment.streams()}, 0, MAX_STAMP_NS), None)
-        if first and first.data[:4] == _ZSTD_MAGIC:
+        if segment.first_bytes() == _ZSTD_MAGIC:
             raise DataError(path, _COMPRESSED)
         return segment
     if head.startswith(mcap_layout.MAGIC) or path.suffix == ".mcap":
@@ -172,8 +167,7 @@ def _declared(
 
 
 def _not_a_bag(folder: Path) -> str:
-    names = os.listdir(folder)  # noqa: PTH208
-    if any(name.endswith((".mcap", ".db3", ".zstd")) for name in names):
+    if any(path.suffix in (".mcap", ".db3", ".zstd") for path in folder.iterdir()):
         return f"{METADATA_FILE} is missing; name one of the files, or run `ros2 bag reindex`"
     return f"is neither a run nor a bag: it has no run.yaml and no {METADATA_FILE}"
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from reeds_ros.errors import UsageError
 from reeds_ros.geometry import Camera
+from reeds_ros.geometry.poses import is_rigid
 from reeds_ros.log.messages import (
     CAMERA_INFO,
     TF_MESSAGE,
@@ -31,15 +32,10 @@ class Transform:
     def __post_init__(self) -> None:
         matrix = np.array(self.parent_from_child, dtype=np.float64)
         object.__setattr__(self, "parent_from_child", matrix)
-        rigid = (
-            matrix.shape == (4, 4)
-            and np.isfinite(matrix).all()
-            and np.abs(matrix[:3, :3]).max() < 2
-            and np.allclose(matrix[:3, :3] @ matrix[:3, :3].T, np.eye(3), atol=1e-3)
-            and np.linalg.det(matrix[:3, :3]) > 0
-            and np.allclose(matrix[3], (0, 0, 0, 1))
-        )
-        if not rigid:
+        usable = matrix.shape == (4, 4) and np.isfinite(matrix).all()
+        if not (
+            usable and np.allclose(matrix[3], (0, 0, 0, 1)) and is_rigid(matrix[np.newaxis])[0]
+        ):
             raise UsageError(f"the transform from {self.child} to {self.parent} is not a rigid 4x4")
 
     @classmethod

@@ -33,6 +33,7 @@ class McapSegment:
         self._pool = pool
         self._read_summary = read_summary
         self._entry = entry
+        self._indexes_checked = False
         if entry:
             self.start_ns, self.end_ns = entry.start_ns, entry.end_ns
         else:
@@ -81,7 +82,7 @@ class McapSegment:
                 found = self._read_stamps(file, summary, chunk, wanted)
                 yield from sorted(stamp for stamp in found if stamp >= start_ns)
 
-            if any(chunk.messages > 1 for chunk in chunks):
+            if not self._indexes_checked and any(chunk.messages > 1 for chunk in chunks):
                 self._check_indexes(file, summary)
             yield from merge(((c.start_ns, c.offset, read(c)) for c in chunks), stamp_key)
 
@@ -91,10 +92,10 @@ class McapSegment:
         end = summary.offset - layout.DATA_END.size
         with RangeReader(self.path, self._pool) as file:
             self._check_indexes(file, summary)
-            opcode, _, expected = layout.DATA_END.unpack(
+            opcode, length, expected = layout.DATA_END.unpack(
                 file.read(max(0, end), layout.DATA_END.size)
             )
-            if opcode != Opcode.DATA_END:
+            if (opcode, length) != (Opcode.DATA_END, 4):
                 raise DataError(self.path, "the end of the data is corrupt", place=f"byte {end}")
             if (expected or summary.ours) and self._data_crc(file, summary, end) != expected:
                 cause = "the data between the messages is corrupt: wrong checksum"
@@ -213,6 +214,7 @@ class McapSegment:
         if crc != self._entry.index_crc:
             cause = "a message index is corrupt: wrong checksum"
             raise DataError(self.path, cause, place=f"bytes 0 to {summary.offset}")
+        self._indexes_checked = True
 
     def _data_crc(self, file: RangeReader, summary: Summary, end: int) -> int:
         """Takes each chunk's own checksum in place of its body, so that none is read twice."""

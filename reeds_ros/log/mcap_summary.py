@@ -16,6 +16,7 @@ from reeds_ros.errors import DataError
 from reeds_ros.log import mcap_layout as layout
 from reeds_ros.log.files import RangeReader
 from reeds_ros.log.messages import Definition
+from reeds_ros.log.streams import MAX_STAMP_NS
 
 MAX_SUMMARY_BYTES = 256 << 20
 
@@ -141,7 +142,7 @@ def _chunk(path: Path, summary_offset: int, index: records.ChunkIndex) -> Chunk:
     if (
         chunk.offset + chunk.length + chunk.index_length > summary_offset
         or chunk.length < layout.CHUNK.size + 8
-        or chunk.start_ns > chunk.end_ns
+        or (chunk.messages and not chunk.start_ns <= chunk.end_ns <= MAX_STAMP_NS)
         or chunk.messages < len(channels)
     ):
         raise DataError(path, "the list of chunks is corrupt", place=f"byte {summary_offset}")

@@ -42,6 +42,10 @@ class McapWriter:
         path.touch(exist_ok=False)
         self._append(layout.MAGIC + _packed(records.Header("ros2", layout.LIBRARY)))
 
+    def is_full(self, max_bytes: int, max_chunks: int) -> bool:
+        full = self.size + len(self._pending) >= max_bytes or self.chunks >= max_chunks
+        return full and bool(self.facts.counts)
+
     def write(self, topic: Topic, stamp_ns: int, sequence: int, parts: Sequence[Bytes]) -> None:
         """The message is `parts` joined."""
         size = sum(map(len, parts))

@@ -36,7 +36,8 @@ def open_run(path: str | PathLike[str]) -> "Run":
     path, pool = Path(path), BufferPool()
     if not path.exists():
         raise DataError(path, "there is no such run or bag")
-    if not (path / RUN_FILE).exists() and not (path / "bags").is_dir():
+    has_parts = (path / "bags").is_dir() and (path / "calibration").is_dir()
+    if not has_parts and not (path / RUN_FILE).exists():
         return Run(path, [open_plain_bag(path, pool)], None)
     described = read_yaml(path / RUN_FILE, RunFile)
     found = {folder.name for folder in (path / "bags").glob("[!.]*") if folder.is_dir()}

@@ -33,6 +33,13 @@ class SqliteSegment:
             raise DataError(path, "is corrupt: some messages belong to no topic")
         self.start_ns = min((span[1] for span in self._spans.values()), default=0)
         self.end_ns = max((span[2] for span in self._spans.values()), default=0)
+        if self.start_ns < 0:
+            raise DataError(path, f"is corrupt: a message has the log time {self.start_ns} ns")
+
+    def first_bytes(self) -> bytes:
+        """The start of one message, if there is any."""
+        rows = self._rows("SELECT substr(data, 1, 4) FROM messages LIMIT 1", (bytes,))
+        return b"".join(data for (data,) in rows)
 
     def streams(self) -> list[Stream]:
         streams = []
