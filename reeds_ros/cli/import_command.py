@@ -1,13 +1,14 @@
 """`reeds import`: turns a public data set into a run."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 
 from reeds_ros.cli.terminal import positive, progress_bar
 from reeds_ros.datasets import FORMATS
 from reeds_ros.log import open_run
 
-_PARSERS = {float: positive, Path: Path, str: str}
+_PARSERS: dict[type, Callable[[str], object]] = {float: positive, Path: Path, str: str}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
