@@ -53,7 +53,7 @@ def box_truth(frames, classes=CLASSES):
     return Truth(boxes_2d={TOPIC: BoxTruth(classes, labelled_ns, np.array(rows, BOX), "made up")})
 
 
-def make_run(path, truth=None, frames=3, **options):
+def make_run(path, truth=None, frames=3, layout="mono", tile=((400, 400), (400, 400)), **options):
     calibration = Calibration(
         cameras={TOPIC: Camera("camera", *SIZE)},
         transforms=[Transform("base_link", "camera", BOAT_FROM_CAMERA)],
@@ -62,9 +62,9 @@ def make_run(path, truth=None, frames=3, **options):
     with create_run(
         path, roles=roles, calibration=calibration, rig_name="rig", **options
     ) as writer:
-        camera = writer.camera(TOPIC, FrameFormat(*SIZE, bit_depth=10))
+        camera = writer.camera(TOPIC, FrameFormat(*SIZE, bit_depth=10, layout=layout))
         for stamp_ns in stamps(frames).tolist():
-            camera.write(stamp_ns, np.full(SIZE[::-1], 400, np.uint16))
+            camera.write(stamp_ns, np.tile(np.uint16(tile), (SIZE[1] // 2, SIZE[0] // 2)))
         if truth:
             writer.add_truth(truth)
     return open_run(path)

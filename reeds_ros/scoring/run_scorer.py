@@ -1,5 +1,6 @@
 """Scores every instance of an evaluation over one run."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -110,7 +111,8 @@ class RunScorer:
             "run": self._entry["id"],
             "preset": instance.preset,
             "inputs": instance.inputs,
-            "parameters": instance.parameters,
+            # JSON has no infinity, which is a fair value for a parameter.
+            "parameters": json.loads(json.dumps(instance.parameters), parse_constant=str),
             "pacing": "lock_step",
             "transport": "loan",
             "status": outcome.status.value,

@@ -18,7 +18,8 @@ from reeds_ros.geometry.rotations import from_quaternions
 from reeds_ros.truth.text_files import read_text
 
 _NUMBER = re.compile(r"[-+]?(?:\d{1,40}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
-_UNIT = re.compile(r"[\[(][^\[\]()]*[\])]")
+_COMMENT = re.compile(r"(?:^|\s)#")
+_NOT_NAME = re.compile(r"[#%]|[\[(][^\[\]()]*[\])]")  # comment signs, and units in brackets
 # The year 1973. Stamps in milliseconds or microseconds are smaller, and too large to be seconds.
 _LEAST_NANOSECONDS = 10**17
 
@@ -107,7 +108,7 @@ def _table(path: Path) -> tuple[list[str], Iterator[_Row]]:
 
 
 def _fields(text: str) -> list[str]:
-    text = text.partition("#")[0].replace('"', "")
+    text = _COMMENT.split(text.replace('"', ""), maxsplit=1)[0]
     if ";" in text:
         fields = text.replace(",", ".").split(";")
     elif "," in text and ("." in text or ", " in text or len(text.split()) == 1):
@@ -121,7 +122,7 @@ def _fields(text: str) -> list[str]:
 
 def _named_columns(header: list[str], count: int) -> tuple[int, ...] | None:
     for text in reversed(header):
-        words = _fields(_UNIT.sub("", text.lstrip("#% ").lower()).replace(",", ", "))
+        words = _fields(_NOT_NAME.sub("", text.lower()).replace(",", ", "))
         names = [word.strip(". ")[:80] for word in words]
         found = [
             next((column for column, name in enumerate(names) if pattern.fullmatch(name)), -1)

@@ -17,6 +17,7 @@ from scoring_fixtures import (
     voyage,
 )
 
+from reeds_ros.codec.frame_format import BAYER_PATTERNS
 from reeds_ros.scoring import write_results
 from reeds_ros.scoring.report.charts import logarithmic_axis, path_map
 from reeds_ros.tasks import Outcome, Status
@@ -39,6 +40,10 @@ class Page(HTMLParser):
 
     def all(self, name):
         return [attributes for tag, attributes in self.tags if tag == name]
+
+    def picture(self):
+        jpeg = b64decode(self.all("image")[0]["href"].partition(",")[2])
+        return cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_UNCHANGED)
 
 
 @pytest.fixture(scope="module")
@@ -84,11 +89,21 @@ def test_every_score_is_a_mark_but_drawings_do_not_grow_with_the_evaluation(page
 
 
 def test_a_sample_frame_is_the_runs_own_and_is_cropped_as_the_preset_is(page):
-    jpeg = b64decode(page.all("image")[0]["href"].partition(",")[2])
-    pixels = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_UNCHANGED)
+    pixels = page.picture()
     assert (pixels.shape, pixels.mean()) == ((120, 160), pytest.approx(400 / 4, abs=1))
     assert page.all("use")[0]["transform"] == "translate(-0.0 -30.0) scale(160.0 120.0)"
     assert page.all("rect")[0] == {"x": "40.0", "y": "20.0", "width": "20.0", "height": "10.0"}
+
+
+@pytest.mark.parametrize("layout", BAYER_PATTERNS)
+def test_a_bayer_frame_is_shown_in_its_colours(tmp_path, layout):
+    tile = np.reshape([{"r": 800, "g": 400, "b": 80}[colour] for colour in layout], (2, 2))
+    with make_run(tmp_path / "run", box_truth({0: [(1, (0, 0, 9, 9))]}), 1, layout, tile) as run:
+        score_run(tmp_path, run, [(instance("a", "detection_2d"), box_steps([None]))])
+        write_results(tmp_path, [run])
+    assert Page(tmp_path / "report.html").picture()[60, 80].tolist() == pytest.approx(
+        [20, 100, 200], abs=3
+    )
 
 
 def test_a_frame_that_cannot_be_read_costs_only_its_picture(tmp_path):

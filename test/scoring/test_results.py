@@ -1,5 +1,6 @@
 import json
 import math
+from dataclasses import replace
 
 import pyarrow.parquet as pq
 import pytest
@@ -160,3 +161,9 @@ def test_results_are_not_written_over_others_or_for_an_unfinished_run(tmp_path):
     assert not (tmp_path / "out/result.json").exists()
     with make_run(tmp_path / "other") as run, pytest.raises(DataError, match="0 of the 1 runs"):
         write_results(tmp_path, [run])
+
+
+def test_a_parameter_that_json_cannot_hold_is_written_as_text(tmp_path):
+    own = replace(instance("a", "odometry"), parameters={"reach_m": math.inf, "levels": [1, 2]})
+    (row,) = evaluate(tmp_path, None, (own, []))
+    assert row["parameters"] == {"reach_m": "Infinity", "levels": [1, 2]}

@@ -58,6 +58,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, text, saved):
         "".join(reversed(TUM.splitlines(keepends=True))),
         "# t x y z qw qx qy qz\n" + EUROC.replace(",", " "),
         "n,qw,qx,qy,qz,Time [s],X (m),Y (m),Z (m)\n0,1,0,0,0,0,0,0,0\n1,.8,0,0,.6,1,1.5,2,-3\n",
+        "qw,qx,qy,qz,x,y,z,#timestamp\n1,0,0,0,0,0,0,0\n.8,0,0,.6,1.5,2,-3,1\n",
         "#timestamp,tx,ty,tz,qx,qy,qz,qw\n1e18,0,0,0,0,0,0,1\n2e18,1.5,2,-3,0,0,0.6,0.8\n",
     ],
 )
