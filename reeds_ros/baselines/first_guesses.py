@@ -19,7 +19,7 @@ _MIN_SHARED = 8
 def first_guesses(
     first_pose: Array, ids: NDArray[np.int64], sightings: Array, inverse_depth: float, noise: float
 ) -> Iterator[tuple[Array, Landmarks]]:
-    """Poses and landmarks for `sightings` (K, N, 2): straight ahead, and by essential matrices."""
+    """Maps for `sightings` (K, N, 2): along the line of sight, and from essential matrices."""
     seen = np.isfinite(sightings[..., 0])
     shared = seen[:-1] & seen[1:]
     if shared.sum(1).min() < _MIN_SHARED:
@@ -27,7 +27,10 @@ def first_guesses(
     pairs = [(sightings[i, both], sightings[i + 1, both]) for i, both in enumerate(shared)]
     hosts = seen.argmax(0)
     first_sightings = sightings[hosts, np.arange(len(ids))]
-    for moves in ([_ahead(*pair) for pair in pairs], [_essential(*pair, noise) for pair in pairs]):
+    for moves in (
+        [_straight(*pair) for pair in pairs],
+        [_essential(*pair, noise) for pair in pairs],
+    ):
         chain = [first_pose]
         for move in moves:
             move[:3, 3] *= _STEP / inverse_depth
@@ -36,12 +39,12 @@ def first_guesses(
         yield poses, Landmarks.first_seen(ids, first_sightings, poses[hosts], inverse_depth)
 
 
-def _ahead(before: Array, after: Array) -> Array:
-    """before_from_after for a unit step forward, with the turn that best explains the flow."""
+def _straight(before: Array, after: Array) -> Array:
+    """before_from_after for a unit step along the line of sight: forward if the points spread."""
     left, _, right = np.linalg.svd(rays(before).T @ rays(after))
     move = np.eye(4)
     move[:3, :3] = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
-    move[2, 3] = 1
+    move[2, 3] = 1 if rays(after).var(0).sum() >= rays(before).var(0).sum() else -1
     return move
 
 

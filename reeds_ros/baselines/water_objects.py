@@ -66,12 +66,13 @@ def _patches(water: Water, threshold: float) -> list[Box]:
     top = 0 if water.first_rows is None else int(water.first_rows.min())
     if top == len(water.contrast):
         return []
-    unlike = np.abs(water.contrast[top:]) > threshold
+    unlike = (np.abs(water.contrast[top:]) > threshold).view(np.uint8)
     if water.first_rows is not None:
         rows = np.arange(top, len(water.contrast), dtype=np.int16)[:, None]
         unlike &= rows >= (water.first_rows + _SHORE_MARGIN_PX).astype(np.int16)
-    kernel = np.ones((_JOIN_PX, _JOIN_PX), np.uint8)
-    joined = cv2.morphologyEx(unlike.view(np.uint8), cv2.MORPH_CLOSE, kernel)
+        # The threshold is lower here, and lets through lone specks of noise.
+        cv2.morphologyEx(unlike, cv2.MORPH_OPEN, np.ones((1, 3), np.uint8), dst=unlike)
+    joined = cv2.morphologyEx(unlike, cv2.MORPH_CLOSE, np.ones((_JOIN_PX, _JOIN_PX), np.uint8))
     outlines, _ = cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     boxes = (cv2.boundingRect(each) for each in outlines if cv2.contourArea(each) >= _MIN_AREA_PX2)
     return [(x, y + top, width, height) for x, y, width, height in boxes]

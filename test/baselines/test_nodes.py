@@ -1,0 +1,92 @@
+"""The baselines as users run them: evaluated nodes."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from path_error import straight_ate_m
+
+from reeds_ros.baselines import BASELINES
+from reeds_ros.cli import main
+from reeds_ros.codec import FrameFormat
+from reeds_ros.evaluation import evaluate
+from reeds_ros.geometry import Camera
+from reeds_ros.log import Calibration, create_run, open_run
+
+PRESETS = ["3208x2200@10", "1920x1280@10", "1382x512@30", "1280x720@native"]
+
+
+def results(run, algorithms, folder, presets=("source@native",), **options):
+    result = evaluate(run, algorithms, out=folder / "out", presets=presets, **options)
+    return result["results"]
+
+
+def metrics_of(row):
+    assert row["status"] == "ok", row["reason"]
+    assert row["frames_answered"] == row["frames_offered"] > 0
+    return row["metrics"]
+
+
+@pytest.fixture(scope="module")
+def on_the_voyage(voyage, tmp_path_factory):
+    rows = results(voyage, list(BASELINES), tmp_path_factory.mktemp("baselines"), PRESETS)
+    return {(row["algorithm"], row["preset"]): row for row in rows}
+
+
+@pytest.fixture(scope="module")
+def uncalibrated(tmp_path_factory):
+    path = tmp_path_factory.mktemp("uncalibrated") / "run"
+    calibration = Calibration(cameras={"/image": Camera("bow", 64, 48)})
+    with create_run(path, roles={"camera": "/image"}, calibration=calibration) as writer:
+        camera = writer.camera("/image", FrameFormat(64, 48))
+        for second in (1, 2):
+            camera.write(second * 10**9, np.zeros((48, 64), np.uint8))
+    return path
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_odometry_has_under_a_fifth_of_a_straight_lines_error(voyage, on_the_voyage, preset):
+    with open_run(voyage) as run:
+        straight_m = straight_ate_m(run.truth().poses.trajectory.world_from_body[:, :3, 3])
+    assert metrics_of(on_the_voyage["mono_odometry", preset])["ate_rmse_m"] < straight_m / 5
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_the_detector_finds_simulated_boats(on_the_voyage, preset):
+    assert metrics_of(on_the_voyage["water_detector", preset])["ap"] > 0.1
+
+
+def test_odometry_follows_a_real_cars_turning(data, tmp_path):
+    run = tmp_path / "run"
+    assert main(["import", "kitti-odometry", str(data / "camera_kitti_06"), str(run)]) == 0
+    [row] = results(run, ["mono_odometry"], tmp_path)
+    assert metrics_of(row)["rpe_rmse_deg"] < 0.085
+
+
+def test_the_detector_finds_real_swimmers(data, tmp_path):
+    run, source = tmp_path / "run", data / "maritime_seadronessee" / "swimmers_1080p"
+    arguments = [str(source / "gt_coco.json"), str(run), "--images", str(source / "images")]
+    assert main(["import", "coco", *arguments, "--rate", "2"]) == 0
+    [row] = results(run, ["water_detector"], tmp_path)
+    assert metrics_of(row)["ap"] > 0.1
+
+
+def test_odometry_says_that_it_needs_a_calibration(uncalibrated, tmp_path):
+    [row] = results(uncalibrated, ["mono_odometry"], tmp_path)
+    assert row["status"] == "crashed"
+    assert "'bow' is uncalibrated" in row["reason"]
+
+
+def test_parameters_are_checked(uncalibrated, tmp_path):
+    parameters = {"whole": {"threshold": 4}, "wrong": {"threshold": -1.0}}
+    algorithms = dict.fromkeys(parameters, "water_detector")
+    rows = results(uncalibrated, algorithms, tmp_path, parameters=parameters)
+    reasons = {row["algorithm"]: row["reason"] for row in rows}
+    assert reasons["whole"] is None
+    assert "threshold is -1.0, but must be a number from 1 to 100" in reasons["wrong"]
+
+
+def test_listing_the_baselines_imports_neither_ros_nor_opencv():
+    code = "import sys, reeds_ros.baselines; assert not {'cv2', 'rclpy'} & set(sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
