@@ -38,15 +38,19 @@ static void read_seed(const decoder *d, const uint8_t *seed) {
 
 /* The bytes of planes that some codes call for, or SIZE_MAX if one exceeds the bit depth. */
 static size_t plane_bytes(const uint8_t *codes, size_t size, uint32_t bit_depth) {
-    uint32_t planes = 0;
+    size_t planes = 0;
     uint8_t largest = 0;
-    for (size_t i = 0; i < size; i++) {
-        uint8_t first = codes[i] & 15, second = codes[i] >> 4;
-        planes += (uint8_t)(planes_of(first) + planes_of(second));
-        largest = first > largest ? first : largest;
-        largest = second > largest ? second : largest;
+    for (size_t start = 0; start < size; start += 1024) {
+        uint16_t sum = 0; /* narrow, so that the loop vectorises well */
+        for (size_t i = start; i < smaller(start + 1024, size); i++) {
+            uint8_t first = codes[i] & 15, second = codes[i] >> 4;
+            sum += (uint8_t)(planes_of(first) + planes_of(second));
+            largest = first > largest ? first : largest;
+            largest = second > largest ? second : largest;
+        }
+        planes += sum;
     }
-    return largest > bit_depth ? SIZE_MAX : 2 * (size_t)planes;
+    return largest > bit_depth ? SIZE_MAX : 2 * planes;
 }
 
 static const uint8_t *decode_tiles(bool avx2, tile_output tiles, const uint8_t *codes,

@@ -40,17 +40,19 @@ INLINE __m256i unpack(__m256i low, __m256i high, size_t side) {
 /* Samples stay at the top of their words, where sums wrap as the format says. */
 INLINE void write_rows(const tile_output *tile, size_t step, bitplane_storage storage,
                        size_t halves, const __m256i bytes[]) {
-    const __m128i down = _mm_cvtsi32_si128((int)tile->format.bit_depth - 8);
-    const __m128i up = _mm_cvtsi32_si128(16 - (int)tile->format.bit_depth);
+    const int factor = 1 << (16 - tile->format.bit_depth);
+    const __m256i scale = _mm256_set1_epi16((short)factor);
+    /* In two bytes that add up to it, so that one instruction extends a sign and scales. */
+    const __m256i split_scale = _mm256_set1_epi16((short)(factor / 2 << 8 | (factor + 1) / 2));
     __m256i last[2][2];
     EACH(row, step) EACH(side, 2) last[row][side] = load(tile->states->rows[row] + 16 * side);
     uint8_t *out = tile->rows;
     EACH(row, ROWS) {
         __m256i *samples = last[row % step];
         EACH(side, 2) {
-            __m256i residual =
-                halves == 1 ? _mm256_sra_epi16(unpack(_mm256_setzero_si256(), bytes[row], side), down)
-                            : _mm256_sll_epi16(unpack(bytes[row], bytes[ROWS + row], side), up);
+            __m256i words = unpack(bytes[row], bytes[ROWS * (halves - 1) + row], side);
+            __m256i residual = halves == 1 ? _mm256_maddubs_epi16(split_scale, words)
+                                           : _mm256_mullo_epi16(words, scale);
             samples[side] = _mm256_add_epi16(samples[side], residual);
         }
         prefetch(out, 256);
@@ -71,7 +73,7 @@ INLINE const uint8_t *decode_tiles(tile_output tile, size_t step, bitplane_stora
     for (size_t i = 0; i < tile.count; i++, codes += CODE_BYTES) {
         __m256i bytes[2 * ROWS];
         __m128i counts = read_counts(codes);
-        EACH(line, 4) prefetch(in, 2048 + 64 * line);
+        EACH(line, 3) prefetch(in, 2048 + 64 * line);
         if (__builtin_expect(!_mm_movemask_epi8(_mm_cmpgt_epi8(counts, _mm_set1_epi8(8))), 1)) {
             in = read_tile(1, counts, in, bytes);
             write_rows(&tile, step, storage, 1, bytes);

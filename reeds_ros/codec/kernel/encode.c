@@ -14,6 +14,11 @@ static void put_le(uint8_t *bytes, int count, size_t value) {
     for (int i = 0; i < count; i++) bytes[i] = (uint8_t)(value >> (8 * i));
 }
 
+/* Sample `place` of a packed group of four, which starts in the first of these bytes. */
+static uint16_t unpack10(const uint8_t *bytes, size_t place) {
+    return ((bytes[0] | bytes[1] << 8) >> (2 * place)) & 0x3FF;
+}
+
 /* A tile's worth of row `y` from column `x` on, with zeros beyond the frame. */
 static void load_row(const encoder *e, size_t x, size_t y, uint16_t samples[restrict COLUMNS]) {
     size_t first = y * e->format.width + x;
@@ -27,11 +32,14 @@ static void load_row(const encoder *e, size_t x, size_t y, uint16_t samples[rest
         for (size_t i = 0; i < count; i++) samples[i] = e->frame[first + i];
     } else if (e->storage == STORAGE_UINT16) {
         for (size_t i = 0; i < count; i++) memcpy(samples + i, e->frame + 2 * (first + i), 2);
-    } else {
-        for (size_t i = 0, index = first; i < count; i++, index++) {
-            const uint8_t *bytes = e->frame + index + index / 4;
-            samples[i] = ((bytes[0] | bytes[1] << 8) >> (2 * (index % 4))) & 0x3FF;
+    } else if (first % 4 == 0 && count % 4 == 0) {
+        for (size_t i = 0; i < count; i += 4) {
+            const uint8_t *bytes = e->frame + (first + i) / 4 * 5;
+            for (int k = 0; k < 4; k++) samples[i + k] = unpack10(bytes + k, k);
         }
+    } else {
+        for (size_t i = 0, index = first; i < count; i++, index++)
+            samples[i] = unpack10(e->frame + index + index / 4, index % 4);
     }
 }
 
@@ -60,7 +68,7 @@ static uint8_t *encode_copy(const encoder *e, size_t tile, size_t y, bool seeded
     uint16_t rows[2 + ROWS][COLUMNS];
     for (size_t i = 0; i < step; i++) {
         load_row(e, x, seeded ? y + i : y + i - step, rows[i]);
-        for (size_t column = 0; column < COLUMNS; column++) rows[i][column] &= known_bits(e, seeded);
+        for (size_t k = 0; k < COLUMNS; k++) rows[i][k] &= known_bits(e, seeded);
     }
     for (size_t i = 0; i < ROWS; i++) {
         if (y + i < e->format.height) load_row(e, x, y + i, rows[step + i]);
@@ -68,7 +76,8 @@ static uint8_t *encode_copy(const encoder *e, size_t tile, size_t y, bool seeded
     }
     const uint8_t *bytes = (const uint8_t *)rows;
     tile_input input = {e->format, STORAGE_UINT16, .count = 1, .stride = sizeof rows[0],
-                        .rows = bytes + step * sizeof rows[0], .above = bytes, .above_mask = 0xFFFF};
+                        .rows = bytes + step * sizeof rows[0], .above = bytes,
+                        .above_mask = 0xFFFF};
 #ifdef BITPLANE_AVX2
     if (e->avx2) return encode_tiles_avx2(input, codes, planes);
 #endif

@@ -80,7 +80,8 @@ INLINE uint8_t *write_tile(size_t halves, __m256i planes[], uint8_t *codes, uint
     EACH(half, halves) transpose_words(planes + 8 * half);
     EACH(block, BLOCKS) EACH(half, halves) {
         __m256i lanes = planes[8 * half + block / 8 * 4 + block % 4];
-        __m128i lane = block & 4 ? _mm256_extracti128_si256(lanes, 1) : _mm256_castsi256_si128(lanes);
+        __m128i lane =
+            block & 4 ? _mm256_extracti128_si256(lanes, 1) : _mm256_castsi256_si128(lanes);
         _mm_storeu_si128((void *)(out + 2 * (size_t)starts[block] + 16 * half), lane);
     }
     return out + 2 * total;

@@ -7,7 +7,9 @@
 enum { MAX_SIDE = 32768, MAX_PIXELS = 1 << 28 };
 
 /* Offsets in the header. */
-enum { AT_VERSION = 3, AT_WIDTH = 4, AT_HEIGHT = 8, AT_DEPTH = 12, AT_STEP = 13, AT_STRIP_ROWS = 14 };
+enum {
+    AT_VERSION = 3, AT_WIDTH = 4, AT_HEIGHT = 8, AT_DEPTH = 12, AT_STEP = 13, AT_STRIP_ROWS = 14
+};
 
 static const uint8_t MAGIC[AT_VERSION] = {'R', 'B', 'P'};
 

@@ -49,7 +49,8 @@ uint8_t *encode_tile_portable(tile_input tile, uint8_t *codes, uint8_t *planes);
 uint8_t *encode_tiles_avx2(tile_input tiles, uint8_t *codes, uint8_t *planes);
 
 /* Return the end of the planes, which the caller has checked to exist. */
-const uint8_t *decode_tiles_portable(tile_output tiles, const uint8_t *codes, const uint8_t *planes);
+const uint8_t *decode_tiles_portable(tile_output tiles, const uint8_t *codes,
+                                     const uint8_t *planes);
 const uint8_t *decode_tiles_avx2(tile_output tiles, const uint8_t *codes, const uint8_t *planes);
 
 /* Four bits cannot tell seventeen counts apart, so fifteen planes are stored as sixteen. */

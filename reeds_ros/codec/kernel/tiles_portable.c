@@ -1,4 +1,4 @@
-/* Tiles in plain C, for any byte order. Inner loops run along a row, so compilers vectorise them. */
+/* Tiles in plain C, for any byte order. Inner loops run along a row, so that they vectorise. */
 #include <string.h>
 
 #include "tiles.h"
