@@ -179,6 +179,14 @@ class LooselyTyped(Probe):
         self.answer(frame, detection(np.float32(60), 50, 30, np.int64(20), score=1))
 
 
+class Twice(Probe):
+    def set_up(self):
+        self.create_loaned_subscription("camera", self.on_frame, encoding="rgb8")
+
+    def on_frame(self, frame):
+        self.note(shape=frame.pixels.shape)
+
+
 class Wide(Probe):
     cores = 2
 
@@ -231,7 +239,8 @@ class Marksman(Probe):
     def on_frame(self, frame):
         pixels, info = frame.pixels.astype(float), frame.camera_info
         drawn = [
-            np.average(np.arange(pixels.shape[1 - axis]), weights=pixels.sum(axis)) for axis in (0, 1)
+            np.average(np.arange(pixels.shape[1 - axis]), weights=pixels.sum(axis))
+            for axis in (0, 1)
         ]
         ray = np.array([0.21, -0.09, 1.0])
         by_k, by_p = info.k.reshape(3, 3) @ ray, info.p.reshape(3, 4) @ [*ray, 1.0]

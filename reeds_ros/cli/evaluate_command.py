@@ -1,4 +1,5 @@
 import argparse
+import re
 from pathlib import Path
 
 import yaml
@@ -49,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     for text in arguments.param:
         target, value = _split(text, "=", "--param takes NAME.KEY=VALUE", text)
         name, key = _split(target, ".", "--param takes NAME.KEY=VALUE", text)
-        parameters.setdefault(name, {})[key] = _parameter_value(value)
+        parameters.setdefault(name, {})[key] = parameter_value(value)
     inputs = dict(_split(text, "=", "--input takes ROLE=TOPIC", text) for text in arguments.input)
     with progress_bar("Evaluating") as progress:
         result = evaluate(
@@ -79,18 +80,26 @@ def _split(text: str, separator: str, rule: str, whole: str) -> tuple[str, str]:
     return before, after
 
 
-def _parameter_value(text: str) -> object:
-    """As ROS reads one: a YAML boolean, number or list, and otherwise the text itself."""
+def parameter_value(text: str) -> object:
+    """A boolean, a number or a list of them, and otherwise the text itself, less any quotes."""
     try:
-        value = yaml.safe_load(text)
+        node = yaml.compose(text) if text.startswith(("[", "'", '"')) else None
     except yaml.YAMLError:
-        return text
-    if isinstance(value, bool | list) or (isinstance(value, str) and text[0] in "'\""):
-        return value
-    # Not YAML's numbers, where 1e-3 is text, 010 is eight and 1:30 is ninety.
-    for number in (int, float):
-        try:
-            return number(text) if "_" not in text else text
-        except ValueError:
-            continue
+        node = None
+    if isinstance(node, yaml.SequenceNode):
+        return [
+            each.value if getattr(each, "style", True) else _plain(each.value)
+            for each in node.value
+        ]
+    return node.value if isinstance(node, yaml.ScalarNode) else _plain(text)
+
+
+def _plain(text: str) -> object:
+    # Not by YAML's rules, where 1e-3 is text, 010 is eight and 1:30 is ninety.
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if re.fullmatch(r"[-+]?\d{1,18}", text):
+        return int(text)
+    if re.fullmatch(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?", text):
+        return float(text)
     return text

@@ -9,21 +9,25 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from reeds_ros.errors import ReedsError, UsageError
+from reeds_ros.errors import ReedsError
 from reeds_ros.evaluation.children import Children
 from reeds_ros.lending.channel import Channel, ClosedError, socket_pair
 from reeds_ros.lending.confinement import thread_limits
 from reeds_ros.replay.borrower import describe_exit
 from reeds_ros.replay.plan import Plan
-from reeds_ros.replay.records import Control
+from reeds_ros.replay.records import Control, unpack_error
 
 # How long the replay node may be silent, and the scorer node may take over a batch of steps.
 _SILENCE_S = 300.0
 _WATCH_EVERY_S = 0.5
 
 _COMMON = {**thread_limits(1), "PYTHONHASHSEED": "0", "RCUTILS_COLORIZED_OUTPUT": "0"}
-# With both of these, Fast DDS talks to nobody and leaves nothing in /dev/shm when it is killed.
-_UNDISCOVERABLE = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "OFF", "FASTDDS_BUILTIN_TRANSPORTS": "UDPv4"}
+
+
+def environment_apart() -> dict[str, str]:
+    """For a node that talks to no other, and leaves nothing in /dev/shm when it is killed."""
+    apart = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "OFF", "FASTDDS_BUILTIN_TRANSPORTS": "UDPv4"}
+    return {**os.environ, **_COMMON, **apart, "ROS_STATIC_PEERS": ""}
 
 
 class LocalPass:
@@ -33,8 +37,7 @@ class LocalPass:
         self._out = out
         self._children = Children()
         self._nodes: dict[Channel, tuple[str, int]] = {}
-        self._apart = {**os.environ, **_COMMON, **_UNDISCOVERABLE}
-        self._apart.pop("ROS_STATIC_PEERS", None)
+        self._apart = environment_apart()
 
     def run(self, progress: Callable[[float], None]) -> None:
         with ExitStack() as channels, self._children:
@@ -88,9 +91,9 @@ class LocalPass:
             name, pid = self._nodes[channel]
             how = describe_exit(self._children.stop(pid))
             raise ReedsError(f"the {name} node {how}; its log is {self._node_log(name)}") from None
-        value = json.loads(body or "null")
         if kind == Control.ERROR:
-            raise (UsageError if value["usage"] else ReedsError)(value["message"])
+            raise unpack_error(body)
+        value = json.loads(body or "null")
         with suppress(ClosedError):  # the next receive will tell
             if kind == Control.PROGRESS:
                 progress(value)

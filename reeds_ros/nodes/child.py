@@ -9,10 +9,10 @@ from typing import Any
 import rclpy
 from rclpy.signals import SignalHandlerOptions
 
-from reeds_ros.errors import ReedsError, UsageError
+from reeds_ros.errors import ReedsError
 from reeds_ros.lending.channel import Channel, ClosedError
 from reeds_ros.lending.confinement import end_with_parent
-from reeds_ros.replay.records import Control
+from reeds_ros.replay.records import Control, pack_error
 
 # The parent may be suspended from its terminal for long; its end is signalled instead.
 PATIENCE_S = 7 * 86_400
@@ -41,8 +41,7 @@ def run_as_child(
             except ClosedError:
                 pass  # The other node has died, which the parent sees for itself.
             except (ReedsError, OSError) as error:
-                report = {"message": str(error), "usage": isinstance(error, UsageError)}
-                control.send(Control.ERROR, json.dumps(report).encode())
+                control.send(Control.ERROR, pack_error(error))
             else:
                 control.send(Control.FINISHED)
                 return

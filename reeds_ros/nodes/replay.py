@@ -1,10 +1,13 @@
 """The replay node: lends one run to the algorithms, and passes their steps to the scorer node."""
 
 import json
+import os
 import resource
+import signal
 import sys
 import threading
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -28,14 +31,23 @@ class ReplayNode(Node):  # type: ignore[misc]
         super().__init__("replay", namespace="reeds", start_parameter_services=False)
         self._control = control
         self._asking = threading.Lock()
+        self._started: set[int] = set()
 
     def start(self, algorithm: int) -> tuple[int, int]:
         reply = self._ask(Control.START, algorithm)
-        return json.loads(reply.body), reply.fds[0]
+        self._started.add(pid := json.loads(reply.body))
+        return pid, reply.fds[0]
 
     def stop(self, pid: int) -> int | None:
+        self._started.discard(pid)
         exit_code: int | None = json.loads(self._ask(Control.STOP, pid).body)
         return exit_code
+
+    def kill_algorithms(self) -> None:
+        """If the parent is killed, the kernel ends them, but not what they have started."""
+        for pid in list(self._started):
+            with suppress(ProcessLookupError):
+                os.killpg(pid, signal.SIGKILL)
 
     def _ask(self, kind: Control, value: object) -> Envelope:
         with self._asking:
@@ -74,6 +86,9 @@ def _work(control: Channel, fields: dict[str, Any], scorer: Channel) -> None:
     try:
         plan = TypeAdapter(Plan).validate_python(fields["plan"])
         node.replay(plan, ScorerLink(scorer, fields["scorer_pid"]))
+    except BaseException:
+        node.kill_algorithms()
+        raise
     finally:
         node.destroy_node()
 

@@ -45,7 +45,7 @@ class LockStepReplay:
         admitted = admit(casting, self._launcher)
         borrowers = admitted.borrowers
         seats = [seat for borrower in borrowers for seat in borrower.seats]
-        roles = [[each.inputs[0].role for each in seat.subscriptions] for seat in seats]
+        roles = [_step_roles(seat) for seat in seats]
         self._scorer.begin(Beginning([seat.instance for seat in seats], roles))
 
         feeds = self._feeds(borrowers)
@@ -124,6 +124,12 @@ class LockStepReplay:
                 yield heapq.heappop(waiting)[-1]
         while waiting:
             yield heapq.heappop(waiting)[-1]
+
+
+def _step_roles(seat: Seat) -> list[str]:
+    """A role taken twice, as in two encodings, must not have its frames offered twice."""
+    roles = [each.inputs[0].role for each in seat.subscriptions]
+    return [role if roles.index(role) == n else f"{role}.{n}" for n, role in enumerate(roles)]
 
 
 def _outcome(borrower: Borrower, seat: Seat) -> Outcome:

@@ -1,10 +1,12 @@
 """What the replay node sends to the scorer node and to the process that started both."""
 
+import json
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
+from reeds_ros.errors import DataError, ReedsError, UsageError
 from reeds_ros.tasks import Instance, Outcome
 
 # instance, kind, subscription, clock_ns, input stamp_ns, duration_ns, cpu_ns, bytes of outputs
@@ -42,6 +44,20 @@ class Beginning:
 class Ending:
     outcomes: list[Outcome]
     run_facts: dict[str, object]
+
+
+def pack_error(error: Exception) -> bytes:
+    if isinstance(error, DataError):
+        fields = {"path": str(error.path), "cause": error.cause, "place": error.place}
+        return json.dumps(fields).encode()
+    return json.dumps({"message": str(error), "usage": isinstance(error, UsageError)}).encode()
+
+
+def unpack_error(body: bytes) -> ReedsError:
+    fields = json.loads(body)
+    if "path" in fields:
+        return DataError(**fields)
+    return (UsageError if fields["usage"] else ReedsError)(fields["message"])
 
 
 def pack_step(

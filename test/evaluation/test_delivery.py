@@ -39,7 +39,7 @@ def crowd(tmp_path_factory):
         **dict.fromkeys(("deep", "shallow"), "Watcher"),
         **dict.fromkeys(("mapper", "other_mapper"), "Mapper"),
         **{name: name for name in ("SlowToStart", "Keeper", "Littering", "Timed", "Threaded")},
-        **{name: name for name in ("LooselyTyped", "Wide", "Narrow", "Greedy")},
+        **{name: name for name in ("LooselyTyped", "Wide", "Narrow", "Greedy", "Twice")},
     }
     return Evaluation(
         camera_run(folder / "run"),
@@ -52,7 +52,7 @@ def crowd(tmp_path_factory):
 
 
 def test_each_frame_is_decoded_once_for_all_instances(crowd):
-    assert [row["reason"] for row in crowd.result["results"]] == [None] * 26
+    assert [row["reason"] for row in crowd.result["results"]] == [None] * 28
     assert crowd.result["runs"][0]["frames_decoded"] == 40
 
 
@@ -78,7 +78,10 @@ def test_all_borrowers_map_the_same_pages_and_only_their_own_pools(crowd):
     assert {(note["place"][0], note["rights"]) for note in frames} == {
         (f"/memfd:reeds:{TOPIC}", "r--s")
     }
-    assert [name.split()[1:3] for name in end["pools"]] == [["160x120", "mono8"], ["80x40", "mono8"]]
+    assert [name.split()[1:3] for name in end["pools"]] == [
+        ["160x120", "mono8"],
+        ["80x40", "mono8"],
+    ]
 
 
 def test_a_kept_frame_never_changes(crowd):
@@ -111,6 +114,11 @@ def test_threads_and_numpy_numbers_give_whole_answers(crowd, name):
     assert crowd.row(name)["metrics"]["ap"] == pytest.approx(1.0)
 
 
+def test_one_camera_in_two_encodings_is_offered_once(crowd):
+    assert [note["shape"] for note in crowd.notes("Twice")] == [[120, 160], [120, 160, 3]] * 40
+    assert crowd.row("Twice")["frames_offered"] == 40
+
+
 def test_a_step_has_the_cores_that_it_asks_for(crowd):
     wide = min(2, len(os.sched_getaffinity(0)))
     assert crowd.notes("Narrow") == [{"cores": 1, "threads": "1"}] * 40
@@ -126,7 +134,13 @@ def test_a_span_of_video_is_decoded_from_its_key_frame_in_isolated_processes(tmp
     run = camera_run(tmp_path / "run", codec="hevc")
     presets = ["source@native", "source@4"]
     seen = Evaluation(
-        run, tmp_path / "out", {"w": "Watcher"}, presets=presets, start_s=0.4, end_s=1.5, isolate=True
+        run,
+        tmp_path / "out",
+        {"w": "Watcher"},
+        presets=presets,
+        start_s=0.4,
+        end_s=1.5,
+        isolate=True,
     )
     every, some = (seen.notes("w", preset) for preset in presets)
     assert [note["digest"] for note in every] == [digest(top_bits(n)) for n in range(8, 30)]
@@ -171,7 +185,9 @@ def rig(tmp_path_factory):
         for index in range(10):
             at_ns, points = stamp_ns(index, 10), np.zeros((index * 500, 4), np.float32)
             points[:, 0], points[:, 3] = np.arange(len(points)), 0.0625
-            run.bag("lidar").write("/points", "sensor_msgs/msg/PointCloud2", at_ns, cloud(at_ns, points))
+            run.bag("lidar").write(
+                "/points", "sensor_msgs/msg/PointCloud2", at_ns, cloud(at_ns, points)
+            )
     probes = {name: name for name in ("Stereo", "RightOnly", "Blind", "Watcher")}
     return Evaluation(folder / "run", folder / "out", probes, presets=["source@native", "80x60@8"])
 
@@ -209,7 +225,9 @@ def test_a_role_that_no_stream_plays_names_the_candidates(rig):
 def test_a_marker_is_where_the_camera_info_puts_it_at_all_twelve_presets(tmp_path):
     camera = pinhole("camera_optical", (3208, 2200))
     x_px, y_px, _ = np.reshape(camera.k, (3, 3)) @ [0.21, -0.09, 1.0]
-    across, down = (np.exp(-((np.arange(n) - at) ** 2) / 50) for n, at in ((3208, x_px), (2200, y_px)))
+    across, down = (
+        np.exp(-((np.arange(n) - at) ** 2) / 50) for n, at in ((3208, x_px), (2200, y_px))
+    )
     marker = np.round(1023 * np.outer(down, across)).astype(np.uint16)
     with create_run(tmp_path / "run", calibration=Calibration(cameras={TOPIC: camera})) as run:
         writer = run.camera(TOPIC, FrameFormat(3208, 2200, 10))

@@ -1,0 +1,43 @@
+# make demo    installs everything into .venv, then simulates a voyage and evaluates the baselines
+# make test    installs everything into .venv, then runs the tests
+# make lint    ruff, mypy and import-linter
+# make bench   every benchmark; run it on an idle machine
+SUITS := import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])
+PYTHON ?= $(shell for name in python3 python3.12 python3.11; do \
+  $$name -c '$(SUITS)' 2>/dev/null && echo $$name && exit; done; echo python3)
+BIN := .venv/bin
+BUILT_FROM := pyproject.toml constraints.txt setup.py CMakeLists.txt \
+  $(wildcard msg/*.msg interfaces/*.* interfaces/*/msg/*.msg reeds_ros/*/kernel/*)
+
+.PHONY: demo test lint bench install platform
+
+demo: install
+	$(BIN)/reeds demo
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	for name in codec fanout evaluate; do $(BIN)/python bench/$$name.py || exit; done
+
+install: .venv/installed
+
+platform:
+	@command -v $(PYTHON) >/dev/null || \
+	  { echo "$(PYTHON) was not found. Install Python 3.11 or 3.12."; exit 1; }
+	@$(PYTHON) scripts/check_platform.py
+
+.venv/installed: $(BUILT_FROM) | platform
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@echo "Installing. Compiling the ROS messages takes about three minutes on two cores."
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
+	  --build-constraint constraints.txt --compile-bytecode --reinstall-package reeds_ros --editable '.[dev]'
+	$(BIN)/python -m compileall -q reeds_ros
+	touch $@
