@@ -59,6 +59,7 @@ def validated(path: Path, content: object, model: type[Model]) -> Model:
 
 def yaml_text(content: object, *, compact: bool = False) -> str:
     """`compact` keeps each list of numbers on one line."""
-    return yaml.safe_dump(
-        content, sort_keys=False, width=1000, default_flow_style=None if compact else False
+    style = None if compact else False
+    return yaml.dump(
+        content, Dumper=yaml.CSafeDumper, sort_keys=False, width=1000, default_flow_style=style
     )
