@@ -15,6 +15,8 @@
 #define INLINE AVX2 static inline __attribute__((always_inline))
 #define EACH(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; i < (size_t)(count); i++)
 
+enum { AHEAD = 256 }; /* bytes by which each row of the frame is fetched early */
+
 INLINE __m256i load(const void *from) { return _mm256_loadu_si256(from); }
 
 INLINE void store(void *to, __m256i value) { _mm256_storeu_si256(to, value); }
@@ -22,6 +24,12 @@ INLINE void store(void *to, __m256i value) { _mm256_storeu_si256(to, value); }
 /* The address may lie outside the buffer, which only an integer may express. */
 INLINE void prefetch(const uint8_t *now, size_t ahead) {
     _mm_prefetch((const char *)((uintptr_t)now + ahead), _MM_HINT_T0);
+}
+
+/* Fetching ahead along each row never reaches the starts of the rows below. */
+INLINE void prefetch_next_band(const uint8_t *rows, size_t stride) {
+    for (size_t row = ROWS; row < 2 * ROWS; row++)
+        for (size_t x = 0; x < AHEAD; x += 64) prefetch(rows, row * stride + x);
 }
 
 /* Between the order of packing and the order of the columns, either way. */

@@ -55,7 +55,7 @@ INLINE void write_rows(const tile_output *tile, size_t step, bitplane_storage st
                                            : _mm256_mullo_epi16(words, scale);
             samples[side] = _mm256_add_epi16(samples[side], residual);
         }
-        prefetch(out, 256);
+        prefetch(out, AHEAD);
         if (storage == STORAGE_UINT16) {
             EACH(side, 2) store(out + 32 * side, samples[side]);
         } else {
@@ -70,6 +70,7 @@ INLINE void write_rows(const tile_output *tile, size_t step, bitplane_storage st
 
 INLINE const uint8_t *decode_tiles(tile_output tile, size_t step, bitplane_storage storage,
                                    const uint8_t *codes, const uint8_t *in) {
+    if (tile.count > 1) prefetch_next_band(tile.rows, tile.stride);
     for (size_t i = 0; i < tile.count; i++, codes += CODE_BYTES) {
         __m256i bytes[2 * ROWS];
         __m128i counts = read_counts(codes);

@@ -28,7 +28,7 @@ INLINE void find_residuals(const tile_input *tile, size_t step, bitplane_storage
     const uint8_t *input = tile->rows;
     EACH(row, ROWS) {
         __m256i residuals[2];
-        prefetch(input, 256);
+        prefetch(input, AHEAD);
         EACH(side, 2) {
             __m256i samples = load_samples(input, side, storage);
             if (storage == STORAGE_UINT16) *seen |= samples;
@@ -97,6 +97,7 @@ INLINE bool saturated(const __m256i planes[8]) {
 INLINE uint8_t *encode_tiles(tile_input tile, size_t step, bitplane_storage storage, uint8_t *codes,
                              uint8_t *out) {
     __m256i seen = _mm256_setzero_si256();
+    if (tile.count > 1) prefetch_next_band(tile.rows, tile.stride);
     for (size_t i = 0; i < tile.count; i++, codes += CODE_BYTES) {
         __m256i bytes[2 * ROWS], planes[16];
         EACH(line, 3) prefetch(out, 1024 + 64 * line);
