@@ -200,12 +200,12 @@ class VisualOdometry:
 def _check_camera(camera: Camera) -> None:
     if not (camera.k[0] > 0 and camera.k[4] > 0):
         raise UsageError(
-            f"the camera {camera.frame_id!r} is uncalibrated (its camera info has no focal length), "
-            "and odometry needs its intrinsics"
+            f"the camera {camera.frame_id!r} is uncalibrated (its camera info has no focal "
+            "length), and odometry needs its intrinsics"
         )
     lengths = _COEFFICIENTS.get(camera.distortion_model, ())
     if (any(camera.d) or camera.distortion_model == _FISHEYE) and len(camera.d) not in lengths:
         raise UsageError(
-            f"the distortion model {camera.distortion_model!r} with {len(camera.d)} coefficients is "
-            "not plumb_bob (4 or 5), rational_polynomial (8, 12 or 14) or equidistant (4)"
+            f"the distortion model {camera.distortion_model!r} with {len(camera.d)} coefficients "
+            "is not plumb_bob (4 or 5), rational_polynomial (8, 12 or 14) or equidistant (4)"
         )

@@ -104,7 +104,7 @@ def test_boxes_bound_the_visible_part_of_each_vessel(run, index):
     assert len(stored) == len(vessels) > 0
     for number in vessels:
         coarse = pixels[bodies == number]
-        low, high = np.maximum(coarse.min(0) - 24, 0), np.minimum(coarse.max(0) + 24, 3208)
+        low, high = np.maximum(coarse.min(0) - 48, 0), np.minimum(coarse.max(0) + 48, 3208)
         fine = grid(np.arange(low[0], high[0]), np.arange(low[1], high[1]))
         # The inside of the box decides nothing.
         fine = fine[((fine <= coarse.min(0)) | (fine >= coarse.max(0))).any(1)]
