@@ -30,6 +30,7 @@ from reeds_ros.tasks import Status
 
 # Other algorithms may take long between this one's steps; the parent's end is signalled instead.
 _IDLE_TIMEOUT_S = 7 * 86_400
+_STEP, _DONE = Kind.STEP, Kind.DONE  # looking up an enum's member is slow
 _IDLE = protocol.DONE.pack(protocol.NO_TIMER, 0)
 
 
@@ -56,9 +57,9 @@ class Host:
 
     def _answer(self, request: Envelope) -> tuple[Kind, bytes]:
         kind, body = request.kind, request.body
-        if kind == Kind.STEP:
+        if kind == _STEP:
             number, step_kind, subscription, clock_ns = protocol.STEP.unpack_from(body)
-            return Kind.DONE, self._instances[number].step(body, step_kind, subscription, clock_ns)
+            return _DONE, self._instances[number].step(body, step_kind, subscription, clock_ns)
         if kind == Kind.TOUCH:
             pool, slot, size_bytes = protocol.TOUCH.unpack(body)
             self._pools[pool].touch(slot, size_bytes)
@@ -79,7 +80,7 @@ class Host:
         if replaced := self._instances.pop(fields["instance"], None):
             replaced.node.destroy_node()
         preset = fields["preset"] and Preset.parse(fields["preset"]).for_camera(*fields["size"])
-        wiring = Wiring(preset, fields["parameters"], self._welcome["start_ns"])
+        wiring = Wiring(preset, fields["parameters"], is_evaluated=True, clock_ns=self._welcome["start_ns"])
         instance = self._instances[fields["instance"]] = HostedInstance(self._algorithm, wiring)
         return json.dumps({"subscriptions": instance.requests()}).encode()
 

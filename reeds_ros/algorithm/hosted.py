@@ -7,7 +7,6 @@ from typing import Any
 
 from rclpy.exceptions import InvalidParameterTypeException
 from rclpy.serialization import deserialize_message
-from rclpy.time import Time
 
 from reeds_ros.algorithm import awaiting
 from reeds_ros.algorithm.inputs import Input
@@ -16,6 +15,8 @@ from reeds_ros.errors import UsageError, suggest
 from reeds_ros.lending.pool import BorrowedPool
 from reeds_ros.lending.protocol import DONE, MAX_LOANS_PER_INPUT, NO_TIMER, STEP
 from reeds_ros.tasks import ROLES, Delivery, StepKind
+
+_INPUT = StepKind.INPUT  # looking up an enum's member is slow
 
 
 class HostedInstance:
@@ -26,8 +27,6 @@ class HostedInstance:
         self._subscriptions: list[tuple[Callable[..., object], list[Input]]] = []
         self._inputs: list[Input] = []
         self.node = _construct(algorithm, wiring)
-        self._clock = self.node.get_clock()
-        self._clock_ns = wiring.start_ns or 0
         wiring.accepts_requests = False
         roles = [role for request in wiring.requests for role in request.roles]
         if all(ROLES[role].delivery is not Delivery.FRAME for role in roles):
@@ -56,13 +55,13 @@ class HostedInstance:
 
     def step(self, body: bytes, kind: int, subscription: int, clock_ns: int) -> bytes:
         """Runs one STEP, and returns the body of DONE."""
-        self._clock_ns = clock_ns
-        self._clock.set_ros_time_override(Time(nanoseconds=clock_ns))
-        outbox = self._wiring.outbox
+        wiring, outbox = self._wiring, self._wiring.outbox
+        wiring.clock_ns = clock_ns
+        wiring.tell_time()
         outputs: list[bytes] = []
         outbox.packed, outbox.size_bytes = outputs, 0
         try:
-            if kind == StepKind.INPUT:
+            if kind == _INPUT:
                 self._deliver(body, subscription)
             elif kind == StepKind.TIMER:
                 self._run_due_timers()
@@ -91,9 +90,9 @@ class HostedInstance:
 
     def _next_timer_ns(self) -> int:
         due_ns = NO_TIMER
-        for timer in self.node.timers:
+        for timer in self.node.timers if self._wiring.clock else ():
             if (wait_ns := timer.time_until_next_call()) is not None:
-                due_ns = min(due_ns, self._clock_ns + wait_ns)
+                due_ns = min(due_ns, self._wiring.clock_ns + wait_ns)
         return due_ns
 
     def _releases(self) -> list[bytes]:

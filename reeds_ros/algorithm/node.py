@@ -10,7 +10,9 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 from rclpy.time import Time
 from rclpy.timer import Timer
+from rclpy.type_support import check_for_type_support
 
+from reeds_ros.algorithm.fields import ros_class
 from reeds_ros.algorithm.outputs import Outbox, ResultPublisher
 from reeds_ros.errors import UsageError
 from reeds_ros.presets import Preset
@@ -30,10 +32,17 @@ class Wiring:
 
     preset: Preset | None = None
     parameters: dict[str, object] = field(default_factory=dict)
-    start_ns: int | None = None
+    is_evaluated: bool = False
     requests: list[Request] = field(default_factory=list)
     outbox: Outbox = field(default_factory=Outbox)
     accepts_requests: bool = True
+    clock_ns: int = 0
+    # Setting rclpy's clock is a third of a delivery's cost, so it waits until the node wants it.
+    clock: Clock | None = None
+
+    def tell_time(self) -> None:
+        if self.clock:
+            self.clock.set_ros_time_override(Time(nanoseconds=self.clock_ns))
 
 
 # Set by the host while it constructs a node. Constructor arguments would do, but only for
@@ -55,7 +64,7 @@ class AlgorithmNode(Node):  # type: ignore[misc]
     def __init__(self, node_name: str, **options: Any) -> None:  # noqa: ANN401
         """Takes the options of rclpy.node.Node."""
         self.__wiring = wiring = NEXT_WIRING.get(None) or Wiring()
-        if wiring.start_ns is None:
+        if not wiring.is_evaluated:
             super().__init__(node_name, **options)
             return
         given = {**wiring.parameters, "use_sim_time": True}
@@ -67,7 +76,6 @@ class AlgorithmNode(Node):  # type: ignore[misc]
         options.setdefault("start_parameter_services", False)
         options.setdefault("enable_rosout", False)
         super().__init__(node_name, **options)
-        self.get_clock().set_ros_time_override(Time(nanoseconds=wiring.start_ns))
 
     @classmethod
     def load(cls) -> None:
@@ -105,7 +113,18 @@ class AlgorithmNode(Node):  # type: ignore[misc]
 
     def create_result_publisher(self) -> ResultPublisher:
         """A publisher for the task's output message."""
+        # rclpy loads a type's serializer at first use, which the first frame should not pay for.
+        for type_name in find_task(self.task).output_types:
+            check_for_type_support(ros_class(type_name))
         return ResultPublisher(self.__wiring.outbox)
+
+    def get_clock(self) -> Clock:
+        """As in any node. An evaluated node's clock is the run's."""
+        clock, wiring = super().get_clock(), self.__wiring
+        if wiring.is_evaluated and not wiring.clock:
+            wiring.clock = clock
+            wiring.tell_time()
+        return clock
 
     def create_timer(
         self,
@@ -116,6 +135,6 @@ class AlgorithmNode(Node):  # type: ignore[misc]
         autostart: bool = True,
     ) -> Timer:
         """As in any node, but an evaluated timer follows the run's clock whichever it is given."""
-        if self.__wiring.start_ns is not None:
-            clock = None
+        if self.__wiring.is_evaluated:
+            clock = self.get_clock()
         return super().create_timer(timer_period_sec, callback, callback_group, clock, autostart)

@@ -86,11 +86,12 @@ class LocalPass:
     def _answer(self, channel: Channel, progress: Callable[[float], None]) -> bool:
         """False once the node has finished."""
         try:
-            kind, body, *_ = channel.receive()
+            request = channel.receive()
         except ClosedError:
             name, pid = self._nodes[channel]
             how = describe_exit(self._children.stop(pid))
             raise ReedsError(f"the {name} node {how}; its log is {self._node_log(name)}") from None
+        kind, body = request.kind, request.body
         if kind == Control.ERROR:
             raise unpack_error(body)
         value = json.loads(body or "null")

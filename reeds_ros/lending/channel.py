@@ -5,7 +5,8 @@ import struct
 import time
 from array import array
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import Self
 
 from reeds_ros.errors import ReedsError
 
@@ -15,6 +16,8 @@ MAX_BODY_BYTES = 1 << 27
 _HEADER = struct.Struct("<II")  # kind, length of the body
 _TIME = struct.Struct("@ll")  # struct timeval or timespec
 _SO_TIMESTAMPNS = 35
+# Plain numbers, since arithmetic on the socket module's enums is slower than the system call.
+_CLOSE_ON_EXEC, _TRUNCATED = int(socket.MSG_CMSG_CLOEXEC), int(socket.MSG_TRUNC)
 _ANCILLARY_BYTES = socket.CMSG_SPACE(_TIME.size)
 
 
@@ -30,7 +33,8 @@ class ProtocolError(ReedsError):
     """The other end sent something that the protocol does not allow."""
 
 
-class Envelope(NamedTuple):
+@dataclass(slots=True)
+class Envelope:
     """`sent_ns` is the kernel's real-time clock as the first packet was sent, if stamps are on."""
 
     kind: int
@@ -83,7 +87,8 @@ class Channel:
         message = _HEADER.pack(kind, len(body)) + body
         try:
             if fd is None:
-                self._socket.send(message[:PACKET_BYTES])
+                if self._socket.send(message[:PACKET_BYTES]) < PACKET_BYTES:
+                    return
             else:
                 socket.send_fds(self._socket, [message[:PACKET_BYTES]], [fd])
             for start in range(PACKET_BYTES, len(message), PACKET_BYTES):
@@ -94,11 +99,11 @@ class Channel:
     def receive(self) -> Envelope:
         try:
             packet, ancillary, flags, _ = self._socket.recvmsg(
-                PACKET_BYTES, _ANCILLARY_BYTES, socket.MSG_CMSG_CLOEXEC
+                PACKET_BYTES, _ANCILLARY_BYTES, _CLOSE_ON_EXEC
             )
             if not packet:
                 raise ClosedError("the connection was closed")
-            if len(packet) < _HEADER.size or flags & socket.MSG_TRUNC:
+            if len(packet) < _HEADER.size or flags & _TRUNCATED:
                 raise ProtocolError(f"a packet must have {_HEADER.size} to {PACKET_BYTES} bytes")
             kind, length = _HEADER.unpack_from(packet)
             body = packet[_HEADER.size :]

@@ -1,7 +1,6 @@
 """Turns a decoded frame into the encodings and sizes that algorithms ask for."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -27,8 +26,7 @@ _COLOUR_CODES = {
 }
 
 
-@dataclass(frozen=True)
-class Form:
+class Form(NamedTuple):
     """A size and an encoding. `layout` is mono, rgb, bgr or a Bayer pattern; `bits` is 8 or 16."""
 
     size: tuple[int, int]

@@ -22,6 +22,7 @@ from reeds_ros.replay.seats import Item, Seat, Subscription
 from reeds_ros.tasks import Status, StepKind
 
 _MAX_JSON_BYTES = 1 << 16
+_STEP, _DONE, _INPUT = Kind.STEP, Kind.DONE, StepKind.INPUT  # looking these up is slow
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
@@ -108,8 +109,8 @@ class Borrower:
                 if self._touched.get((pool, item.slot), 0) < item.lent_bytes:
                     self._touch(pool, item, receipts)
         if seat.reason is None:
-            header = protocol.STEP.pack(seat.number, StepKind.INPUT, subscription.number, clock_ns)
-            about = (StepKind.INPUT, subscription.number, clock_ns, items[0].stamp_ns)
+            header = protocol.STEP.pack(seat.number, _INPUT, subscription.number, clock_ns)
+            about = (_INPUT, subscription.number, clock_ns, items[0].stamp_ns)
             self._step(seat, header + descriptors, about, receipts)
 
     def end_run(self, clock_ns: int, receipts: Receipts) -> None:
@@ -118,8 +119,6 @@ class Borrower:
             if seat.reason is None:
                 self._plain_step(seat, StepKind.RUN_END, clock_ns, receipts)
         self.note_memory()
-        self.alive = False
-        self.channel.close()
 
     def note_memory(self) -> None:
         if self.alive:
@@ -173,8 +172,8 @@ class Borrower:
         clock_ns, duration_ns, outputs = about[2], 0, b""
         started_ns, real_started_ns = time.monotonic_ns(), time.time_ns()
         try:
-            self.channel.send(Kind.STEP, request)
-            reply = self._receive(Kind.DONE)
+            self.channel.send(_STEP, request)
+            reply = self._receive(_DONE)
             waited_ns = time.monotonic_ns() - started_ns
             next_timer_ns, releases, outputs = protocol.unpack_done(reply.body)
             # The kernel's stamp leaves out this thread's wait for the interpreter lock. It is of

@@ -65,6 +65,9 @@ class LockStepReplay:
             started_s = time.monotonic()
             self._scheduler.run()
             replay_s = time.monotonic() - started_s
+        # Only now, since a process that is shutting down would share a core with a timed step.
+        for borrower in borrowers:
+            borrower.channel.close()
 
         facts = {
             "frames_decoded": sum(feed.frames_decoded for feed in feeds.values()),

@@ -19,7 +19,7 @@ class Input:
     held_slots: set[int] = field(default_factory=set)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Item:
     """One message as one input receives it: its descriptor, and the slot that holds its data."""
 

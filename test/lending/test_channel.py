@@ -14,6 +14,7 @@ from reeds_ros.lending.channel import (
     Channel,
     ClosedError,
     DeadlineError,
+    Envelope,
     ProtocolError,
     socket_pair,
 )
@@ -32,7 +33,7 @@ def test_a_message_of_any_size_arrives_whole(ends, size):
     body = os.urandom(size)
     with ThreadPoolExecutor(1) as thread:
         thread.submit(near.send, 7, body)
-        assert far.receive()[:2] == (7, body)
+        assert far.receive() == Envelope(7, body)
 
 
 def test_a_stamp_is_of_the_sending_and_leaves_no_room_for_descriptors(ends):
