@@ -42,5 +42,7 @@ if(NOT REEDS_WHEEL)
   install(PROGRAMS scripts/reeds DESTINATION lib/reeds_ros)
 endif()
 
+install(DIRECTORY launch config DESTINATION share/reeds_ros)
+
 ament_export_dependencies(rosidl_default_runtime)
 ament_package()

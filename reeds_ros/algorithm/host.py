@@ -80,7 +80,9 @@ class Host:
         if replaced := self._instances.pop(fields["instance"], None):
             replaced.node.destroy_node()
         preset = fields["preset"] and Preset.parse(fields["preset"]).for_camera(*fields["size"])
-        wiring = Wiring(preset, fields["parameters"], is_evaluated=True, clock_ns=self._welcome["start_ns"])
+        wiring = Wiring(
+            preset, fields["parameters"], is_evaluated=True, clock_ns=self._welcome["start_ns"]
+        )
         instance = self._instances[fields["instance"]] = HostedInstance(self._algorithm, wiring)
         return json.dumps({"subscriptions": instance.requests()}).encode()
 

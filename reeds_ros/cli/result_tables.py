@@ -1,5 +1,7 @@
 """Shows an evaluation's result in the terminal."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from reeds_ros.scoring.tables import ranking_tables
+from reeds_ros.scoring.tables import failures, ranking_tables, remarks
 
 _WIDE_ENOUGH = 1000  # a table is never squeezed: a cut figure is a wrong figure
 
@@ -32,18 +34,17 @@ def exit_code(result: dict[str, Any]) -> int:
     return int(any(row["status"] != "ok" for row in result["results"]))
 
 
-def _notes(result: dict[str, Any], out: Path) -> list[str]:
-    groups: dict[tuple[str, str], dict[str, None]] = {}
-
-    def note(subject: str, preset: str | None, cause: str) -> None:
-        groups.setdefault((subject, cause), {})[preset or "no preset"] = None
-
+def _notes(result: dict[str, Any], out: Path) -> Iterator[str]:
     for run in result["runs"]:
+        if run["simulated"]:
+            yield f"The run {run['id']} is simulated."
+        left_out = defaultdict(list)
         for preset, why in run["presets_left_out"].items():
-            note(f"Left out of {run['id']}", preset, why)
-    for row in result["results"]:
-        if row["status"] != "ok":
-            cause = f"{row['reason']}; see {out / row['log']}"
-            note(f"{row['algorithm']} ({row['status']})", row["preset"], cause)
-    lines = [f"{subject}, {', '.join(at)}: {cause}" for (subject, cause), at in groups.items()]
-    return lines + [f"{run['id']} is simulated." for run in result["runs"] if run["simulated"]]
+            left_out[why].append(preset)
+        for why, presets in left_out.items():
+            yield f"Left out of {run['id']}, as {why}: {', '.join(presets)}"
+    for note in remarks(result):
+        yield f"{note.algorithm} at {note.presets}: {note.kind}: {note.text}"
+    for note in failures(result):
+        log = out / (note.log or "logs")
+        yield f"{note.algorithm} at {note.presets}: {note.kind}: {note.text}; see {log}"

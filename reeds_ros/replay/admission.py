@@ -81,7 +81,7 @@ class _Admission:
         preset. So the first is made on a guess, and made again in the rare case that it was wrong.
         """
         cameras = [topic for topic in self._casting.cameras if self._usable([topic])]
-        usable = self._usable(cameras[:1]) if cameras else [None]
+        usable: list[Preset | None] = self._usable(cameras[:1]) if cameras else [None]
         borrower = self._launch(algorithm, usable)
         try:
             self._greet(borrower)
