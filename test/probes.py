@@ -217,6 +217,13 @@ class RightOnly(Watcher):
     role = "right"
 
 
+class LastWord(Probe):
+    role = "left"
+
+    def on_run_end(self):
+        self.note(clock_ns=self.now_ns())
+
+
 class Blind(Probe):
     task = "odometry"
     role = "lidar"

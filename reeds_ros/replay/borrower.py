@@ -113,8 +113,9 @@ class Borrower:
             about = (_INPUT, subscription.number, clock_ns, items[0].stamp_ns)
             self._step(seat, header + descriptors, about, receipts)
 
-    def end_run(self, clock_ns: int, receipts: Receipts) -> None:
+    def end_run(self, end_ns: int, receipts: Receipts) -> None:
         for seat in self.seats:
+            clock_ns = max(end_ns, seat.clock_ns)  # its own last sweep may have ended later
             self._run_timers(seat, clock_ns, receipts)
             if seat.reason is None:
                 self._plain_step(seat, StepKind.RUN_END, clock_ns, receipts)
@@ -131,8 +132,8 @@ class Borrower:
         if isinstance(error, DeadlineError):
             with suppress(ProcessLookupError):
                 os.kill(self.process.pid, signal.SIGUSR1)  # a Python host logs its stack
-        exit_code = self._stop()
         self.channel.close()
+        exit_code = self._stop()
         if isinstance(error, InstanceError):
             status, reason = error.status, f"{error} ({when})"
         elif isinstance(error, DeadlineError):
@@ -169,7 +170,8 @@ class Borrower:
     def _step(
         self, seat: Seat, request: bytes, about: tuple[int, int, int, int], receipts: Receipts
     ) -> None:
-        clock_ns, duration_ns, outputs = about[2], 0, b""
+        seat.clock_ns = clock_ns = about[2]
+        duration_ns, outputs = 0, b""
         started_ns, real_started_ns = time.monotonic_ns(), time.time_ns()
         try:
             self.channel.send(_STEP, request)

@@ -140,7 +140,7 @@ class Scheduler:
             planned = arrival.plan()
         else:
             self._has_read_all = True
-            planned = Round(max(self.clock_ns, self._end_ns), is_last=True)
+            planned = Round(self._end_ns, is_last=True)
             planned.deliveries = {each: [] for each in self._queues if each.alive}
         if planned is None:
             return

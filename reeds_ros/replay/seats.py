@@ -50,6 +50,7 @@ class Seat:
     rate_hz: float | None = None
     subscriptions: list[Subscription] = field(default_factory=list)
     inputs: list[Input] = field(default_factory=list)
+    clock_ns: int = 0
     next_timer_ns: int = NO_TIMER
     status: Status = Status.OK
     reason: str | None = None

@@ -184,11 +184,11 @@ def rig(tmp_path_factory):
             run.bag("imu").write("/imu", "sensor_msgs/msg/Imu", at_ns, imu(at_ns))
         for index in range(10):
             at_ns, points = stamp_ns(index, 10), np.zeros((index * 500, 4), np.float32)
-            points[:, 0], points[:, 3] = np.arange(len(points)), 0.0625
+            points[:, 0], points[:, 3] = np.arange(len(points)), 0.09375
             run.bag("lidar").write(
                 "/points", "sensor_msgs/msg/PointCloud2", at_ns, cloud(at_ns, points)
             )
-    probes = {name: name for name in ("Stereo", "RightOnly", "Blind", "Watcher")}
+    probes = {name: name for name in ("Stereo", "RightOnly", "LastWord", "Blind", "Watcher")}
     return Evaluation(folder / "run", folder / "out", probes, presets=["source@native", "80x60@8"])
 
 
@@ -214,8 +214,13 @@ def test_without_a_camera_an_algorithm_runs_once_and_sweeps_come_at_their_end(ri
     assert [note["up"] for note in notes if note["role"] == "imu"] == [9.8] * 100
     clouds = [note for note in notes if note["role"] == "lidar"]
     assert [note["x"] for note in clouds] == [list(range(500 * n)) for n in range(10)]
-    assert {note["clock_ns"] - note["stamp_ns"] for note in clouds[1:]} == {62_500_000}
+    assert {note["clock_ns"] - note["stamp_ns"] for note in clouds[1:]} == {93_750_000}
     assert not any(note["writeable"] for note in clouds)
+
+
+def test_the_clock_ends_with_the_run_whatever_others_take(rig):
+    assert rig.notes("Blind", None)[-1]["clock_ns"] > stamp_ns(99, 100)
+    assert rig.notes("LastWord") == [{"clock_ns": stamp_ns(99, 100)}]
 
 
 def test_a_role_that_no_stream_plays_names_the_candidates(rig):
