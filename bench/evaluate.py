@@ -27,6 +27,7 @@ from reeds_ros.log.frames import FrameDecoder
 from reeds_ros.presets import STANDARD_PRESETS, Preset
 from reeds_ros.presets.pixels import scale_by_area
 from reeds_ros.replay.reaches import Reaches
+from reeds_ros.replay.timing import Timing
 
 FRAMES = 3 * RATE_HZ
 _numbers = count()
@@ -41,7 +42,7 @@ def evaluated(run: Path, classes: list[str], *presets: str) -> dict[str, Any]:
 
 def decode_alone(path: Path, preset: Preset) -> int:
     with open_run(path) as run:
-        decoder, reaches = FrameDecoder(run, TOPIC), Reaches(run, TOPIC, run.start_ns)
+        decoder, reaches = FrameDecoder(run, TOPIC), Reaches(Timing(run), TOPIC, run.start_ns)
         full = np.empty(FULL_SIZE[::-1], np.uint8)
         scaled = np.empty((preset.height, preset.width), np.uint8)
         taken = [each for each in run.stamps(TOPIC) if reaches.of(each).holds_tick(preset.rate_hz)]

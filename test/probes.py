@@ -370,6 +370,42 @@ class PublishesEarly(Probe):
         self.answers.publish(Detection2DArray())
 
 
+class PublishesLate(Faulty):
+    def misbehave(self, frame):
+        def publish_until_refused():
+            for _ in range(10_000):
+                self.answers.publish(Detection2DArray())
+                time.sleep(0.001)
+
+        threading.Thread(target=publish_until_refused, daemon=True).start()
+
+
+class Cancelled(Probe):
+    async def on_frame(self, frame):
+        if self.preset.is_source:
+            raise asyncio.CancelledError
+
+
+class Choosy(Probe):
+    def set_up(self):
+        assert not self.preset.is_source, "too big"
+
+
+class Forgetful(Probe):
+    def __init__(self):
+        self.create_result_publisher()
+
+
+class InvalidThenDead(Probe):
+    def on_frame(self, frame):
+        self.seen += 1
+        if self.preset.is_source and self.seen == 1:
+            self.answer(frame, detection(float("nan"), 1.0, 2.0, 3.0))
+            time.sleep(0.5)
+        if self.preset.is_source and self.seen == 60:
+            os.abort()
+
+
 class Dawdles(Probe):
     def set_up(self):
         self.helper = subprocess.Popen(["sleep", "600"])

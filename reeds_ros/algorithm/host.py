@@ -48,7 +48,7 @@ class Host:
                 request = self._channel.receive()
                 try:
                     kind, body = self._answer(request)
-                except (Exception, SystemExit) as error:  # noqa: BLE001 - it fails one instance
+                except BaseException as error:  # noqa: BLE001 - it fails one instance
                     kind, body = Kind.FAILED, _failure(error)
                 self._channel.send(kind, body)
         except ClosedError:
@@ -112,9 +112,14 @@ def main(parent_pid: str, socket_fd: str, spec: str, started_for_cores: str = ""
     end_with_parent(int(parent_pid))
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1, chain=True)  # the lender asks where a step hangs
+    # Before the import, so that a module which starts ROS itself fails instead of spinning.
+    rclpy.init(
+        args=["--ros-args", "--disable-external-lib-logs"],
+        signal_handler_options=SignalHandlerOptions.NO,
+    )
     try:
         algorithm = load_class(spec)
-    except (Exception, SystemExit) as error:  # noqa: BLE001 - whatever the user's module raises
+    except BaseException as error:  # noqa: BLE001 - whatever the user's module raises
         Channel.from_fd(int(socket_fd), _IDLE_TIMEOUT_S).send(Kind.FAILED, _failure(error))
         return
     cores = min(algorithm.cores, len(os.sched_getaffinity(0)))
@@ -124,10 +129,6 @@ def main(parent_pid: str, socket_fd: str, spec: str, started_for_cores: str = ""
         rclpy.logging.get_logger("reeds").warning(
             f"{algorithm.cores} cores asked for, {cores} here"
         )
-    rclpy.init(
-        args=["--ros-args", "--disable-external-lib-logs"],
-        signal_handler_options=SignalHandlerOptions.NO,
-    )
     channel = Channel.from_fd(int(socket_fd), _IDLE_TIMEOUT_S)
     hello = {"version": protocol.VERSION, "task": algorithm.task, "cores": cores}
     channel.send(Kind.HELLO, json.dumps(hello).encode())

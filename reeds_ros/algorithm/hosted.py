@@ -51,6 +51,13 @@ class HostedInstance:
         for subscription in list(self.node.subscriptions):
             if subscription.topic_name == "/tf_static":
                 _call(subscription.callback, deserialize_message(tf_static, subscription.msg_type))
+            elif subscription.topic_name not in ("/tf", "/clock"):
+                self.node.get_logger().warning(
+                    f"nothing will arrive on {subscription.topic_name}: an evaluated node gets "
+                    "only its loaned subscriptions, and camera info with each frame"
+                )
+        if not self._wiring.has_result_publisher:
+            self.node.get_logger().warning("only create_result_publisher() reaches the scorer")
         return DONE.pack(self._next_timer_ns(), 0)
 
     def step(self, body: bytes, kind: int, subscription: int, clock_ns: int) -> bytes:
@@ -69,6 +76,8 @@ class HostedInstance:
                 _call(self.node.on_run_end)
         finally:
             outbox.packed = None
+        if outbox.thread_error:
+            raise outbox.thread_error
         releases = self._releases()
         return b"".join((DONE.pack(self._next_timer_ns(), len(releases)), *releases, *outputs))
 
@@ -112,6 +121,10 @@ def _construct(algorithm: type[AlgorithmNode], wiring: Wiring) -> AlgorithmNode:
         node = algorithm()  # type: ignore[call-arg]
     except InvalidParameterTypeException as error:
         raise UsageError(f"{error}; as in ROS, 1 is an integer and 1.0 a double") from error
+    except AttributeError as error:
+        if wiring.is_initialised or not isinstance(error.obj, AlgorithmNode):
+            raise
+        raise UsageError("its constructor must first call super().__init__(NAME)") from error
     finally:
         NEXT_WIRING.reset(token)
     declared = set(node.get_parameters_by_prefix("")) - {

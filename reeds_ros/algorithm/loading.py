@@ -10,14 +10,15 @@ from reeds_ros.algorithm.node import AlgorithmNode
 from reeds_ros.errors import UsageError, suggest
 from reeds_ros.tasks import TASKS, find_task
 
+_FIXES = {
+    "must only be called once": "starts ROS on import; do that under `if __name__ == '__main__':`",
+    "no known parent package": "is part of a package; name it as package.module:Name",
+}
+
 
 def load_class(spec: str) -> type[AlgorithmNode]:
     source, _, name = spec.rpartition(":")
-    if source.endswith(".py"):
-        module = _import_file(Path(source))
-    else:
-        sys.path.append(str(Path.cwd()))
-        module = import_module(source)
+    module = _import(source)
     algorithms = {
         key: value
         for key, value in vars(module).items()
@@ -36,6 +37,19 @@ def load_class(spec: str) -> type[AlgorithmNode]:
     if not isinstance(algorithm.cores, int) or algorithm.cores < 1:
         raise UsageError(f"{name}.cores must be a whole number above zero, not {algorithm.cores!r}")
     return algorithm
+
+
+def _import(source: str) -> ModuleType:
+    try:
+        if source.endswith(".py"):
+            return _import_file(Path(source))
+        sys.path.append(str(Path.cwd()))
+        return import_module(source)
+    except (RuntimeError, ImportError) as error:
+        for symptom, fix in _FIXES.items():
+            if symptom in str(error):
+                raise UsageError(f"{source} {fix}") from error
+        raise
 
 
 def _import_file(path: Path) -> ModuleType:

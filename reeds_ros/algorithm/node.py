@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from rclpy.clock import Clock
+from rclpy.logging import get_logger
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 from rclpy.time import Time
@@ -35,7 +36,9 @@ class Wiring:
     is_evaluated: bool = False
     requests: list[Request] = field(default_factory=list)
     outbox: Outbox = field(default_factory=Outbox)
+    is_initialised: bool = False
     accepts_requests: bool = True
+    has_result_publisher: bool = False
     clock_ns: int = 0
     # Setting rclpy's clock is a third of a delivery's cost, so it waits until the node wants it.
     clock: Clock | None = None
@@ -64,6 +67,7 @@ class AlgorithmNode(Node):  # type: ignore[misc]
     def __init__(self, node_name: str, **options: Any) -> None:  # noqa: ANN401
         """Takes the options of rclpy.node.Node."""
         self.__wiring = wiring = NEXT_WIRING.get(None) or Wiring()
+        wiring.is_initialised = True
         if not wiring.is_evaluated:
             super().__init__(node_name, **options)
             return
@@ -76,6 +80,8 @@ class AlgorithmNode(Node):  # type: ignore[misc]
         options.setdefault("start_parameter_services", False)
         options.setdefault("enable_rosout", False)
         super().__init__(node_name, **options)
+        if wiring.preset:  # an algorithm's instances share one log
+            self._logger = get_logger(f"{self.get_logger().name} {wiring.preset}")
 
     @classmethod
     def load(cls) -> None:
@@ -116,6 +122,7 @@ class AlgorithmNode(Node):  # type: ignore[misc]
         # rclpy loads a type's serializer at first use, which the first frame should not pay for.
         for type_name in find_task(self.task).output_types:
             check_for_type_support(ros_class(type_name))
+        self.__wiring.has_result_publisher = True
         return ResultPublisher(self.__wiring.outbox)
 
     def get_clock(self) -> Clock:

@@ -1,5 +1,7 @@
 """Collects what a step publishes."""
 
+import threading
+
 from rclpy.serialization import serialize_message
 
 from reeds_ros.algorithm.fields import conform
@@ -17,6 +19,7 @@ class Outbox:
     def __init__(self) -> None:
         self.packed: list[bytes] | None = None
         self.size_bytes = 0
+        self.thread_error: UsageError | None = None
 
 
 class ResultPublisher:
@@ -33,10 +36,14 @@ class ResultPublisher:
         """
         outbox = self._outbox
         if (packed := outbox.packed) is None:
-            raise UsageError(
+            error = UsageError(
                 "a result was published outside a step: publish from an input's callback, a timer "
                 "or on_run_end, and wait there for any thread that publishes"
             )
+            # Such a thread's answers would count or not by chance, and its error might go unseen.
+            if threading.current_thread() is not threading.main_thread():
+                outbox.thread_error = error
+            raise error
         kind = type(message)
         if not hasattr(kind, "get_fields_and_field_types"):
             raise OutputError(f"it published a {kind.__name__}, which is not a ROS message")

@@ -38,8 +38,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(run_command=module.run)
     arguments = parser.parse_args(words)
 
-    # A polite kill cleans up as Ctrl-C does.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A polite kill cleans up as Ctrl-C does. Shells start background jobs with SIGINT ignored.
+    previous = {
+        each: signal.signal(each, signal.default_int_handler)
+        for each in (signal.SIGINT, signal.SIGTERM)
+    }
     try:
         return int(arguments.run_command(arguments))
     except BrokenPipeError:
@@ -51,4 +54,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"reeds {words[0]}: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for each, handler in previous.items():
+            signal.signal(each, handler)

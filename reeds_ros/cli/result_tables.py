@@ -38,6 +38,8 @@ def _notes(result: dict[str, Any], out: Path) -> Iterator[str]:
     for run in result["runs"]:
         if run["simulated"]:
             yield f"The run {run['id']} is simulated."
+        if unpaired := run["frames_unpaired"]:
+            yield f"In {run['id']}, {unpaired} frames had no partner of the same tick."
         left_out = defaultdict(list)
         for preset, why in run["presets_left_out"].items():
             left_out[why].append(preset)

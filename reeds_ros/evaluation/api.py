@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,6 +15,7 @@ from reeds_ros.log import open_run
 from reeds_ros.presets import Preset
 from reeds_ros.replay.plan import Casting, Plan
 from reeds_ros.scoring import write_results
+from reeds_ros.scoring.work_files import work_folder
 
 StrPath = str | os.PathLike[str]
 DEFAULT_TIMEOUT_S = 60.0
@@ -52,6 +54,7 @@ def evaluate(
 
     Raises:
         ReedsError: The arguments make no sense, a run is damaged, or a node died.
+        OSError: The results cannot be written.
     """
     if not (0 <= start_s < math.inf and 0 <= (end_s or 0) < math.inf and 0 < timeout_s < math.inf):
         raise UsageError(
@@ -70,13 +73,25 @@ def evaluate(
             Casting(plan, run)
             run.truth()  # damage here must not wait to be found until the algorithms have started
         folder = _create(Path(out), [run.path for run in opened])
+        stack.callback(shutil.rmtree, work_folder(folder), ignore_errors=True)
         report = progress or (lambda _: None)
         for number, plan in enumerate(plans):
             LocalPass(plan, number, folder).run(
                 lambda share, done=number: report((done + share) / len(plans))  # type: ignore[misc]
             )
         report(1.0)
-        return write_results(folder, opened)
+        result = write_results(folder, opened)
+    _log_failures(result, folder)
+    return result
+
+
+def _log_failures(result: dict[str, Any], out: Path) -> None:
+    """Not every fault leaves a trace in the process that had it."""
+    for row in result["results"]:
+        if row["reason"]:
+            with (out / row["log"]).open("a", encoding="utf-8") as log:
+                where = f"{row['run']} at {row['preset'] or 'no preset'}"
+                log.write(f"[reeds] {where}: {row['status']}: {row['reason']}\n")
 
 
 def _refuse_repeats(run_ids: list[str]) -> None:

@@ -37,9 +37,9 @@ def plan_algorithms(
 
 def _named(algorithms: str | Iterable[str] | Mapping[str, str]) -> Iterable[tuple[str, str]]:
     if isinstance(algorithms, Mapping):
-        yield from ((name, _resolve(spec)) for name, spec in algorithms.items())
+        yield from ((name, _resolve(str(spec))) for name, spec in algorithms.items())
         return
-    for text in [algorithms] if isinstance(algorithms, str) else algorithms:
+    for text in map(str, [algorithms] if isinstance(algorithms, str) else algorithms):
         name, equals, spec = text.partition("=")
         if equals and "/" not in name:
             yield name, _resolve(spec)
@@ -52,6 +52,8 @@ def _named(algorithms: str | Iterable[str] | Mapping[str, str]) -> Iterable[tupl
 def _resolve(spec: str) -> str:
     if spec in BASELINES:
         return BASELINES[spec]
+    if spec.endswith(".py"):
+        raise UsageError(f"name the class too, as in {spec}:Harbour")
     source, _, name = spec.rpartition(":")
     if source.endswith(".py") and name.isidentifier():
         path = Path(source).expanduser()
@@ -73,5 +75,5 @@ def _check_parameter(name: str, value: object) -> None:
     if len(kinds) > 1 or not kinds <= {bool, int, float, str} or not finite:
         raise UsageError(
             f"the parameter {name} must be a boolean, a finite number, text, "
-            f"or a list of one of those, not {value!r}"
+            f"or a list of one of those, not the {type(value).__name__} {value!r}"
         )

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from reeds_ros.errors import UsageError
+from reeds_ros.errors import DataError, UsageError
 from reeds_ros.lending.channel import ProtocolError
 from reeds_ros.lending.protocol import MAX_INPUTS, VERSION, Kind
 from reeds_ros.presets import Preset
@@ -17,10 +18,11 @@ from reeds_ros.presets.pixels import Form
 from reeds_ros.replay.borrower import FATAL, Borrower, InstanceError, Launcher
 from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.seats import Input, Seat
-from reeds_ros.tasks import ROLES, Delivery, Instance, find_task
+from reeds_ros.tasks import ROLES, Delivery, Instance, Status, find_task
 
 # Importing and loading weights may take this much longer than a step.
 START_ALLOWANCE_S = 30.0
+_STARTING = "while starting"
 
 
 class _Hello(BaseModel):
@@ -80,37 +82,69 @@ class _Admission:
         Presets follow from an algorithm's cameras, which only a node can tell, and a node needs a
         preset. So the first is made on a guess, and made again in the rare case that it was wrong.
         """
-        cameras = [topic for topic in self._casting.cameras if self._usable([topic])]
-        usable: list[Preset | None] = self._usable(cameras[:1]) if cameras else [None]
-        borrower = self._launch(algorithm, usable)
+        cameras, presets = self._guess()
+        borrower = self._launch(algorithm, presets)
+        if not self._greet(borrower):
+            return borrower, []
+        task, count = borrower.seats[0].instance.task, 1 if self._plan.isolate else None
         try:
-            self._greet(borrower)
-            requests = self._create(borrower, borrower.seats[0], usable[0], cameras[:1])
-            guess, usable = usable[0], self._presets_for(requests)
-            made_for, cameras = cameras[:1], self._cameras_of(requests)
-            task = borrower.seats[0].instance.task
-            borrower.seats = self._seats(
-                algorithm, usable[:1] if self._plan.isolate else usable, task
-            )
-            for seat, preset in zip(borrower.seats, usable, strict=False):
-                if seat.number or (preset and (preset, cameras[:1]) != (guess, made_for)):
-                    requests = self._create(borrower, seat, preset, cameras)
-                self._seat(seat, preset, requests)
-        except (*FATAL, InstanceError, UsageError) as error:
-            borrower.seats = self._seats(algorithm, usable, borrower.seats[0].instance.task)
-            borrower.end(error, "while starting")
-        others = usable[len(borrower.seats) :]
+            if not (probe := self._probe(borrower, presets, cameras)):
+                return borrower, []
+            made_for, requests = (probe[0], cameras), probe[1]
+            presets, cameras = self._presets_for(requests), self._cameras_of(requests)[:1]
+            borrower.seats = self._seats(algorithm, presets[:count], task)
+            is_made = not cameras or made_for == (presets[0], cameras)
+            self._make_instances(borrower, presets, cameras, requests if is_made else None)
+        except UsageError as error:
+            borrower.end(error, _STARTING)
+        except FATAL as error:
+            borrower.seats = borrower.seats[:count]
+            borrower.end(error, _STARTING)
+        others = presets[len(borrower.seats) :]
         return borrower, [partial(self._isolated, algorithm, each, cameras) for each in others]
 
     def _isolated(self, algorithm: int, preset: Preset | None, cameras: list[str]) -> Borrower:
         borrower = self._launch(algorithm, [preset])
-        (seat,) = borrower.seats
         try:
-            self._greet(borrower)
-            self._seat(seat, preset, self._create(borrower, seat, preset, cameras))
-        except (*FATAL, InstanceError, UsageError) as error:
-            borrower.end(error, "while starting")
+            if self._greet(borrower):
+                self._make_instances(borrower, [preset], cameras)
+        except FATAL as error:
+            borrower.end(error, _STARTING)
         return borrower
+
+    def _guess(self) -> tuple[list[str], list[Preset | None]]:
+        for topic in self._casting.cameras:
+            with suppress(DataError):  # it is raised again if an algorithm does take this camera
+                whys = self._casting.presets([topic])
+                if not all(whys.values()):
+                    return [topic], [preset for preset, why in whys.items() if not why]
+        return [], [None]
+
+    def _probe(
+        self, borrower: Borrower, presets: list[Preset | None], cameras: list[str]
+    ) -> tuple[Preset | None, list[_Request]] | None:
+        """Makes instance 0 at the first of the presets that its constructor accepts."""
+        for seat, preset in zip(borrower.seats, presets, strict=True):
+            try:
+                return preset, self._create(borrower, replace(seat, number=0), preset, cameras)
+            except InstanceError as error:
+                seat.fail(error.status, f"{error} ({_STARTING})")
+        return None
+
+    def _make_instances(
+        self,
+        borrower: Borrower,
+        presets: list[Preset | None],
+        cameras: list[str],
+        made: list[_Request] | None = None,
+    ) -> None:
+        """`made` are the requests of instance 0, if that exists already."""
+        for seat, preset in zip(borrower.seats, presets, strict=False):
+            try:
+                self._seat(seat, preset, made or self._create(borrower, seat, preset, cameras))
+            except (InstanceError, UsageError) as error:
+                seat.fail(Status.CRASHED, f"{error} ({_STARTING})")
+            made = None
 
     def _launch(self, algorithm: int, presets: list[Preset | None]) -> Borrower:
         borrower = Borrower(self._launcher, algorithm, self._plan.timeout_s + START_ALLOWANCE_S)
@@ -124,16 +158,19 @@ class _Admission:
             for n, each in enumerate(presets)
         ]
 
-    def _greet(self, borrower: Borrower) -> None:
-        hello = borrower.expect(Kind.HELLO, _Hello)
-        if hello.version != VERSION:
-            raise ProtocolError(
-                f"it speaks version {hello.version} of the loan protocol, not {VERSION}"
-            )
-        borrower.cores = min(hello.cores, len(os.sched_getaffinity(0)))
-        for seat in borrower.seats:
-            seat.instance = replace(seat.instance, task=find_task(hello.task).name)
-        borrower.ask(Kind.WELCOME, self._welcome)
+    def _greet(self, borrower: Borrower) -> bool:
+        """False if the process has failed, as it would at any preset."""
+        try:
+            hello = borrower.expect(Kind.HELLO, _Hello)
+            if hello.version != VERSION:
+                raise ProtocolError(f"it speaks loan protocol {hello.version}, not {VERSION}")
+            borrower.cores = min(hello.cores, len(os.sched_getaffinity(0)))
+            for seat in borrower.seats:
+                seat.instance = replace(seat.instance, task=find_task(hello.task).name)
+            borrower.ask(Kind.WELCOME, self._welcome)
+        except (*FATAL, InstanceError, UsageError) as error:
+            borrower.end(error, _STARTING)
+        return borrower.alive
 
     def _create(
         self, borrower: Borrower, seat: Seat, preset: Preset | None, cameras: list[str]
@@ -161,9 +198,6 @@ class _Admission:
         roles = [role for request in requests for role in request.roles]
         return [self._casting.topic(role) for role in roles if _is_camera(role)]
 
-    def _usable(self, cameras: list[str]) -> list[Preset | None]:
-        return [preset for preset, why in self._casting.presets(cameras).items() if not why]
-
     def _presets_for(self, requests: list[_Request]) -> list[Preset | None]:
         if not (cameras := self._cameras_of(requests)):
             return [None]
@@ -178,10 +212,10 @@ class _Admission:
         casting = self._casting
         for request in requests:
             inputs = [self._input(role, preset, request.encoding) for role in request.roles]
-            periods_ns = [casting.period_ns(each.topic) or 10**9 for each in inputs]
+            periods_ns = [casting.timing.period_ns(each.topic) or 10**9 for each in inputs]
             seat.subscribe(inputs, _tolerance_ns(min(periods_ns), max(periods_ns)))
         scored = next((each for each in seat.inputs if each.form), seat.inputs[0])
-        period_ns = casting.period_ns(scored.topic)
+        period_ns = casting.timing.period_ns(scored.topic)
         if preset and preset.rate_hz:
             seat.rate_hz, period_ns = preset.rate_hz, round(1e9 / preset.rate_hz)
         seat.instance = replace(
@@ -209,7 +243,7 @@ def _is_camera(role: str) -> bool:
 
 
 def _tolerance_ns(shortest_period_ns: int, longest_period_ns: int) -> int:
-    if longest_period_ns < shortest_period_ns * 1.01:
-        return shortest_period_ns // 2
+    if longest_period_ns < shortest_period_ns * 1.1:
+        return (shortest_period_ns + 1) // 2
     # Cameras of unlike rates can each be half their period from a tick.
     return (shortest_period_ns + longest_period_ns) // 2

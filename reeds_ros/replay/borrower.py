@@ -73,6 +73,16 @@ class Borrower:
         self._pool_numbers: dict[Pool, int] = {}
         self._touched: dict[tuple[Pool, int], int] = {}
 
+    def live_seats(self) -> list[Seat]:
+        return [seat for seat in self.seats if seat.reason is None]
+
+    def retire_if_all_invalid(self) -> None:
+        """The scorer's verdict comes late, by a varying number of steps. Stopping one instance on
+        it could change the fate of the others in its process, so it runs on while they do."""
+        if all(seat.found_invalid for seat in self.live_seats()):
+            for seat in self.live_seats():
+                seat.fail(Status.INVALID_OUTPUT, seat.found_invalid or "")
+
     def expect(self, kind: Kind, model: type[_Model]) -> _Model:
         return _parse(self._receive(kind), model)
 

@@ -33,7 +33,10 @@ class CameraFeed(Feed):
         self._pool_of: dict[Form, Pool] = {}
         self._routes: dict[frozenset[Form], list[tuple[Form, Form | None]]] = {}
         self._rates_hz = {taker.subscription.seat.rate_hz for taker in takers}
-        self._reaches = Reaches(run, topic, start_ns) if self._rates_hz != {None} else None
+        self._reaches = (
+            Reaches(casting.timing, topic, start_ns) if self._rates_hz != {None} else None
+        )
+        self._goes_by_headers = casting.timing.goes_by_headers(topic)
         if not self._parser.independent:
             self.read_from_ns = min(start_ns, run.key_frame_ns(topic, start_ns))
 
@@ -69,7 +72,8 @@ class CameraFeed(Feed):
 
     def arrive(self, message: Message) -> Arrival:
         stored = self._parser.parse(message)
-        reach = self._reaches.of(message.stamp_ns) if self._reaches else None
+        stamp_ns = stored.stamp_ns if self._goes_by_headers else message.stamp_ns
+        reach = self._reaches.of(stamp_ns) if self._reaches else None
         return Arrival(message.stamp_ns, self.topic, partial(self._plan, message, stored, reach))
 
     def _plan(self, message: Message, stored: StoredFrame, reach: Reach | None) -> Round | None:

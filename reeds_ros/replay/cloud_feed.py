@@ -34,7 +34,7 @@ class CloudFeed(Feed):
         layout = serialize(replace(cloud, row_step=row_bytes, data=cloud.data[:0]))
         stamp_ns = nanoseconds(cloud.header.stamp)
         clock_ns = message.stamp_ns
-        if self.run.revision is not None:  # a plain bag's log time is already that of reception
+        if clock_ns == stamp_ns:  # any other log time is that of reception, after the sweep
             clock_ns += self._sweep_ns(cloud, rows)
 
         def plan() -> Round:

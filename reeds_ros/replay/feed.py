@@ -10,7 +10,7 @@ from reeds_ros.log import Message
 from reeds_ros.log.messages import nanoseconds
 from reeds_ros.replay.borrower import Borrower
 from reeds_ros.replay.plan import Casting
-from reeds_ros.replay.seats import Input, Item, Subscription
+from reeds_ros.replay.seats import MAX_WAITING, Input, Item, Subscription
 
 
 class Taker(NamedTuple):
@@ -55,7 +55,6 @@ class Feed:
         self.read_from_ns = self.start_ns = casting.start_ns
         self.pools: list[Pool] = []
         self.frames_decoded = 0
-        self.frames_unpaired = 0
 
     def open_pools(self, window: int) -> None:
         """Makes room for `window` rounds in flight, and gives each taker's input its pool."""
@@ -81,8 +80,8 @@ class Feed:
         return [taker for taker in self.takers if taker.subscription.seat.reason is None]
 
     def new_pool(self, name: str, slot_bytes: int, window: int, inputs: list[Input]) -> Pool:
-        # Each input may hold its loans, the one that fails it, and one that waits for a partner.
-        worst_case = window + len(inputs) * (MAX_LOANS_PER_INPUT + 2)
+        # Each input may hold its loans, the one that fails it, and those that wait for a partner.
+        worst_case = window + len(inputs) * (MAX_LOANS_PER_INPUT + 1 + MAX_WAITING)
         slots = min(worst_case, self.run.streams[self.topic].messages)
         self.pools.append(pool := Pool(f"{self.topic} {name}", slot_bytes, slots))
         for each in inputs:
@@ -93,19 +92,5 @@ class Feed:
         borrower, subscription, each = taker
         if each.pool:
             each.pool.hold(item.slot)
-        items = [item] if len(subscription.inputs) == 1 else self._pair(subscription, each, item)
-        if items:
+        if items := [item] if len(subscription.inputs) == 1 else subscription.pair(each, item):
             planned.deliveries.setdefault(borrower, []).append((subscription, items))
-
-    def _pair(self, subscription: Subscription, arrived: Input, item: Item) -> list[Item]:
-        """The frames of one tick, once the last of them is here."""
-        waiting = subscription.waiting
-        for each, older in list(waiting.items()):
-            if each is arrived or abs(item.stamp_ns - older.stamp_ns) >= subscription.tolerance_ns:
-                assert each.pool is not None
-                each.pool.release(waiting.pop(each).slot)
-                self.frames_unpaired += 1
-        waiting[arrived] = item
-        if len(waiting) < len(subscription.inputs):
-            return []
-        return [waiting.pop(each) for each in subscription.inputs]

@@ -71,8 +71,7 @@ class LockStepReplay:
 
         facts = {
             "frames_decoded": sum(feed.frames_decoded for feed in feeds.values()),
-            "frames_unpaired": sum(feed.frames_unpaired for feed in feeds.values())
-            + sum(len(each.waiting) for seat in seats for each in seat.subscriptions),
+            "frames_unpaired": sum(map(_frames_unpaired, seats)),
             "replay_s": replay_s,
             "presets_left_out": admitted.presets_left_out,
             "start_s": casting.plan.start_s,
@@ -85,8 +84,10 @@ class LockStepReplay:
     def _feeds(self, borrowers: list[Borrower]) -> dict[str, Feed]:
         takers: dict[str, list[Taker]] = defaultdict(list)
         for borrower in borrowers:
-            for subscription in (each for seat in borrower.seats for each in seat.subscriptions):
-                for each in subscription.inputs if borrower.alive else ():
+            for subscription in (
+                each for seat in borrower.live_seats() for each in seat.subscriptions
+            ):
+                for each in subscription.inputs:
                     takers[each.topic].append(Taker(borrower, subscription, each))
         return {
             topic: _FEEDS[ROLES[taking[0].input.role].delivery](self._casting, topic, taking)
@@ -102,7 +103,7 @@ class LockStepReplay:
             return
         try:
             borrower.note_memory()
-            for seat in borrower.seats:
+            for seat in borrower.live_seats():
                 subscriptions = [list(map(describe, each.inputs)) for each in seat.subscriptions]
                 fields = {"instance": seat.number, "subscriptions": subscriptions}
                 seat.next_timer_ns = max(borrower.ask(Kind.CONNECT, fields), self._casting.start_ns)
@@ -127,6 +128,11 @@ class LockStepReplay:
                 yield heapq.heappop(waiting)[-1]
         while waiting:
             yield heapq.heappop(waiting)[-1]
+
+
+def _frames_unpaired(seat: Seat) -> int:
+    still_waiting = sum(len(each.waiting) for each in seat.inputs)
+    return still_waiting + sum(each.frames_unpaired for each in seat.subscriptions)
 
 
 def _step_roles(seat: Seat) -> list[str]:

@@ -6,6 +6,7 @@ from functools import cache
 from reeds_ros.errors import UsageError, suggest
 from reeds_ros.log import Run
 from reeds_ros.presets import SOURCE, STANDARD_PRESETS, Preset
+from reeds_ros.replay.timing import Timing
 from reeds_ros.tasks import ROLES, Delivery
 
 # Of roles that take the same types, only these are guessed from a run's streams.
@@ -40,6 +41,7 @@ class Casting:
     def __init__(self, plan: Plan, run: Run) -> None:
         self.plan = plan
         self.run = run
+        self.timing = Timing(run)
         self.start_ns = run.start_ns + round(plan.start_s * 1e9)
         self.end_ns = run.end_ns
         if plan.end_s is not None:
@@ -77,10 +79,6 @@ class Casting:
         frame_format = self.frame_format(topic)
         return frame_format.width, frame_format.height
 
-    def period_ns(self, topic: str) -> int | None:
-        rate_hz = self.run.streams[topic].rate_hz
-        return round(1e9 / rate_hz) if rate_hz else None
-
     def presets(self, cameras: list[str], *, raw_bayer: bool = False) -> dict[Preset, str | None]:
         """Each candidate for an algorithm with these cameras, and why it is left out, if it is."""
         whys = {
@@ -100,7 +98,7 @@ class Casting:
     ) -> str | None:
         for topic in cameras:
             size = self.size(topic)
-            if why := preset.why_unfilled(*size, self.run.streams[topic].rate_hz):
+            if why := preset.why_unfilled(*size, self.timing.rate_hz(topic)):
                 return why
             if raw_bayer and not preset.is_source and (preset.width, preset.height) != size:
                 return "raw Bayer frames come only at full size"

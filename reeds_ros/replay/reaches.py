@@ -1,9 +1,9 @@
-"""Finds each frame's share of time from the run's indexes, so rates need no look-ahead."""
+"""Finds each frame's share of time ahead of reading it, so that rates hold no frame back."""
 
 from collections.abc import Iterator
 
-from reeds_ros.log import Run
 from reeds_ros.presets.ticks import Reach
+from reeds_ros.replay.timing import Timing
 from reeds_ros.tasks import ROLES
 
 # How far before the start to look for a neighbour. Any longer gap holds a tick of any usual rate.
@@ -32,18 +32,18 @@ class Reaches:
     """Cameras that fire together differ a little in their mid-exposure stamps. So that a rate
     takes them together, a frame uses the reach of its partner in the run's first such camera."""
 
-    def __init__(self, run: Run, topic: str, start_ns: int) -> None:
-        rate_hz = run.streams[topic].rate_hz or 1.0
+    def __init__(self, timing: Timing, topic: str, start_ns: int) -> None:
+        rate_hz = timing.rate_hz(topic) or 1.0
         self._period_ns = round(1e9 / rate_hz)
         earlier = sorted(
             stream.topic
-            for stream in run.streams.values()
+            for stream in timing.run.streams.values()
             if stream.topic < topic
             and stream.type in ROLES["camera"].types
-            and abs((stream.rate_hz or 0) - rate_hz) < 0.01 * rate_hz
+            and abs((timing.rate_hz(stream.topic) or 0) - rate_hz) < 0.01 * rate_hz
         )
         *self._partners, self._own = (
-            _Neighbours(run.stamps(each, max(0, start_ns - _LOOK_BACK_NS)), self._period_ns)
+            _Neighbours(timing.stamps_ns(each, max(0, start_ns - _LOOK_BACK_NS)), self._period_ns)
             for each in (*earlier, topic)
         )
 

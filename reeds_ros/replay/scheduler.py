@@ -16,7 +16,6 @@ from itertools import islice
 from reeds_ros.replay.borrower import Borrower, Receipts
 from reeds_ros.replay.feed import Arrival, Round
 from reeds_ros.replay.scorer_link import ScorerLink
-from reeds_ros.tasks import Status
 
 _MAX_ROUNDS = 1024  # of any kind; those that hold slots are bounded by the window
 _MAX_UNSCORED_BYTES = 1 << 18
@@ -234,7 +233,9 @@ class Scheduler:
 
         def settle() -> None:
             for index, reason in reasons.items():
-                self._seats[index].fail(Status.INVALID_OUTPUT, reason)
+                self._seats[index].found_invalid = reason
+            for borrower in self._queues if reasons else ():
+                borrower.retire_if_all_invalid()
             self._scorer_idle = True
             self._score_at_s = time.monotonic() + _SCORE_EVERY_S
 

@@ -7,6 +7,9 @@ from reeds_ros.lending.protocol import NO_TIMER
 from reeds_ros.presets.pixels import Form
 from reeds_ros.tasks import Instance, Status
 
+# How many frames one camera of a list may be logged ahead of another.
+MAX_WAITING = 8
+
 
 @dataclass(eq=False)
 class Input:
@@ -17,6 +20,7 @@ class Input:
     form: Form | None = None
     pool: Pool | None = None
     held_slots: set[int] = field(default_factory=set)
+    waiting: list["Item"] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -37,7 +41,30 @@ class Subscription:
     number: int
     inputs: list[Input]
     tolerance_ns: int = 0
-    waiting: dict[Input, Item] = field(default_factory=dict)
+    frames_unpaired: int = 0
+
+    def pair(self, arrived: Input, item: Item) -> list[Item]:
+        """A frame for each input, once the last of one tick is here. Takes over the item's slot."""
+
+        def distance_ns(other: Item) -> int:
+            return abs(other.stamp_ns - item.stamp_ns)
+
+        arrived.waiting.append(item)
+        nearest = [min(each.waiting[::-1], key=distance_ns, default=None) for each in self.inputs]
+        tick = [each for each in nearest if each and distance_ns(each) < self.tolerance_ns]
+        if len(tick) < len(self.inputs):
+            self._drop(arrived, len(arrived.waiting) - MAX_WAITING)
+            return []
+        for each, chosen in zip(self.inputs, tick, strict=True):
+            self._drop(each, each.waiting.index(chosen))
+            del each.waiting[0]
+        return tick
+
+    def _drop(self, each: Input, oldest: int) -> None:
+        assert each.pool is not None
+        for _ in range(oldest):
+            each.pool.release(each.waiting.pop(0).slot)
+            self.frames_unpaired += 1
 
 
 @dataclass(eq=False)
@@ -52,6 +79,7 @@ class Seat:
     inputs: list[Input] = field(default_factory=list)
     clock_ns: int = 0
     next_timer_ns: int = NO_TIMER
+    found_invalid: str | None = None
     status: Status = Status.OK
     reason: str | None = None
 

@@ -104,7 +104,7 @@ class OdometryScorer:
         if body_from_own is None:
             return Judgement(
                 obstacle=f"the calibration does not connect the frame {self._frame_id!r:.60} "
-                f"with the truth's frame {truth.frame_id!r}"
+                f"with the truth's frame {truth.frame_id!r}; an empty child frame means the input's"
             )
         known = self.has_truth(answers.frames_ns[answers.frames])
         frames, rows = answers.frames[known], answers.rows[known]

@@ -151,14 +151,15 @@ def _judge(
     """The judgement, and whether it rests on too few of the frames to rank with the others."""
     if outcome.status != Status.OK or (scorer := recording.scorer) is None:
         return Judgement(obstacle=f"the instance failed: {outcome.status.value}"), False
-    frames_ns = attribution.frames_ns
+    if not len(frames_ns := attribution.frames_ns):
+        return Judgement(obstacle="no frame was offered at this preset and span"), False
     judgement = scorer.judge(recording.answers(attribution, np.arange(len(frames_ns))))
     if scorer.COUNTS_SILENCE:
         return judgement, False
     answered = attribution.answered()
     shares = (
         (answered.sum(), len(answered)),
-        (judgement.frames_scored, scorer.has_truth(frames_ns).sum()),
+        (judgement.frames_scored, 0 if judgement.obstacle else scorer.has_truth(frames_ns).sum()),
     )
     return judgement, any(100 * part < LEAST_ANSWERED_PERCENT * whole for part, whole in shares)
 

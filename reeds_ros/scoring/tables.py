@@ -59,7 +59,8 @@ def ranking_tables(result: Result) -> list[Table]:
             for row in group
         ]
         tables.append(Table(task, header, rows))
-    if rows := [[row["algorithm"], row["status"]] for row in result["summary"] if not row["task"]]:
+    unstarted = {row["algorithm"]: row["status"] for row in result["summary"] if not row["task"]}
+    if rows := [list(each) for each in unstarted.items()]:
         tables.append(Table("did not start", ["Algorithm", "Status"], rows))
     return tables
 

@@ -14,6 +14,7 @@ import pytest
 from small_runs import PROBES, Evaluation, camera_run
 
 from reeds_ros.errors import DataError
+from reeds_ros.evaluation import evaluate
 from reeds_ros.log import open_run
 
 PRESETS = ["source@native", "80x60@10"]
@@ -32,6 +33,11 @@ FAULTS = {
     "Cheats": ("crashed", "does not allow the role 'ais'"),
     "CheatsPastTheApi": ("crashed", "does not allow the role 'gnss'"),
     "PublishesEarly": ("crashed", "outside a step"),
+    "PublishesLate": ("crashed", "outside a step"),
+    "Cancelled": ("crashed", "CancelledError"),
+    "Choosy": ("crashed", "too big"),
+    "Forgetful": ("crashed", "super().__init__"),
+    "InvalidThenDead": ("invalid_output", "finite"),
     "Honset": ("crashed", "did you mean 'Honest'"),
     "Probe": ("crashed", "no parameter 'encodin'; did you mean 'encoding'"),
 }
@@ -48,7 +54,7 @@ def alone(run):
 
 
 @pytest.fixture(scope="module")
-def among_sixteen(run):
+def crowded(run):
     """Under load too: a busy process competes for each core."""
     spin = ["sh", "-c", "while :; do :; done"]
     load = [subprocess.Popen(spin) for _ in list(os.sched_getaffinity(0))[:2]]
@@ -73,37 +79,54 @@ def stored_outputs(evaluation, preset):
 
 
 @pytest.mark.parametrize("name", FAULTS)
-def test_a_fault_gets_its_status_reason_and_log(among_sixteen, name):
-    row, (status, reason) = among_sixteen.row(name), FAULTS[name]
+def test_a_fault_gets_its_status_reason_and_log(crowded, name):
+    row, (status, reason) = crowded.row(name), FAULTS[name]
     assert row["status"] == status
     assert reason in row["reason"]
     assert row["metrics"].get("ap") is None
-    assert (among_sixteen.out / row["log"]).is_file()
+    assert reason in crowded.log(name)
 
 
 @pytest.mark.parametrize("name", ["Raises", "Segfaults", "Hangs"])
-def test_the_log_shows_where_it_happened(among_sixteen, name):
-    assert "in misbehave" in among_sixteen.log(name)
+def test_the_log_shows_where_it_happened(crowded, name):
+    assert "in misbehave" in crowded.log(name)
 
 
-@pytest.mark.parametrize("name", ["Raises", "Hoards"])
-def test_an_instance_fails_alone_while_its_process_lives(among_sixteen, name):
-    row = among_sixteen.row(name, "80x60@10")
+@pytest.mark.parametrize("name", ["Raises", "Hoards", "Cancelled", "Choosy"])
+def test_an_instance_fails_alone_while_its_process_lives(crowded, name):
+    row = crowded.row(name, "80x60@10")
     assert (row["status"], row["frames_offered"]) == ("ok", 40)
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_outputs_are_the_same_alone_and_among_sixteen_under_load(alone, among_sixteen, preset):
+def test_outputs_are_the_same_alone_and_in_a_crowd_under_load(alone, crowded, preset):
     outputs = stored_outputs(alone, preset)
     assert len(outputs) > 80
-    assert outputs == stored_outputs(among_sixteen, preset)
+    assert outputs == stored_outputs(crowded, preset)
     metrics = alone.row("Honest", preset)["metrics"]
     assert 0 < metrics["ap"] < 1
-    assert metrics == among_sixteen.row("Honest", preset)["metrics"]
+    assert metrics == crowded.row("Honest", preset)["metrics"]
 
 
-def test_a_dead_algorithms_children_are_ended_too(among_sixteen):
-    (note,) = among_sixteen.notes("Killed")
+def test_the_fate_of_a_process_does_not_depend_on_when_the_scorer_speaks(crowded):
+    assert "SIGABRT" in crowded.row("InvalidThenDead", "80x60@10")["reason"]
+
+
+def test_an_isolated_instance_survives_the_constructor_of_another(run, tmp_path):
+    rows = Evaluation(run, tmp_path, {"a": "Choosy"}, presets=PRESETS, isolate=True).rows("a")
+    assert [row["status"] for row in rows] == ["crashed", "ok"]
+
+
+def test_a_module_that_starts_ros_itself_is_told_so_at_once(run, tmp_path):
+    (tmp_path / "eager.py").write_text(
+        "import rclpy\nrclpy.init()\nrclpy.spin(rclpy.create_node('a'))"
+    )
+    result = evaluate(run, f"{tmp_path}/eager.py:Eager", out=tmp_path / "out")
+    assert "__main__" in result["results"][0]["reason"]
+
+
+def test_a_dead_algorithms_children_are_ended_too(crowded):
+    (note,) = crowded.notes("Killed")
     assert not is_running(note["child"])
 
 
@@ -174,7 +197,7 @@ def test_a_damaged_run_is_an_error_that_names_the_file_and_the_place(run, tmp_pa
     with pytest.raises(DataError, match=rf"{segment.name}, .*byte \d+"):
         Evaluation(copy, tmp_path / "out", {"Honest": "Honest"})
     assert not psutil.Process().children()
-    assert not (tmp_path / "out/result.json").exists()
+    assert {each.name for each in tmp_path.glob("out/*")} <= {"logs"}
 
 
 def test_the_command_exits_with_one_when_an_instance_fails(run, tmp_path):

@@ -1,0 +1,42 @@
+"""When a run's messages were acquired. A plain bag's log times say when they were received."""
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import islice
+
+from reeds_ros.log import Run
+from reeds_ros.log.messages import nanoseconds
+from reeds_ros.log.streams import sampled_rate_hz
+
+_SAMPLED_MESSAGES = 100
+
+
+class Timing:
+    """Goes by the indexes where they hold the header stamps, and otherwise reads the headers."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._header_rate_hz = cache(self._measure_header_rate_hz)
+
+    def goes_by_headers(self, topic: str) -> bool:
+        return self._header_rate_hz(topic) is not None
+
+    def rate_hz(self, topic: str) -> float | None:
+        return self._header_rate_hz(topic) or self.run.streams[topic].rate_hz
+
+    def period_ns(self, topic: str) -> int | None:
+        return round(1e9 / rate_hz) if (rate_hz := self.rate_hz(topic)) else None
+
+    def stamps_ns(self, topic: str, from_log_time_ns: int) -> Iterator[int]:
+        read = self._header_stamps_ns if self.goes_by_headers(topic) else self.run.stamps
+        return read(topic, from_log_time_ns)
+
+    def _header_stamps_ns(self, topic: str, from_log_time_ns: int) -> Iterator[int]:
+        for message in self.run.messages([topic], from_log_time_ns):
+            yield nanoseconds(self.run.deserialize(message).header.stamp)
+
+    def _measure_header_rate_hz(self, topic: str) -> float | None:
+        """None if the headers repeat the log times, or say nothing because they never change."""
+        if next(self._header_stamps_ns(topic, 0), None) == self.run.streams[topic].start_ns:
+            return None
+        return sampled_rate_hz(islice(self._header_stamps_ns(topic, 0), _SAMPLED_MESSAGES))
