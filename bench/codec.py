@@ -151,6 +151,9 @@ def speeds(frames: Sequence[np.ndarray]) -> Iterator[Figure]:
     for form in PEER_FORMS:
         peer = Ffvhuff(frames, CAMERA, form)
         jobs |= {f"ffvhuff encode, {form}": peer.encode, f"ffvhuff decode, {form}": peer.decode}
+    spare = np.empty_like(frames[0])
+    jobs["for scale: only reading a uint16 frame"] = lambda index: frames[index].max()
+    jobs["for scale: copying a uint16 frame"] = lambda index: np.copyto(spare, frames[index])
     # The jobs take turns, so that a busy moment of the machine does not fall on one of them.
     rounds = [{name: mean_ms(job, FRAMES) for name, job in jobs.items()} for _ in range(ROUNDS)]
     best = {name: min(times[name] for times in rounds) for name in jobs}
