@@ -183,7 +183,9 @@ def test_nothing_outlives_an_interrupted_evaluation(
     assert "Traceback" not in errors
     # Pools have no name, so they are gone once these are.
     wait_until(lambda: not any(is_running(each.pid) for each in family), 15)
-    assert (set(Path("/dev/shm").iterdir()) - shared_before) & shared == set()
+    left = (set(Path("/dev/shm").iterdir()) - shared_before) & shared
+    # Every ROS process on the machine shares these two kinds, so another may still need them.
+    assert [each for each in left if not each.name.startswith(("fastrtps_port", "lttng"))] == []
 
 
 @pytest.mark.parametrize("damage", ["cut", "flipped"])
