@@ -21,15 +21,13 @@ from reeds_ros.algorithm.node import AlgorithmNode, Wiring
 from reeds_ros.algorithm.outputs import OutputError
 from reeds_ros.errors import ReedsError
 from reeds_ros.lending import protocol
-from reeds_ros.lending.channel import Channel, ClosedError, Envelope
+from reeds_ros.lending.channel import PATIENCE_S, Channel, ClosedError, Envelope
 from reeds_ros.lending.confinement import end_with_parent, thread_limits
 from reeds_ros.lending.pool import BorrowedPool
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.presets import Preset
 from reeds_ros.tasks import Status
 
-# Other algorithms may take long between this one's steps; the parent's end is signalled instead.
-_IDLE_TIMEOUT_S = 7 * 86_400
 _STEP, _DONE = Kind.STEP, Kind.DONE  # looking up an enum's member is slow
 _IDLE = protocol.DONE.pack(protocol.NO_TIMER, 0)
 
@@ -120,7 +118,7 @@ def main(parent_pid: str, socket_fd: str, spec: str, started_for_cores: str = ""
     try:
         algorithm = load_class(spec)
     except BaseException as error:  # noqa: BLE001 - whatever the user's module raises
-        Channel.from_fd(int(socket_fd), _IDLE_TIMEOUT_S).send(Kind.FAILED, _failure(error))
+        Channel.from_fd(int(socket_fd), PATIENCE_S).send(Kind.FAILED, _failure(error))
         return
     cores = min(algorithm.cores, len(os.sched_getaffinity(0)))
     if cores > 1 and not started_for_cores:
@@ -129,7 +127,7 @@ def main(parent_pid: str, socket_fd: str, spec: str, started_for_cores: str = ""
         rclpy.logging.get_logger("reeds").warning(
             f"{algorithm.cores} cores asked for, {cores} here"
         )
-    channel = Channel.from_fd(int(socket_fd), _IDLE_TIMEOUT_S)
+    channel = Channel.from_fd(int(socket_fd), PATIENCE_S)
     hello = {"version": protocol.VERSION, "task": algorithm.task, "cores": cores}
     channel.send(Kind.HELLO, json.dumps(hello).encode())
     Host(channel, algorithm).serve()

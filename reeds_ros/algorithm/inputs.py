@@ -21,7 +21,6 @@ class Input:
     def __init__(
         self, number: int, description: Mapping[str, Any], pools: Mapping[int, BorrowedPool]
     ) -> None:
-        self.role: str = description["role"]
         self.loans: list[tuple[int, weakref.ref[NDArray[Any]]]] = []
         self._number = number
         self._pool = pools.get(description.get("pool", -1))

@@ -5,7 +5,7 @@ from geometry_msgs.msg import PoseStamped
 from scipy.spatial.transform import Rotation
 
 from reeds_ros.algorithm import AlgorithmNode, Frame
-from reeds_ros.baselines.settings import declare_number
+from reeds_ros.baselines.settings import declare_max_pixels, declare_number
 from reeds_ros.baselines.visual_odometry import (
     MIN_KEY_FRAMES,
     OdometrySettings,
@@ -26,13 +26,7 @@ class MonoOdometry(AlgorithmNode):
             declare_number(
                 self, "key_frames", default.key_frames, (MIN_KEY_FRAMES, 50), "adjusted together"
             ),
-            declare_number(
-                self,
-                "max_pixels",
-                default.max_pixels,
-                (10_000, 1 << 28),
-                "larger frames are halved",
-            ),
+            declare_max_pixels(self, default.max_pixels),
         )
         self._odometry: VisualOdometry | None = None
         self._poses = self.create_result_publisher()

@@ -22,3 +22,9 @@ def declare_number(
             f"the parameter {name} is {value!r}, but must be {kind} from {limits[0]} to {limits[1]}"
         )
     return type(default)(value)
+
+
+def declare_max_pixels(node: AlgorithmNode, default: int) -> int:
+    return declare_number(
+        node, "max_pixels", default, (10_000, 1 << 28), "larger frames are halved"
+    )

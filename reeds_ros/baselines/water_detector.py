@@ -3,7 +3,7 @@
 from vision_msgs.msg import Detection2D, Detection2DArray, ObjectHypothesisWithPose
 
 from reeds_ros.algorithm import AlgorithmNode, Frame
-from reeds_ros.baselines.settings import declare_number
+from reeds_ros.baselines.settings import declare_max_pixels, declare_number
 from reeds_ros.baselines.water_objects import DetectorSettings, find_objects
 
 
@@ -24,13 +24,7 @@ class WaterDetector(AlgorithmNode):
             declare_number(
                 self, "swimmer_size", default.swimmer_size, (0, 1), "as a share of the width"
             ),
-            declare_number(
-                self,
-                "max_pixels",
-                default.max_pixels,
-                (10_000, 1 << 28),
-                "larger frames are halved",
-            ),
+            declare_max_pixels(self, default.max_pixels),
         )
         self._boxes = self.create_result_publisher()
         self.create_loaned_subscription("camera", self.on_frame, encoding="mono8")

@@ -1,6 +1,5 @@
 """Shows an evaluation's result in the terminal."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from reeds_ros.scoring.tables import failures, ranking_tables, remarks
+from reeds_ros.scoring.tables import failures, presets_left_out, printable, ranking_tables, remarks
 
 _WIDE_ENOUGH = 1000  # a table is never squeezed: a cut figure is a wrong figure
 
@@ -26,7 +25,7 @@ def print_result(result: dict[str, Any], out: Path) -> None:
         console.print(Text(f"\n{title}", style="bold"), table, sep="\n")
     print()
     for line in _notes(result, out):
-        print("".join(each if each.isprintable() else " " for each in line))
+        print(printable(line))
     print(f"Report: {out / 'report.html'}")
 
 
@@ -40,10 +39,7 @@ def _notes(result: dict[str, Any], out: Path) -> Iterator[str]:
             yield f"The run {run['id']} is simulated."
         if unpaired := run["frames_unpaired"]:
             yield f"In {run['id']}, {unpaired} frames had no partner of the same tick."
-        left_out = defaultdict(list)
-        for preset, why in run["presets_left_out"].items():
-            left_out[why].append(preset)
-        for why, presets in left_out.items():
+        for why, presets in presets_left_out(run).items():
             yield f"Left out of {run['id']}, as {why}: {', '.join(presets)}"
     for note in remarks(result):
         yield f"{note.algorithm} at {note.presets}: {note.kind}: {note.text}"

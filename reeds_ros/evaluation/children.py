@@ -20,7 +20,6 @@ _CLOSING_S = 10.0
 class Children:
     def __init__(self) -> None:
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
-        self._exit_codes: dict[int, int] = {}
         self._polite: set[int] = set()
 
     def __enter__(self) -> Self:
@@ -74,17 +73,16 @@ class Children:
 
     def stop(self, pid: int, grace_s: float = _DYING_S) -> int | None:
         """Returns its exit code if it ended by itself within `grace_s`."""
-        if pid in self._processes:
-            ended = _ends_within(pid, grace_s)
-            # Before the wait: until then no other group can have this id.
-            with suppress(ProcessLookupError):
-                os.killpg(pid, signal.SIGKILL)
-            process = self._processes.pop(pid)
-            process.kill()  # in case it has left its group
-            exit_code = process.wait()
-            if ended:
-                self._exit_codes[pid] = exit_code
-        return self._exit_codes.get(pid)
+        if pid not in self._processes:
+            return None
+        ended = _ends_within(pid, grace_s)
+        # Before the wait: until then no other group can have this id.
+        with suppress(ProcessLookupError):
+            os.killpg(pid, signal.SIGKILL)
+        process = self._processes.pop(pid)
+        process.kill()  # in case it has left its group
+        exit_code = process.wait()
+        return exit_code if ended else None
 
     def clear_after_the_dead(self) -> None:
         """A dead process's own children could keep its socket open, and its death unnoticed."""

@@ -12,6 +12,8 @@ from reeds_ros.errors import ReedsError
 
 PACKET_BYTES = 1 << 16
 MAX_BODY_BYTES = 1 << 27
+# A child's timeout: its parent may be busy or suspended for long. Its end is signalled.
+PATIENCE_S = 7 * 86_400
 
 _HEADER = struct.Struct("<II")  # kind, length of the body
 _TIME = struct.Struct("@ll")  # struct timeval or timespec

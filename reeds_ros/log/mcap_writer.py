@@ -24,7 +24,7 @@ Bytes = bytes | bytearray | memoryview
 
 
 class McapWriter:
-    """Holds no descriptor between writes, since an evaluation has a bag open for every instance."""
+    """Holds no descriptor between writes, so an abandoned writer needs no closing."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -10,12 +10,9 @@ import rclpy
 from rclpy.signals import SignalHandlerOptions
 
 from reeds_ros.errors import ReedsError
-from reeds_ros.lending.channel import Channel, ClosedError
+from reeds_ros.lending.channel import PATIENCE_S, Channel, ClosedError
 from reeds_ros.lending.confinement import end_with_parent
 from reeds_ros.replay.records import Control, pack_error
-
-# The parent may be suspended from its terminal for long; its end is signalled instead.
-PATIENCE_S = 7 * 86_400
 
 
 def run_as_child(

@@ -1,4 +1,4 @@
-"""The scorer node: the only process that parses outputs or reads truth."""
+"""The scorer node: the only process that parses outputs, and compares them with the truth."""
 
 import json
 import sys

@@ -6,21 +6,21 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from reeds_ros.codec import FrameFormat
+from reeds_ros.codec.frame_format import BAYER_PATTERNS, FrameFormat
 from reeds_ros.errors import UsageError, suggest
 from reeds_ros.presets import _kernel
 from reeds_ros.presets.crop import Crop
 
 Pixels = NDArray[Any]
 
-_COLOUR_CODES = {
+COLOUR_CODES = {
     ("mono", "rgb"): cv2.COLOR_GRAY2RGB,
     ("mono", "bgr"): cv2.COLOR_GRAY2BGR,
     ("rgb", "mono"): cv2.COLOR_RGB2GRAY,
     ("rgb", "bgr"): cv2.COLOR_RGB2BGR,
     **{
         (pattern, layout): getattr(cv2, f"COLOR_Bayer{pattern.upper()}2{name}")
-        for pattern in ("rggb", "bggr", "gbrg", "grbg")
+        for pattern in BAYER_PATTERNS
         for layout, name in (("mono", "GRAY"), ("rgb", "RGB"), ("bgr", "BGR"))
     },
 }
@@ -48,7 +48,7 @@ class Form(NamedTuple):
 
     @property
     def is_bayer(self) -> bool:
-        return self.layout not in ("mono", "rgb", "bgr")
+        return self.layout in BAYER_PATTERNS
 
     @property
     def encoding(self) -> str:
@@ -82,7 +82,7 @@ def convert(source: Form, source_pixels: Pixels, target: Form, target_pixels: Pi
     if source.size != target.size:
         scale_by_area(source_pixels, target_pixels)
     elif source.layout != target.layout:
-        code = _COLOUR_CODES[source.layout, target.layout]
+        code = COLOUR_CODES[source.layout, target.layout]
         cv2.cvtColor(source_pixels, code, dst=target_pixels)
     else:
         np.right_shift(source_pixels, 8, out=target_pixels, casting="unsafe")

@@ -72,7 +72,7 @@ class _Admission:
         self._welcome = {
             "version": VERSION,
             "start_ns": casting.start_ns,
-            "tf_static": bytes(casting.run.calibration.tf_static()).hex(),
+            "tf_static": casting.run.calibration.tf_static().hex(),
         }
         self.left_out: dict[str, str] = {}
 

@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeVar
@@ -69,7 +69,7 @@ class Borrower:
         self.seats: list[Seat] = []
         self.cores = 1
         self.alive = True
-        self._stop: Callable[[], int | None] = lambda: launcher.stop(pid)
+        self._launcher = launcher
         self._pool_numbers: dict[Pool, int] = {}
         self._touched: dict[tuple[Pool, int], int] = {}
 
@@ -143,17 +143,16 @@ class Borrower:
             with suppress(ProcessLookupError):
                 os.kill(self.process.pid, signal.SIGUSR1)  # a Python host logs its stack
         self.channel.close()
-        exit_code = self._stop()
+        exit_code = self._launcher.stop(self.process.pid)
+        status, cause = Status.CRASHED, str(error)
         if isinstance(error, InstanceError):
-            status, reason = error.status, f"{error} ({when})"
+            status = error.status
         elif isinstance(error, DeadlineError):
-            status, reason = Status.TIMEOUT, f"{error} ({when})"
+            status = Status.TIMEOUT
         elif isinstance(error, ClosedError):
-            status, reason = Status.CRASHED, f"its process {describe_exit(exit_code)} ({when})"
-        else:
-            status, reason = Status.CRASHED, f"{error} ({when})"
+            cause = f"its process {describe_exit(exit_code)}"
         for seat in self.seats:
-            seat.fail(status, reason)
+            seat.fail(status, f"{cause} ({when})")
 
     def _run_timers(self, seat: Seat, until_ns: int, receipts: Receipts) -> None:
         while seat.next_timer_ns <= until_ns and seat.reason is None:

@@ -83,8 +83,7 @@ class CameraFeed(Feed):
             takers = []
         if not takers and self._parser.independent:
             return None
-        forms = {taker.input.pool: taker.input.form for taker in takers}
-        route = self._route(frozenset(filter(None, forms.values())))
+        route = self._route(frozenset(each.input.form for each in takers if each.input.form))
         slots = {form: self._pool_of[form].take() for form, _ in route}
         planned = Round(
             message.stamp_ns,
@@ -93,12 +92,12 @@ class CameraFeed(Feed):
             slots=[(self._pool_of[form], slot) for form, slot in slots.items()],
         )
         about = (stored.stamp_ns, stored.sequence, stored.exposure_s, stored.gain_db)
-        items: dict[Pool | None, Item] = {}
+        items: dict[Form | None, Item] = {}
         for form, slot in slots.items():
             descriptor = DESCRIPTOR.pack(slot, 0, size_bytes := _bytes(form), *about)
-            items[self._pool_of[form]] = Item(descriptor, stored.stamp_ns, slot, size_bytes)
+            items[form] = Item(descriptor, stored.stamp_ns, slot, size_bytes)
         for taker in takers:
-            self.offer(planned, taker, items[taker.input.pool])
+            self.offer(planned, taker, items[taker.input.form])
         self.frames_decoded += 1
         return planned
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reeds_ros.errors import DataError
 from reeds_ros.lending.protocol import DESCRIPTOR
 from reeds_ros.log import Message
 from reeds_ros.log.messages import nanoseconds, serialize
@@ -28,7 +27,7 @@ class CloudFeed(Feed):
     def arrive(self, message: Message) -> Arrival:
         cloud = self.run.deserialize(message)
         if fault := _fault(cloud):
-            raise DataError(message.path, fault, place=message.place)
+            raise message.error(fault)
         row_bytes = cloud.width * cloud.point_step
         rows = np.ndarray((cloud.height, row_bytes), np.uint8, cloud.data, 0, (cloud.row_step, 1))
         layout = serialize(replace(cloud, row_step=row_bytes, data=cloud.data[:0]))

@@ -3,7 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from reeds_ros.scoring.tables import NOTHING, Result, Table, failures, ranking_tables, remarks
+from reeds_ros.scoring.tables import (
+    NOTHING,
+    Result,
+    Table,
+    failures,
+    printable,
+    ranking_tables,
+    remarks,
+)
 
 # An underscore inside a word means nothing in Markdown, and names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -44,5 +52,4 @@ def _tables(result: Result) -> Iterator[Table]:
 
 
 def _line(cells: list[str]) -> str:
-    texts = ("".join(c if c.isprintable() else " " for c in cell) for cell in cells)
-    return "| " + " | ".join(_MARKUP.sub(r"\\\g<0>", text) for text in texts) + " |"
+    return "| " + " | ".join(_MARKUP.sub(r"\\\g<0>", printable(cell)) for cell in cells) + " |"

@@ -1,6 +1,5 @@
 """Chooses what the report shows. Every instance is in its tables; only the leaders are drawn."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -10,7 +9,15 @@ from reeds_ros.scoring.report import charts
 from reeds_ros.scoring.report.pictures import Pictures
 from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.scoring.summary import main_value
-from reeds_ros.scoring.tables import Result, failures, figure, remarks, standings, status_of
+from reeds_ros.scoring.tables import (
+    Result,
+    failures,
+    figure,
+    presets_left_out,
+    remarks,
+    standings,
+    status_of,
+)
 from reeds_ros.scoring.work_files import Row, ScoredRun
 from reeds_ros.tasks import TASKS
 
@@ -41,7 +48,7 @@ def report_html(result: Result, runs: Runs) -> str:
         images=pictures.images,
         failures=failures(result),
         remarks=remarks(result),
-        left_out=[_left_out(entry) for entry in result["runs"]],
+        left_out=[presets_left_out(entry) for entry in result["runs"]],
         map_size=charts.MAP_SIZE,
     )
 
@@ -117,11 +124,3 @@ def _drawings(
         elif sketch.get("frames") and len(frames) < ROWS_OF_FRAMES:
             frames.append((own[0].row, pictures.frames(run, sketch)))
     return {"run": scored_run.entry, "paths": paths, "frames": frames}
-
-
-def _left_out(entry: Row) -> dict[str, list[str]]:
-    """A run's presets that were left out, by reason."""
-    presets = defaultdict(list)
-    for preset, why in entry.get("presets_left_out", {}).items():
-        presets[why].append(preset)
-    return presets

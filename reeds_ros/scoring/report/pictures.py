@@ -7,18 +7,11 @@ import numpy as np
 
 from reeds_ros.errors import DataError
 from reeds_ros.log import Run
+from reeds_ros.presets.pixels import COLOUR_CODES
 from reeds_ros.scoring.protocol import Sketch
 from reeds_ros.scoring.work_files import Row
 
 WIDTH_PX = 800
-
-_DEMOSAIC = {
-    "rggb": cv2.COLOR_BayerRGGB2BGR,
-    "bggr": cv2.COLOR_BayerBGGR2BGR,
-    "gbrg": cv2.COLOR_BayerGBRG2BGR,
-    "grbg": cv2.COLOR_BayerGRBG2BGR,
-    "rgb": cv2.COLOR_RGB2BGR,
-}
 
 
 class Pictures:
@@ -59,8 +52,8 @@ def _jpeg(run: Run, topic: str, stamp_ns: int) -> str:
     if frame is None or frame[0].stamp_ns != stamp_ns:
         raise DataError(run.path, f"the frame is not logged at its stamp, {stamp_ns} ns")
     pixels: cv2.typing.MatLike = frame[1]
-    if (layout := run.frame_format(topic).layout) in _DEMOSAIC:
-        pixels = cv2.cvtColor(pixels, _DEMOSAIC[layout])
+    if (layout := frame[0].format.layout) != "mono":
+        pixels = cv2.cvtColor(pixels, COLOUR_CODES[layout, "bgr"])
     height, width = pixels.shape[:2]
     scale = min(1, WIDTH_PX / max(width, height))
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
