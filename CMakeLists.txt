@@ -6,12 +6,13 @@ option(REEDS_WHEEL "setup.py is building: setuptools installs the Python sources
 find_package(ament_cmake REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
 find_package(builtin_interfaces REQUIRED)
+find_package(service_msgs REQUIRED)
 find_package(std_msgs REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter Development.Module)
 include(interfaces/wheel_paths.cmake)
 
-file(GLOB messages CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} msg/*.msg)
-rosidl_generate_interfaces(reeds_ros ${messages} DEPENDENCIES builtin_interfaces std_msgs)
+file(GLOB interfaces CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} msg/*.msg srv/*.srv)
+rosidl_generate_interfaces(reeds_ros ${interfaces} DEPENDENCIES builtin_interfaces std_msgs)
 
 set(python_dir ${PYTHON_INSTALL_DIR}/reeds_ros)
 
@@ -31,13 +32,14 @@ add_kernel(presets)
 
 # Runs are read and written without ROS, from the text of the message definitions.
 install(DIRECTORY msg DESTINATION ${python_dir}/_definitions/reeds_ros)
-install(DIRECTORY interfaces/tf2_msgs interfaces/velodyne_msgs interfaces/vision_msgs
+install(DIRECTORY
+  interfaces/foxglove_msgs interfaces/tf2_msgs interfaces/velodyne_msgs interfaces/vision_msgs
   DESTINATION ${python_dir}/_definitions)
 
 if(NOT REEDS_WHEEL)
   # ament_python_install_package would clash with the package that rosidl has made, so add to that.
   install(DIRECTORY reeds_ros DESTINATION ${PYTHON_INSTALL_DIR}
-    REGEX "reeds_ros/(msg|_definitions)$|/(kernel|__pycache__)$|\\.so$" EXCLUDE)
+    REGEX "reeds_ros/(msg|srv|_definitions)$|/(kernel|__pycache__)$|\\.so$" EXCLUDE)
   install(PROGRAMS scripts/reeds DESTINATION bin)
   install(PROGRAMS scripts/reeds DESTINATION lib/reeds_ros)
 endif()

@@ -7,7 +7,7 @@ PYTHON ?= $(shell for name in python3 python3.12 python3.11; do \
   $$name -c '$(SUITS)' 2>/dev/null && echo $$name && exit; done; echo python3)
 BIN := .venv/bin
 BUILT_FROM := pyproject.toml constraints.txt setup.py CMakeLists.txt \
-  $(wildcard msg/*.msg launch/*.py config/* interfaces/*.* interfaces/*/msg/*.msg reeds_ros/*/kernel/*)
+  $(wildcard msg/* srv/* launch/*.py config/* interfaces/*.* interfaces/*/msg/*.msg reeds_ros/*/kernel/*)
 
 .PHONY: demo test lint bench install platform
 

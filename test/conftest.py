@@ -31,6 +31,12 @@ def data():
 
 
 @pytest.fixture(scope="session")
+def captures(data):
+    """The folder of other people's sensor captures, which is read in place."""
+    return data.parent / "sensors"
+
+
+@pytest.fixture(scope="session")
 def program():
     """Finds a system program by name."""
     return lambda name: shutil.which(name) or missing(f"the program {name}")
@@ -45,3 +51,13 @@ def voyage(tmp_path_factory):
     simulate(path, seconds=DEMO_SECONDS, seed=0)
     yield path
     shutil.rmtree(path)
+
+
+@pytest.fixture
+def own_network(program):
+    """Runs the test, and all that it starts, in a network namespace of its own."""
+    from namespaces import Namespace
+
+    program("ip")
+    with Namespace() as namespace, namespace.entered():
+        yield namespace

@@ -15,6 +15,11 @@ from reeds_ros.errors import ReedsError, UsageError
 
 COMMANDS = {
     "demo": "simulate a short voyage and evaluate the baselines on it",
+    "doctor": "check a host's sensors, clock, network and disks before a trip",
+    "record": "record a host's devices into a run",
+    "rig": "start, stop, mark and check the recording on all hosts",
+    "recover": "make a run whole after a crash or a power cut",
+    "offload": "copy a run's parts to another disk, merge and verify them",
     "simulate": "write a simulated run with exact truth",
     "import": "turn a public data set into a run",
     "info": "list a run's streams",

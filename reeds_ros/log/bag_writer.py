@@ -132,14 +132,22 @@ class BagWriter:
         tally.key_frames += key_frame
 
     def write_gap(
-        self, topic: str, type_name: str, span_ns: tuple[int, int], count: int, cause: str
+        self,
+        topic: str,
+        type_name: str,
+        span_ns: tuple[int, int],
+        count: int,
+        cause: str,
+        *,
+        packets: int = 0,
+        estimated: bool = False,
     ) -> None:
-        """Records that `count` messages were lost after the last one stored."""
-        if count < 1 or not 0 <= span_ns[0] <= span_ns[1]:
+        """Records that `count` messages were lost after the last one stored. See Gap.msg."""
+        if count < (0 if packets or estimated else 1) or not 0 <= span_ns[0] <= span_ns[1]:
             raise UsageError(f"{topic}: a gap needs a count above zero and a span in order")
         self._tally(topic, type_name)
         start, end = map(messages.time_message, span_ns)
-        gap = messages.message_class(GAP)(topic, start, end, count, cause, [])
+        gap = messages.message_class(GAP)(topic, start, end, count, packets, estimated, cause, [])
         # The gaps of several streams share one topic, whose log times must not decrease.
         stamp_ns = max(span_ns[0], self._tally(GAPS_TOPIC, GAP).end_ns)
         self.write(GAPS_TOPIC, GAP, stamp_ns, messages.serialize(gap))

@@ -1,5 +1,7 @@
 """The small YAML and JSON files of a run, checked against a model as they are read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Final, TypeVar
 
@@ -29,15 +31,22 @@ def read_text(path: Path) -> str:
 
 
 def read_yaml(path: Path, model: type[Model]) -> Model:
-    try:
+    with yaml_errors(path):
         # Not the C loader, which overflows the stack on deep nesting.
         content = yaml.safe_load(read_text(path))
+    return validated(path, content, model)
+
+
+@contextmanager
+def yaml_errors(path: Path) -> Iterator[None]:
+    """Turns what PyYAML raises into DataError."""
+    try:
+        yield
     except yaml.MarkedYAMLError as error:
         place = f"line {error.problem_mark.line + 1}" if error.problem_mark else None
         raise DataError(path, f"is not valid YAML: {error.problem}", place=place) from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise DataError(path, f"is not valid YAML: {' '.join(str(error).split())}") from error
-    return validated(path, content, model)
 
 
 def validated(path: Path, content: object, model: type[Model]) -> Model:
