@@ -69,7 +69,8 @@ class BagSink:
     def interrupt(self, since_ns: int, cause: str) -> None:
         """The device is away. Each stream gets a gap when it resumes, or at the end."""
         for output in self._outputs:
-            if output.stored and (output.topic in self.accounts or output is self._outputs[0]):
+            is_main = output is self._outputs[0] and output.type
+            if output.stored and (is_main or output.topic in self.accounts):
                 account = self._account(output)
                 account.outage = account.outage or (since_ns, cause)
 
@@ -124,6 +125,13 @@ class BagSink:
         account.lost_since_last += count
         account.end_ns = end_ns
         account.needs_key_frame = True
+
+    def drop(
+        self, output: Output, span_ns: tuple[int, int], count: int, cause: str, *, packets: int = 0
+    ) -> None:
+        """A gap for messages that arrived, and so ended any outage, but were not kept."""
+        self._end_outage(self._account(output), span_ns[0])
+        self.gap(output, span_ns, count, cause, packets=packets)
 
     def reject(self, cause: str, count: int = 1) -> None:
         self.rejected[cause] += count

@@ -1,0 +1,100 @@
+"""Shows how hosts and devices are doing."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from rich import box
+from rich.console import Console, Group
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from reeds_ros.recording.health import Level, Report
+
+_STYLES = {Level.OK: "green", Level.WARN: "yellow", Level.ERROR: "bold red", Level.STALE: "red"}
+_HEADER = ("device", "Hz", "stored", "lost", "rejected", "clock", "state")
+
+
+def print_health(reports: Sequence[Report]) -> None:
+    width = None if sys.stdout.isatty() else 200
+    Console(highlight=False, width=width).print(_table(reports))
+
+
+def _table(reports: Sequence[Report]) -> Group:
+    """A line for each host, over a table of its devices."""
+    parts: list[Text | Table] = []
+    for report in reports:
+        if not report.device:
+            parts.append(_text(_host_line(report), _STYLES[report.level]))
+            continue
+        if not parts or not isinstance(table := parts[-1], Table):
+            parts.append(table := Table(box=box.SIMPLE_HEAD, show_edge=False))
+            for name in _HEADER:
+                words = name in ("device", "clock", "state")
+                table.add_column(name, justify="left" if words else "right", overflow="fold")
+        table.add_row(*map(_text, _cells(report)), _text(report.message, _STYLES[report.level]))
+    return Group(*parts)
+
+
+@contextmanager
+def watching() -> Iterator[Callable[[Sequence[Report]], None]]:
+    """Redraws the table in a terminal. Anywhere else it prints a line for each change."""
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        yield _ChangeLog().add
+        return
+    live = Live(console=console, auto_refresh=False, transient=True)
+    live.start()
+    try:
+        yield lambda reports: live.update(_table(reports), refresh=True)
+    finally:
+        with suppress(OSError):
+            live.stop()
+
+
+class _ChangeLog:
+    def __init__(self) -> None:
+        self._last: dict[str, str] = {}
+
+    def add(self, reports: Sequence[Report]) -> None:
+        for report in reports:
+            name = report.device or report.host
+            if self._last.get(key := f"{report.host}/{report.device}") != report.message:
+                self._last[key] = report.message
+                line = f"{name}: {report.message}" if report.device else _host_line(report)
+                print(time.strftime("%H:%M:%S"), report.level.name, _text(line), flush=True)
+
+
+def _host_line(report: Report) -> str:
+    values, facts = report.values, []
+    if "run" in values:
+        facts.append(f"run {values['run']} for {values.get('elapsed_s')} s")
+        facts += [f"{key} {values[key]}" for key in ("scene", "phase") if values.get(key)]
+        facts.append(f"{values.get('disk_minutes')} minutes of disk left")
+        facts.append(f"clock {_clock(report)}")
+    return f"{report.host}: {report.message}" + (f" ({', '.join(facts)})" if facts else "")
+
+
+def _cells(report: Report) -> list[str]:
+    rate, stored, lost, packets, rejected = (
+        report.values.get(key, "")
+        for key in ("rate_hz", "stored", "lost", "lost_packets", "rejected")
+    )
+    lost += "" if packets in ("", "0") else f" ({packets} packets)"
+    return [report.device, rate, stored, lost, rejected, _clock(report)]
+
+
+def _clock(report: Report) -> str:
+    words = [source := report.values.get("clock", "")]
+    if source != "host" and report.values.get("clock_locked") == "false":
+        words.append("unlocked")
+    if offset_us := report.values.get("clock_offset_us"):
+        words.append(f"{offset_us} us")
+    return " ".join(words)
+
+
+def _text(text: str, style: str = "") -> Text:
+    """What came over the network stays text."""
+    return Text("".join(each if each.isprintable() else " " for each in text), style=style)

@@ -1,0 +1,159 @@
+"""A driver's lifecycle node and its process. Active, it records its device into a new bag."""
+
+import select
+import signal
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from rclpy.publisher import Publisher
+from rclpy.qos import DurabilityPolicy, QoSProfile
+
+from reeds_ros.algorithm.fields import ros_class
+from reeds_ros.drivers.rig_file import parse_rig
+from reeds_ros.drivers.sink import Output
+from reeds_ros.drivers.topics import Topics
+from reeds_ros.errors import ReedsError
+from reeds_ros.lending.channel import Channel, ClosedError, DeadlineError
+from reeds_ros.lending.confinement import end_with_parent, forbid_core_dumps
+from reeds_ros.log.calibration import camera_info, camera_info_topic
+from reeds_ros.log.messages import CAMERA_INFO
+from reeds_ros.nodes.context import ros_running
+from reeds_ros.nodes.topics import Subscriptions
+from reeds_ros.recording.audience import Audience
+from reeds_ros.recording.device_recording import DeviceRecording
+from reeds_ros.recording.status import ClockSince, DeviceStatus, Kind, Plan
+
+_STATUS_S = 0.25
+
+
+class DriverNode(LifecycleNode):  # type: ignore[misc]
+    """A fault that ends its recording is kept in `error`, since rclpy would swallow it."""
+
+    def __init__(self, plan: Plan, host: Channel) -> None:
+        super().__init__(plan.device, start_parameter_services=False)
+        self.error: Exception | None = None
+        self._plan, self._host = plan, host
+        self._rig = parse_rig(plan.rig_text, plan.rig_path, only=plan.device)
+        self._live: dict[str, Publisher] = {}
+        self._audience = Audience(lambda topic, data: self._live[topic].publish(data))
+        self._recording: DeviceRecording | None = None
+        self._foreign: Subscriptions | None = None
+        self._status = DeviceStatus()
+        self.create_timer(_STATUS_S, self._tend)
+
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        plan = self._plan
+        try:
+            self._recording = DeviceRecording(
+                self._rig,
+                plan.device,
+                plan.run,
+                ais_key=plan.ais_key,
+                host_clock=plan.host_clock,
+                cause=plan.cause,
+                audience=self._audience,
+            )
+            driver = self._recording.driver
+            for output in driver.outputs:
+                if output.published:
+                    self._advertise(output)
+            for topic, camera in driver.settings.cameras(plan.device).items():
+                info = Output(camera_info_topic(topic), CAMERA_INFO, latched=True)
+                self._advertise(info).publish(camera_info(camera, time.time_ns()))
+            if isinstance(driver, Topics):
+                self._foreign = Subscriptions(self, driver)
+        except Exception as error:  # noqa: BLE001
+            self.error = error
+            return TransitionCallbackReturn.FAILURE
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._plan.cause = "the driver was deactivated"
+        self.end_recording()
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self.on_deactivate(state)
+
+    def end_recording(self) -> None:
+        if self._foreign:
+            self._foreign.close()
+        if recording := self._recording:
+            try:
+                recording.stop()
+            except Exception as error:  # noqa: BLE001
+                self.error = self.error or error
+            self._status = recording.status()
+        self._recording = self._foreign = None
+
+    def close(self) -> None:
+        self.end_recording()
+        self._audience.close()
+        if self.error:  # Only our own errors' texts are sure not to quote a device's data.
+            ours = isinstance(self.error, ReedsError | OSError)
+            self._status.problem = str(self.error) if ours else type(self.error).__name__
+            self._status.failed = True
+        self._send_status()
+
+    def _advertise(self, output: Output) -> Publisher:
+        if output.topic not in self._live:
+            qos = QoSProfile(depth=1 if output.latched else 10)
+            if output.latched:
+                qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
+            kind = ros_class(output.type)
+            self._live[output.topic] = self.create_publisher(kind, output.topic, qos)
+        return self._live[output.topic]
+
+    def _tend(self) -> None:
+        with suppress(ClosedError):
+            while select.select([self._host], [], [], 0)[0]:
+                self._plan.host_clock = ClockSince.model_validate_json(self._host.receive().body)
+        self._audience.topics = frozenset(
+            topic for topic, publisher in self._live.items() if publisher.get_subscription_count()
+        )
+        if not (recording := self._recording):
+            self._status.problem = "deactivated"
+        elif recording.has_failed:
+            self.end_recording()
+        else:
+            recording.host_clock = self._plan.host_clock
+            self._status = recording.status()
+        self._send_status()
+
+    def _send_status(self) -> None:
+        with suppress(ClosedError, DeadlineError):  # a stalled host must not stall the recording
+            self._host.send(Kind.STATUS, self._status.model_dump_json().encode())
+
+
+def main(_device: str, parent_pid: str, host_fd: str) -> int:
+    """The device's name is an argument only so that `ps` shows it."""
+    stopping = threading.Event()
+    for each in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(each, lambda *_: stopping.set())
+    end_with_parent(int(parent_pid), signal.SIGTERM)
+    forbid_core_dumps()
+    plan = Plan.model_validate_json(sys.stdin.buffer.read())
+    with ros_running():
+        node = DriverNode(plan, Channel.from_fd(int(host_fd), timeout_s=0.05))
+        executor = SingleThreadedExecutor()
+        executor.add_node(node)
+        try:
+            if not stopping.is_set():
+                node.trigger_configure()
+                node.trigger_activate()
+            while not stopping.is_set() and not node.error:
+                executor.spin_once(_STATUS_S)
+        finally:
+            node.close()
+    if node.error and not isinstance(node.error, ReedsError | OSError):
+        traceback.print_tb(node.error.__traceback__)
+    return int(node.error is not None)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
