@@ -23,6 +23,7 @@ _SENTENCE = re.compile(
     rb"(?:\\[^\\]*\\)*(?P<line>[$!](?P<body>[A-Z][A-Z0-9]{2,9}(?:,%b)?)(?:\*(?P<sum>[0-9A-Fa-f]{2}))?)"
     % _TEXT
 )
+_ENDS_IN_CHECKSUM = re.compile(rb"[$!][^$!\\]*\*[0-9A-Fa-f]{2}\Z")
 _NUMBER = re.compile(r"[-+]?(?:\d{1,12}(?:\.\d{0,15})?|\.\d{1,15})")
 
 
@@ -73,6 +74,11 @@ def parse_line(line: bytes) -> Sentence:
         raise ValueError(WRONG_CHECKSUM)
     address, *fields = match["body"].decode("ascii").split(",")
     return Sentence(match["line"], address, fields)
+
+
+def end_datagram(data: bytes) -> bytes:
+    """Adds the line end that many senders leave out of a datagram, unless it ends in mid-line."""
+    return data + b"\n" if _ENDS_IN_CHECKSUM.search(data) else data
 
 
 class Lines:
