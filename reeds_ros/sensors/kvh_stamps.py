@@ -1,0 +1,208 @@
+"""Numbers the KVH's samples by their sequence counter, and stamps them by the host's clock.
+
+The counter wraps every 128 samples. Samples that come 128 periods late may have waited in a buffer,
+or may follow a loss of 128. So late ones are held: a backlog drains, but a loss leaves them late.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import accumulate, groupby
+from typing import NamedTuple
+
+from reeds_ros.sensors.arrival_line import ArrivalLine
+from reeds_ros.sensors.kvh import SEQUENCE_WRAP, Sample
+
+REPEATED = "frame repeated or out of order"
+
+_HOLD_NS = 150_000_000
+_LONGEST_HOLD_NS = 700_000_000
+_STEADY_READS = 6
+_MAX_HELD = 50_000
+_MAX_TOLERANCE_NS = 16_000_000
+_ABSORBED_STEP_NS = 10**9
+
+
+class Stamped(NamedTuple):
+    """`number` equals the counter, modulo 128. With `doubt`, the loss before it is an estimate."""
+
+    number: int
+    stamp_ns: int
+    sample: Sample
+    doubt: bool
+
+
+@dataclass
+class _Read:
+    """The samples of one read, each with its number."""
+
+    arrival_ns: int
+    samples: list[tuple[int, Sample]]
+
+
+class Unwrapper:
+    """Unwraps the sequence counter. Format B's own clock tells how often it wrapped unseen."""
+
+    def __init__(self) -> None:
+        self.number = 0
+        self._last: Sample | None = None
+        self._period_us = 0
+
+    def steps(self, sample: Sample) -> int:
+        """How far the sample lies beyond the last. 0 if it is that one again."""
+        if (last := self._last) is None:
+            return sample.sequence + SEQUENCE_WRAP
+        if sample == last:
+            return 0
+        steps = (sample.sequence - last.sequence - 1) % SEQUENCE_WRAP + 1
+        if self._period_us and sample.time_us is not None and last.time_us is not None:
+            periods = (sample.time_us - last.time_us) % 2**32 / self._period_us
+            wraps = round((periods - steps) / SEQUENCE_WRAP)
+            # The period is known to a microsecond, and the unit may have been restarted.
+            if 0 < wraps < 16 and abs(periods - steps - wraps * SEQUENCE_WRAP) < 16:
+                steps += wraps * SEQUENCE_WRAP
+        return steps
+
+    def advance(self, sample: Sample, steps: int) -> None:
+        last, self._last = self._last, sample
+        self.number += steps
+        if steps == 1 and last and sample.time_us is not None and last.time_us is not None:
+            self._period_us = (sample.time_us - last.time_us) % 2**32
+
+
+class Stamper:
+    """Stamps increase, unless the host's clock is set back by over a second."""
+
+    def __init__(self, rate_hz: float, reject: Callable[[str], None]) -> None:
+        self.line = ArrivalLine(1e9 / rate_hz)
+        self._reject = reject
+        self._counter = Unwrapper()
+        self._held: list[_Read] = []
+        self._held_samples = 0
+        self._last: Stamped | None = None
+        self._arrival_ns = 0
+
+    def add(self, samples: list[Sample], arrival_ns: int) -> list[Stamped]:
+        """Takes the samples of one read, and gives those whose stamps are now known."""
+        done = []
+        if arrival_ns < self._arrival_ns:  # a clock step that nobody announced
+            done = self.finish()
+            self.line.forget()
+        self._arrival_ns = arrival_ns
+        if not (numbered := self._numbered(samples, arrival_ns)):
+            return done
+        self._held.append(read := _Read(arrival_ns, numbered))
+        self._held_samples += len(numbered)
+        held_ns = arrival_ns - self._held[0].arrival_ns
+        if self.line.is_empty:
+            ready = held_ns >= _HOLD_NS
+        elif self._late_ns(read) < self._tolerance_ns:
+            ready = True
+        elif self._is_steady():
+            return done + self._release_after_loss()
+        else:
+            ready = held_ns >= _LONGEST_HOLD_NS and len(self._held) >= _STEADY_READS
+        return done + self._release() if ready or self._held_samples > _MAX_HELD else done
+
+    def finish(self) -> list[Stamped]:
+        """Gives all that is held, when the stream has ended or paused."""
+        if not (self._held and self._last) or self.line.is_empty:
+            return self._release()
+        # With no more to come, only a jump of the counter tells a loss from a backlog.
+        jumped = self._counter.number - self._last.number > self._held_samples
+        return self._release_after_loss() if jumped else self._release()
+
+    def shift(self, step_ns: int) -> None:
+        """The host's clock was stepped."""
+        self.line.shift(step_ns)
+        self._arrival_ns += step_ns
+        for read in self._held:
+            read.arrival_ns += step_ns
+
+    @property
+    def _wrap_ns(self) -> float:
+        return SEQUENCE_WRAP * self.line.period_ns
+
+    @property
+    def _tolerance_ns(self) -> float:
+        return min(self._wrap_ns / 4, _MAX_TOLERANCE_NS)
+
+    def _late_ns(self, read: _Read) -> int:
+        return read.arrival_ns - self.line.due_ns(read.samples[-1][0])
+
+    def _numbered(self, samples: list[Sample], arrival_ns: int) -> list[tuple[int, Sample]]:
+        counter, numbered = self._counter, []
+        for sample in samples:
+            steps = counter.steps(sample)
+            # A step back looks like a long step forward, to a sample that is not yet due.
+            is_old = (
+                SEQUENCE_WRAP // 2 < steps <= SEQUENCE_WRAP
+                and not self.line.is_empty
+                and self.line.due_ns(counter.number + steps) - arrival_ns > self._wrap_ns / 4
+            )
+            if steps and not is_old:
+                counter.advance(sample, steps)
+                numbered.append((counter.number, sample))
+            else:
+                self._reject(REPEATED)
+        return numbered
+
+    def _is_steady(self) -> bool:
+        """Whether the latest reads neither catch up nor fall further behind."""
+        since_ns = self._held[-1].arrival_ns - _HOLD_NS
+        if self._held[0].arrival_ns > since_ns or len(self._held) < _STEADY_READS:
+            return False
+        count = max(sum(read.arrival_ns >= since_ns for read in self._held) + 1, _STEADY_READS)
+        late_ns = [self._late_ns(read) for read in self._held[-count:]]
+        half = len(late_ns) // 2
+        return abs(min(late_ns[:half]) - min(late_ns[half:])) < self._tolerance_ns / 2
+
+    def _release_after_loss(self) -> list[Stamped]:
+        """Adds the wraps that the lateness shows, each at a jump of the counter if there is one."""
+        assert self._last
+        # A read was no more behind than the least late of those after it.
+        floors_ns = list(accumulate(map(self._late_ns, reversed(self._held)), min))[::-1]
+        samples = [
+            (number, max(round(floor_ns / self._wrap_ns), 0))
+            for read, floor_ns in zip(self._held, floors_ns, strict=True)
+            for number, _ in read.samples
+        ]
+        wraps = _placed(samples, self._last.number)
+        added = iter(wraps)
+        for read in self._held:
+            read.samples = [(n + next(added) * SEQUENCE_WRAP, each) for n, each in read.samples]
+        self._counter.number += wraps[-1] * SEQUENCE_WRAP
+        if abs(floors_ns[-1] - wraps[-1] * self._wrap_ns) < self._tolerance_ns / 2:
+            return self._release()
+        # The unit was restarted, or the delay has changed: the old line no longer holds.
+        self.line.forget()
+        return self._release(doubt=True)
+
+    def _release(self, *, doubt: bool = False) -> list[Stamped]:
+        held, self._held, self._held_samples = self._held, [], 0
+        for read in held:
+            self.line.add(read.samples[-1][0], read.arrival_ns)
+        done = []
+        for number, sample in (pair for read in held for pair in read.samples):
+            stamp_ns, steps = self.line.due_ns(number), 1
+            if last := self._last:
+                steps = number - last.number
+                if stamp_ns > last.stamp_ns - _ABSORBED_STEP_NS:
+                    stamp_ns = max(stamp_ns, last.stamp_ns + round(self.line.period_ns / 2))
+            self._last = Stamped(number, stamp_ns, sample, doubt and (steps > 1 or not done))
+            done.append(self._last)
+        return done
+
+
+def _placed(samples: list[tuple[int, int]], before: int) -> list[int]:
+    """From each sample's number and the most wraps that can lie before it, the wraps that do.
+
+    A full buffer keeps its old samples and drops new ones, so a loss may lie well inside a backlog.
+    """
+    wraps: list[int] = []
+    for most, group in groupby(samples, key=lambda sample: sample[1]):
+        numbers = [number for number, _ in group]
+        jumps = (at for at, number in enumerate(numbers) if number != before + at + 1)
+        first = next(jumps, 0)
+        wraps += [wraps[-1] if wraps else 0] * first + [most] * (len(numbers) - first)
+        before = numbers[-1]
+    return wraps
