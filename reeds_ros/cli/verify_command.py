@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from reeds_ros.cli.terminal import progress_bar
-from reeds_ros.log import open_run
+from reeds_ros.log.run import open_what_is_there
 from reeds_ros.log.verify import verify_run
 
 
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with open_run(arguments.run) as opened, progress_bar("Verifying") as progress:
+    with open_what_is_there(arguments.run) as opened, progress_bar("Verifying") as progress:
         faults = verify_run(opened, progress)
     for fault in faults:
         print(f"reeds verify: {fault}", file=sys.stderr)
@@ -22,6 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
         return 1
     stored = sum(stream.messages for stream in opened.streams.values())
     lost = sum(stream.lost for stream in opened.streams.values())
+    packets = sum(stream.lost_packets for stream in opened.streams.values())
     if opened.revision is None:
         print(
             f"{arguments.run} holds the {stored} messages that it declares. It is a plain bag: "
@@ -30,6 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         print(
             f"{arguments.run} is whole: {stored + lost} messages produced = {stored} stored + "
-            f"{lost} in gaps. Revision {opened.revision}"
+            f"{lost} in gaps{f', with {packets} packets lost' if packets else ''}. "
+            f"Revision {opened.revision}"
         )
     return 0

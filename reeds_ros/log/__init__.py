@@ -2,17 +2,20 @@
 
 from reeds_ros.log.calibration import Calibration, Transform
 from reeds_ros.log.frames import StoredFrame
+from reeds_ros.log.losses import Gap, UnlockedSpan
 from reeds_ros.log.run import Run, open_run
 from reeds_ros.log.run_writer import create_run
 from reeds_ros.log.streams import Message, Stream
 
 __all__ = [
     "Calibration",
+    "Gap",
     "Message",
     "Run",
     "StoredFrame",
     "Stream",
     "Transform",
+    "UnlockedSpan",
     "create_run",
     "open_run",
 ]

@@ -19,8 +19,12 @@ VERSION = 9
 
 @dataclass(frozen=True)
 class Topic:
-    """A `latched` topic is transient-local, and its last message is repeated in every segment."""
+    """A `latched` topic is transient-local, and its last message is repeated in every segment.
 
+    `id` is its MCAP channel in all of the bag's segments.
+    """
+
+    id: int
     name: str
     type: str
     definition: Definition

@@ -6,16 +6,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Self
 
-from reeds_ros.errors import UsageError
+from reeds_ros.errors import DataError, UsageError
 from reeds_ros.log import messages
 from reeds_ros.log.bag_metadata import METADATA_FILE, FileFacts, Topic, information
+from reeds_ros.log.checkpoints import Checkpoint, append_checkpoint
 from reeds_ros.log.documents import FORMAT, yaml_text
-from reeds_ros.log.files import refuse_existing
+from reeds_ros.log.durability import Durability, placeholder
+from reeds_ros.log.files import refuse_existing, replace_file
+from reeds_ros.log.key_frames import CODED_TYPES, is_key_frame
 from reeds_ros.log.manifest import (
     Manifest,
     SegmentEntry,
-    StreamEntry,
-    StreamHash,
     content_id,
     segment_name,
     text_hash,
@@ -23,60 +24,79 @@ from reeds_ros.log.manifest import (
 )
 from reeds_ros.log.mcap_layout import MAX_MESSAGE_BYTES
 from reeds_ros.log.mcap_writer import McapWriter
-from reeds_ros.log.messages import ENCODED_FRAME, GAP, GAPS_TOPIC, Definition
-from reeds_ros.log.streams import MAX_STAMP_NS, RateMeter
+from reeds_ros.log.messages import COMPRESSED_VIDEO, ENCODED_FRAME, GAP, GAPS_TOPIC, Definition
+from reeds_ros.log.streams import MAX_STAMP_NS
+from reeds_ros.log.tally import Tally
 
 SEGMENT_BYTES = 4 << 30
 # A seek reads one segment's list of chunks, so this bounds its cost however long the run is.
 SEGMENT_CHUNKS = 1024
+# With this many, a segment ends although no key frame has come.
+MAX_SEGMENT_CHUNKS = 4 * SEGMENT_CHUNKS
 MAX_STREAMS = 2**16 - 1
 
 
 @dataclass
-class _Tally:
-    topic: Topic
-    messages: int = 0
-    key_frames: int = 0
-    lost: int = 0
-    lost_since_last: int = 0
-    start_ns: int = 0
-    end_ns: int = 0
-    rate: RateMeter = field(default_factory=RateMeter)
-    stored_hash: StreamHash = field(default_factory=StreamHash)
-    content_hash: str | None = None
+class BagState:
+    """A bag as far as it is written. `latched` holds the last message of each such topic."""
 
-    def entry(self) -> StreamEntry:
-        return StreamEntry(
-            type=self.topic.type,
-            produced=self.messages + self.lost,
-            messages=self.messages,
-            key_frames=self.key_frames,
-            start_ns=self.start_ns,
-            end_ns=self.end_ns,
-            rate_hz=self.rate.rate_hz,
-            latched=self.topic.latched,
-            stored_hash=self.stored_hash.hexdigest(),
-            content_hash=self.content_hash or self.stored_hash.hexdigest(),
-        )
+    segment: McapWriter
+    closed: list[tuple[FileFacts, SegmentEntry]] = field(default_factory=list)
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    latched: dict[str, bytes] = field(default_factory=dict)
+
+    def add(
+        self, tally: Tally, stamp_ns: int, parts: Sequence[bytes | memoryview], key_frame: bool
+    ) -> None:
+        tally.add(stamp_ns, parts, key_frame)
+        if tally.topic.latched:
+            self.latched[tally.topic.name] = b"".join(parts)
+
+    def end_segment(self, entry: SegmentEntry) -> bytes:
+        """Returns its checkpoint."""
+        facts = self.segment.facts
+        self.closed.append((facts, entry))
+        return Checkpoint(facts=facts, segment=entry, streams=list(self.tallies.values())).line()
 
 
 class BagWriter:
-    """Creates `folder`, which must not exist. For one thread at a time.
+    """Creates `folder`, which must not exist. For one thread at a time, but for `sync`.
 
-    The bag is whole once closed. A `with` block that ends in an error leaves it unclosed.
+    The bag is whole once closed. A `with` block that ends in an error leaves it unclosed. A
+    `durable` bag is locked while it is open, and is on the disk once closed. Recovery goes on
+    `from_state` in a folder that exists.
     """
 
-    def __init__(self, folder: str | PathLike[str], *, segment_bytes: int = SEGMENT_BYTES) -> None:
+    def __init__(
+        self,
+        folder: str | PathLike[str],
+        *,
+        segment_bytes: int = SEGMENT_BYTES,
+        durable: bool = False,
+        from_state: BagState | None = None,
+    ) -> None:
         self.folder = Path(folder)
-        refuse_existing(self.folder)
-        self.folder.mkdir(parents=True)
+        self.recovered = from_state is not None
+        if from_state is None:
+            refuse_existing(self.folder)
+            self.folder.mkdir(parents=True)
+            placeholder(self.folder).unlink(missing_ok=True)
         self._segment_bytes = segment_bytes
-        self._tallies: dict[str, _Tally] = {}
-        self._latched: dict[str, tuple[Topic, bytes]] = {}
-        self._frames_topic: str | None = None
-        self._closed_segments: list[tuple[FileFacts, SegmentEntry]] = []
-        self._segment = McapWriter(self.folder / segment_name(0))
+        self._content_hashes: dict[str, str] = {}
         self._content_id: str | None = None
+        self._ended = False
+        self._durability = Durability(self.folder) if durable else None
+        try:
+            self._state = from_state or BagState(McapWriter(self.folder / segment_name(0)))
+        except DataError:
+            self.abandon()
+            raise
+        self._tallies = self._state.tallies
+        topics = [tally.topic for tally in self._tallies.values()]
+        self._last_id = max((topic.id for topic in topics), default=0)
+        self._frames: Topic | None = None
+        for topic in topics:
+            self._choose_frames(topic)
 
     def add_stream(
         self,
@@ -89,15 +109,13 @@ class BagWriter:
         """Needed only for a latched stream, or for a type that is neither Jazzy's nor ours."""
         if topic in self._tallies:
             raise UsageError(f"{self.folder} already has the stream {topic}")
-        if len(self._tallies) == MAX_STREAMS:
+        if self._last_id == MAX_STREAMS:
             raise UsageError(f"{self.folder} has reached the limit of {MAX_STREAMS} streams")
-        if type_name == ENCODED_FRAME:
-            if self._frames_topic:  # or no segment could start on a key frame of both
-                raise UsageError(f"{topic} needs its own bag: this one has {self._frames_topic}")
-            self._frames_topic = topic
         definition = definition or messages.definition(type_name)
         latched = latched or topic == messages.TF_STATIC_TOPIC
-        self._tallies[topic] = _Tally(Topic(topic, type_name, definition, latched))
+        added = Topic(self._last_id + 1, topic, type_name, definition, latched)
+        self._choose_frames(added)
+        self._tallies[topic], self._last_id = Tally(added), added.id
 
     def write(self, topic: str, type_name: str, stamp_ns: int, data: bytes | memoryview) -> None:
         """Stores one CDR message. The stamps of a topic must never decrease."""
@@ -117,19 +135,14 @@ class BagWriter:
         self.check_stamp(topic, stamp_ns)
         if (size := sum(map(len, parts))) > MAX_MESSAGE_BYTES:
             raise UsageError(f"{topic}: a message of {size} bytes is over the limit of 2 GiB")
-        if key_frame and self._frames_topic in (None, topic) and self._segment_is_full():
+        if type_name == COMPRESSED_VIDEO:  # other programs' topics come with no word on it
+            key_frame = key_frame and is_key_frame(type_name, b"".join(parts))
+        if self._starts_segment(tally.topic, key_frame):
             self._next_segment(stamp_ns)
-        self._segment.write(tally.topic, stamp_ns, tally.messages + tally.lost + 1, parts)
-        if tally.topic.latched:
-            self._latched[topic] = (tally.topic, b"".join(parts))
-        tally.stored_hash.add(stamp_ns, *parts)
-        tally.rate.add(stamp_ns, tally.lost_since_last)
-        tally.lost_since_last = 0
-        if not tally.messages:
-            tally.start_ns = stamp_ns
-        tally.end_ns = stamp_ns
-        tally.messages += 1
-        tally.key_frames += key_frame
+        if self._durability and size > self._durability.largest_bytes:
+            self._durability.largest_bytes = size
+        self._state.segment.write(tally.topic, stamp_ns, tally.produced + 1, parts)
+        self._state.add(tally, stamp_ns, parts, key_frame)
 
     def write_gap(
         self,
@@ -148,19 +161,18 @@ class BagWriter:
         self._tally(topic, type_name)
         start, end = map(messages.time_message, span_ns)
         gap = messages.message_class(GAP)(topic, start, end, count, packets, estimated, cause, [])
-        # The gaps of several streams share one topic, whose log times must not decrease.
-        stamp_ns = max(span_ns[0], self._tally(GAPS_TOPIC, GAP).end_ns)
-        self.write(GAPS_TOPIC, GAP, stamp_ns, messages.serialize(gap))
-        self.count_lost(topic, count)
+        self._write_gap(span_ns[0], messages.serialize(gap), topic, count, packets)
 
-    def count_lost(self, topic: str, count: int) -> None:
-        """For copying a bag, whose Gap messages are copied as they are. Else use `write_gap`."""
-        self._tallies[topic].lost += count
-        self._tallies[topic].lost_since_last += count
+    def copy_gap(self, stamp_ns: int, data: bytes | memoryview) -> None:
+        """Stores another bag's Gap message, of a stream that this bag has. Raises ValueError."""
+        gap = messages.deserialize(data, GAP)
+        if gap.topic not in self._tallies:
+            raise ValueError(f"the gap is of {gap.topic}, which is not in this bag")
+        self._write_gap(stamp_ns, data, gap.topic, gap.count, gap.packets)
 
     def produced(self, topic: str) -> int:
         """How many of the stream's messages have been stored or lost."""
-        return self._tallies[topic].messages + self._tallies[topic].lost
+        return self._tallies[topic].produced
 
     def check_stamp(self, topic: str, stamp_ns: int) -> None:
         if not (earliest_ns := self._tallies[topic].end_ns) <= stamp_ns <= MAX_STAMP_NS:
@@ -171,31 +183,32 @@ class BagWriter:
 
     def set_content_hash(self, topic: str, content_hash: str) -> None:
         """Names a stream by the frames that it holds, where its stored bytes would not."""
-        self._tallies[topic].content_hash = content_hash
+        self._content_hashes[topic] = content_hash
 
     def flush(self) -> None:
         """Hands what is buffered to the operating system."""
-        self._segment.flush()
+        if not self._ended:
+            self._state.segment.flush()
+
+    def sync(self) -> None:
+        """Puts all that was flushed of a durable bag on the disk. Any thread may call it."""
+        if self._durability:
+            self._durability.sync()
+
+    def abandon(self) -> None:
+        """Gives up the lock, and leaves the bag to be recovered."""
+        self._ended = True
+        if self._durability:
+            self._durability.release()
 
     def close(self) -> str:
-        """Returns the content id. Closing again does nothing."""
+        """Returns the content id. Closing again does nothing. If it fails, the bag is abandoned."""
         if self._content_id is None:
-            self._closed_segments.append((self._segment.facts, self._segment.close()))
-            streams = {topic: tally.entry() for topic, tally in sorted(self._tallies.items())}
-            self._content_id = content_id(streams)
-            topics = [tally.topic for tally in self._tallies.values()]
-            files = [facts for facts, _ in self._closed_segments]
-            described = information(topics, files, {"reeds_ros_content_id": self._content_id})
-            text = yaml_text({"rosbag2_bagfile_information": described})
-            (self.folder / METADATA_FILE).write_text(text, encoding="utf-8")
-            manifest = Manifest(
-                format=FORMAT,
-                content_id=self._content_id,
-                metadata_hash=text_hash(text),
-                streams=streams,
-                segments=[entry for _, entry in self._closed_segments],
-            )
-            write_manifest(self.folder, manifest)
+            self._check_open()
+            try:
+                self._content_id = self._close()
+            finally:
+                self.abandon()
         return self._content_id
 
     def __enter__(self) -> Self:
@@ -204,10 +217,40 @@ class BagWriter:
     def __exit__(self, error_type: object, *_: object) -> None:
         if error_type is None:
             self.close()
+        self.abandon()
 
-    def _tally(self, topic: str, type_name: str) -> _Tally:
-        if self._content_id is not None:
-            raise UsageError(f"{self.folder} is closed")
+    def _close(self) -> str:
+        if self._durability:
+            self.sync()
+            self._durability.free_room()
+        closed = [*self._state.closed, (self._state.segment.facts, self._state.segment.close())]
+        self.sync()
+        streams = {
+            topic: tally.entry(self._content_hashes.get(topic))
+            for topic, tally in sorted(self._tallies.items())
+        }
+        custom = {"reeds_ros_content_id": content_id(streams)}
+        topics = [tally.topic for tally in self._tallies.values()]
+        described = information(topics, [facts for facts, _ in closed], custom)
+        text = yaml_text({"rosbag2_bagfile_information": described})
+        manifest = Manifest(
+            format=FORMAT,
+            content_id=content_id(streams),
+            metadata_hash=text_hash(text),
+            recovered=self.recovered,
+            streams=streams,
+            segments=[entry for _, entry in closed],
+        )
+        replace_file(self.folder / METADATA_FILE, text, sync=bool(self._durability))
+        write_manifest(self.folder, manifest, sync=bool(self._durability))
+        return manifest.content_id
+
+    def _check_open(self) -> None:
+        if self._ended:
+            raise UsageError(f"{self.folder} is {'closed' if self._content_id else 'abandoned'}")
+
+    def _tally(self, topic: str, type_name: str) -> Tally:
+        self._check_open()
         if topic not in self._tallies:
             self.add_stream(topic, type_name)
         tally = self._tallies[topic]
@@ -215,12 +258,41 @@ class BagWriter:
             raise UsageError(f"{topic} holds {tally.topic.type}, not {type_name}")
         return tally
 
-    def _segment_is_full(self) -> bool:
-        if self._frames_topic and not self._segment.facts.counts[self._frames_topic]:
-            return False
-        return self._segment.is_full(self._segment_bytes, SEGMENT_CHUNKS)
+    def _write_gap(
+        self, stamp_ns: int, data: bytes | memoryview, topic: str, count: int, packets: int
+    ) -> None:
+        """A gap precedes the jump that it explains in the files, so no cut leaves a jump alone."""
+        tally = self._tallies[topic]
+        self._state.segment.declare(tally.topic)  # recovery must know a stream that has only gaps
+        # The gaps of several streams share one topic, whose log times must not decrease.
+        self.write(GAPS_TOPIC, GAP, max(stamp_ns, self._tally(GAPS_TOPIC, GAP).end_ns), data)
+        tally.add_loss(count, packets)
+
+    def _choose_frames(self, topic: Topic) -> None:
+        """Segments can start on the key frames of one stream only."""
+        if topic.type == ENCODED_FRAME and self._frames and self._frames.type == ENCODED_FRAME:
+            raise UsageError(f"{topic.name} needs its own bag: this one has {self._frames.name}")
+        if topic.type == ENCODED_FRAME or (topic.type in CODED_TYPES and not self._frames):
+            self._frames = topic
+
+    def _starts_segment(self, topic: Topic, key_frame: bool) -> bool:
+        segment, frames = self._state.segment, self._frames
+        if segment.chunks >= MAX_SEGMENT_CHUNKS:
+            return True
+        may_start = not frames or (topic is frames and segment.facts.counts[topic.name] > 0)
+        return key_frame and may_start and segment.is_full(self._segment_bytes, SEGMENT_CHUNKS)
 
     def _next_segment(self, stamp_ns: int) -> None:
-        self._closed_segments.append((self._segment.facts, self._segment.close()))
-        self._segment = McapWriter(self.folder / segment_name(len(self._closed_segments)))
-        self._segment.write_repeats(stamp_ns, list(self._latched.values()))
+        state = self._state
+        try:
+            checkpoint = state.end_segment(state.segment.close())
+            state.segment = McapWriter(self.folder / segment_name(len(state.closed)))
+        except DataError:
+            self.abandon()
+            raise
+        if self._durability:
+            self._durability.next_segment(checkpoint)
+        else:
+            append_checkpoint(self.folder, checkpoint)
+        repeats = [(self._tallies[topic].topic, data) for topic, data in state.latched.items()]
+        state.segment.write_repeats(stamp_ns, repeats)

@@ -9,11 +9,16 @@ from pathlib import Path, PurePosixPath
 from reeds_ros.errors import DataError
 from reeds_ros.log import mcap_layout, sqlite_reader
 from reeds_ros.log.bag_metadata import METADATA_FILE, Information, read_information
+from reeds_ros.log.checkpoints import CHECKPOINTS_FILE
+from reeds_ros.log.documents import NewerFormatError
+from reeds_ros.log.durability import SPARE_FILE, WORK_FOLDER
 from reeds_ros.log.files import BufferPool, RangeReader, cut_short, unreadable
 from reeds_ros.log.manifest import MANIFEST_FILE, Manifest, read_manifest, segment_name
 from reeds_ros.log.mcap_reader import McapSegment
 from reeds_ros.log.mcap_summary import Summary, read_summary
+from reeds_ros.log.mcap_writer import HEADER
 from reeds_ros.log.merge import merge, message_key, stamp_key
+from reeds_ros.log.parts import absent_bag, recover_advice, unclosed_bag
 from reeds_ros.log.streams import MAX_STAMP_NS, Message, Segment, Stream, joined
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -51,6 +56,12 @@ class Bag:
                 cause = f"declares {stream.messages} messages, but {count} were found"
                 raise DataError(self.path, cause, place=topic)
 
+    def messages_as_stored(self) -> Iterator[Message]:
+        """Of a bag of ours, in the order of writing."""
+        for segment in self.segments:
+            if isinstance(segment, McapSegment):
+                yield from segment.messages_as_stored()
+
     def stamps(self, topic: str, start_ns: int) -> Iterator[int]:
         sources = (
             (segment.start_ns, number, segment.stamps(topic, start_ns))
@@ -79,11 +90,34 @@ class Bag:
 
 def open_own_bag(folder: Path, pool: BufferPool) -> Bag:
     """Reads the manifest and checks the size of each segment, but opens none."""
+    if not folder.is_dir():
+        raise absent_bag(folder)
     if not (folder / MANIFEST_FILE).exists():
-        if not folder.is_dir():
-            raise DataError(folder, "the bag is missing")
-        cause = "the file is missing: the bag was never closed, or was not written by reeds_ros"
+        if is_own_bag(folder) or not any(folder.glob("[!.]*")):
+            raise unclosed_bag(folder)
+        cause = "the file is missing: the bag was not written by reeds_ros"
         raise DataError(folder / MANIFEST_FILE, cause)
+    try:
+        return _open_closed(folder, pool)
+    except NewerFormatError:
+        raise
+    except DataError as error:
+        cause = f"{error.cause}. After a crash or a power cut, {recover_advice(folder)}"
+        raise DataError(error.path, cause, place=error.place) from error
+
+
+def is_own_bag(folder: Path) -> bool:
+    """Whether it has files that only this package writes, closed or not."""
+    names = (MANIFEST_FILE, CHECKPOINTS_FILE, SPARE_FILE, WORK_FOLDER)
+    if any((folder / name).exists() for name in names):
+        return True
+    if not (folder / segment_name(0)).is_file():
+        return False
+    with (folder / segment_name(0)).open("rb") as file:  # cut short or zeroed, it may still be ours
+        return all(a in (0, b) for a, b in zip(file.read(len(HEADER)), HEADER, strict=False))
+
+
+def _open_closed(folder: Path, pool: BufferPool) -> Bag:
     manifest = read_manifest(folder)
     summaries = _recent_summaries()
     segments = []
@@ -99,12 +133,7 @@ def open_own_bag(folder: Path, pool: BufferPool) -> Bag:
             cause = f"the file should end here, but has {size} bytes"
             raise DataError(path, cause, place=f"byte {entry.size}")
         segments.append(McapSegment(path, pool, summaries, entry))
-    streams = {
-        topic: Stream(
-            topic, s.type, s.messages, s.produced - s.messages, s.start_ns, s.end_ns, s.rate_hz
-        )
-        for topic, s in manifest.streams.items()
-    }
+    streams = {topic: entry.stream(topic) for topic, entry in manifest.streams.items()}
     return Bag(folder, streams, segments, manifest)
 
 
@@ -114,7 +143,9 @@ def open_plain_bag(path: Path, pool: BufferPool) -> Bag:
     if not path.is_dir():
         segment = _open_file(path, pool, summaries)
         return Bag(path, joined((path, stream) for stream in segment.streams()), [segment])
-    if (path / MANIFEST_FILE).exists():
+    if (path / MANIFEST_FILE).exists() or (
+        is_own_bag(path) and not (path / METADATA_FILE).exists()
+    ):
         return open_own_bag(path, pool)
     if not (path / METADATA_FILE).exists():
         raise DataError(path, _not_a_bag(path))

@@ -137,7 +137,7 @@ class CameraWriter(_CameraStream):
         self.bag.write_parts(self.topic, ENCODED_FRAME, stamp_ns, parts, key_frame=key_frame)
         if self._namer:
             self._content_hash.add(stamp_ns, *self._namer.encode(stamp_ns, samples, fields).parts)
-            self.bag.set_content_hash(self.topic, self._content_hash.hexdigest())
+            self.bag.set_content_hash(self.topic, self._content_hash.hexdigest)
 
     def _fields(self, stamp_ns: int, sequence: int, exposure_s: float, gain_db: float) -> object:
         return messages.message_class(ENCODED_FRAME)(

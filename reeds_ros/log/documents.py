@@ -17,6 +17,10 @@ MAX_DOCUMENT_BYTES = 16 << 20
 Model = TypeVar("Model", bound=BaseModel)
 
 
+class NewerFormatError(DataError):
+    """The file is not damaged: a later version wrote it."""
+
+
 def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
@@ -55,7 +59,7 @@ def validated(path: Path, content: object, model: type[Model]) -> Model:
         raise DataError(path, "should hold keys with values, but is empty or holds something else")
     version = content.get("format")
     if isinstance(version, int) and version > FORMAT:
-        raise DataError(
+        raise NewerFormatError(
             path, f"has format {version}, and this version reads up to {FORMAT}; upgrade reeds_ros"
         )
     try:

@@ -1,4 +1,4 @@
-"""Reads byte ranges into recycled memory, and makes folders appear whole or not at all."""
+"""Reads byte ranges into recycled memory, and makes files appear whole or not at all."""
 
 import os
 import secrets
@@ -84,9 +84,47 @@ def unreadable(path: Path, error: OSError, place: str | None = None) -> DataErro
     return DataError(path, f"cannot be read: {error.strerror}", place=place)
 
 
+def unwritable(path: Path, error: OSError, place: str | None = None) -> DataError:
+    return DataError(path, f"cannot be written: {error.strerror}", place=place)
+
+
 def cut_short(path: Path, size: int, needed: int) -> DataError:
     cause = f"the file is truncated: it ends here, and should have at least {needed} bytes"
     return DataError(path, cause, place=f"byte {size}")
+
+
+@contextmanager
+def opened(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
+    """The descriptor of a file or a folder."""
+    descriptor = os.open(path, flags, 0o666)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def sync_path(path: Path) -> None:
+    with opened(path) as descriptor:
+        os.fsync(descriptor)
+
+
+def sync_tree(folder: Path) -> None:
+    for path in (*folder.rglob("*"), folder):
+        sync_path(path)
+
+
+def replace_file(path: Path, text: str, *, sync: bool = True) -> None:
+    """The file appears whole or not at all. With `sync`, that holds over a power cut too."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.write_text(text, encoding="utf-8")
+        if sync:
+            sync_path(partial)
+        partial.replace(path)
+        if sync:
+            sync_path(path.parent)
+    except OSError as error:
+        raise unwritable(path, error) from error
 
 
 def refuse_existing(path: Path) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import struct
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +13,8 @@ from pydantic import BaseModel
 
 from reeds_ros.errors import DataError
 from reeds_ros.log.documents import read_text, validated
+from reeds_ros.log.files import replace_file
+from reeds_ros.log.streams import Stream
 
 MANIFEST_FILE = "content.json"
 
@@ -25,6 +28,7 @@ class StreamEntry(BaseModel):
     produced: int
     messages: int
     key_frames: int
+    lost_packets: int
     start_ns: int
     end_ns: int
     rate_hz: float | None
@@ -32,11 +36,22 @@ class StreamEntry(BaseModel):
     stored_hash: str
     content_hash: str
 
+    def stream(self, topic: str) -> Stream:
+        lost, span_ns = self.produced - self.messages, (self.start_ns, self.end_ns)
+        return Stream(
+            topic, self.type, self.messages, lost, *span_ns, self.rate_hz, self.lost_packets
+        )
+
 
 class SegmentEntry(BaseModel):
-    """`repeats` counts the latched messages repeated in its first chunk, which holds no other."""
+    """`repeats` counts the latched messages repeated in its first chunk, which holds no other.
+
+    `topics` are those with messages other than repeats.
+    """
 
     size: int
+    chunks: int
+    topics: list[str]
     start_ns: int
     end_ns: int
     repeats: int
@@ -48,23 +63,23 @@ class Manifest(BaseModel):
     format: Literal[1]
     content_id: str
     metadata_hash: str
+    recovered: bool
     streams: dict[str, StreamEntry]
     segments: list[SegmentEntry]
 
 
+@dataclass
 class StreamHash:
-    """XXH3-128 over each message's stamp, length and bytes."""
+    """A chain of XXH3-128 over each message's stamp, length and bytes. The digest is its state."""
 
-    def __init__(self) -> None:
-        self._hash = xxhash.xxh3_128()
+    hexdigest: str = "0" * 32
 
     def add(self, stamp_ns: int, *parts: bytes | memoryview) -> None:
-        self._hash.update(_STAMP_AND_SIZE.pack(stamp_ns, sum(map(len, parts))))
+        head = _STAMP_AND_SIZE.pack(stamp_ns, sum(map(len, parts)))
+        link = xxhash.xxh3_128(bytes.fromhex(self.hexdigest) + head)
         for part in parts:
-            self._hash.update(part)
-
-    def hexdigest(self) -> str:
-        return self._hash.hexdigest()
+            link.update(part)
+        self.hexdigest = link.hexdigest()
 
 
 def segment_name(number: int) -> str:
@@ -89,10 +104,10 @@ def revision(content_ids: Iterable[str]) -> str:
     return text_hash("".join(f"{each}\n" for each in sorted(content_ids)))
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
+def write_manifest(folder: Path, manifest: Manifest, *, sync: bool = False) -> None:
     content = manifest.model_dump()
     text = json.dumps({**content, "checksum": _checksum(content)}, indent=1)
-    (folder / MANIFEST_FILE).write_text(text + "\n", encoding="utf-8")
+    replace_file(folder / MANIFEST_FILE, text + "\n", sync=sync)
 
 
 def read_manifest(folder: Path) -> Manifest:

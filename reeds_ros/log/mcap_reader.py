@@ -59,6 +59,8 @@ class McapSegment:
         return [self._stream(summary, *names, count) for names, count in counts.items()]
 
     def messages(self, topics: Set[str], start_ns: int, end_ns: int) -> Iterator[Message]:
+        if self._entry and topics.isdisjoint(self._entry.topics):
+            return
         summary = self.summary()
         wanted = {key: names for key, names in summary.channels.items() if names[0] in topics}
         with RangeReader(self.path, self._pool) as file:
@@ -67,12 +69,21 @@ class McapSegment:
                 found = self._read_chunk(file, summary, chunk, wanted)
                 if chunk.start_ns < start_ns or chunk.end_ns > end_ns:
                     found = [message for message in found if start_ns <= message.stamp_ns <= end_ns]
-                yield from found
+                yield from sorted(found, key=message_key)
 
             chunks = self._chunks(summary, wanted.keys(), start_ns, end_ns)
             yield from merge(((c.start_ns, c.offset, read(c)) for c in chunks), message_key)
 
+    def messages_as_stored(self) -> Iterator[Message]:
+        summary = self.summary()
+        chunks = self._chunks(summary, summary.channels.keys(), 0, MAX_STAMP_NS)
+        with RangeReader(self.path, self._pool) as file:
+            for chunk in sorted(chunks, key=lambda chunk: chunk.offset):
+                yield from self._read_chunk(file, summary, chunk, summary.channels)
+
     def stamps(self, topic: str, start_ns: int) -> Iterator[int]:
+        if self._entry and topic not in self._entry.topics:
+            return
         summary = self.summary()
         wanted = {key for key, names in summary.channels.items() if names[0] == topic}
         chunks = self._chunks(summary, wanted, start_ns, MAX_STAMP_NS)
@@ -162,8 +173,6 @@ class McapSegment:
             position = -1
         if position != size or count != chunk.messages:
             raise self._error(summary, chunk, "the chunk is corrupt: it disagrees with the index")
-        if len(found) > 1:
-            found.sort(key=message_key)
         return found
 
     def _checked_body(self, file: RangeReader, summary: Summary, chunk: Chunk) -> memoryview:

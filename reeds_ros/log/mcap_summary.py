@@ -141,7 +141,7 @@ def _chunk(path: Path, summary_offset: int, index: records.ChunkIndex) -> Chunk:
     )
     if (
         chunk.offset + chunk.length + chunk.index_length > summary_offset
-        or chunk.length < layout.CHUNK.size + 8
+        or chunk.length < layout.CHUNK_HEAD_BYTES
         or (chunk.messages and not chunk.start_ns <= chunk.end_ns <= MAX_STAMP_NS)
         or chunk.messages < len(channels)
     ):

@@ -12,14 +12,18 @@ if TYPE_CHECKING:
     from rosbags.typesys.store import Typestore
 
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+CLOCK_STATUS = "reeds_ros/msg/ClockStatus"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
+COMPRESSED_VIDEO = "foxglove_msgs/msg/CompressedVideo"
 ENCODED_FRAME = "reeds_ros/msg/EncodedFrame"
 GAP = "reeds_ros/msg/Gap"
 IMAGE = "sensor_msgs/msg/Image"
+MARK = "reeds_ros/msg/Mark"
 TF_MESSAGE = "tf2_msgs/msg/TFMessage"
 FRAME_TYPES = (ENCODED_FRAME, COMPRESSED_IMAGE, IMAGE)
 
 GAPS_TOPIC = "/gaps"
+MARKS_TOPIC = "/marks"
 TF_STATIC_TOPIC = "/tf_static"
 
 _DEFINITIONS = Path(__file__).parents[1] / "_definitions"

@@ -16,8 +16,17 @@ from reeds_ros.log.documents import read_yaml
 from reeds_ros.log.files import BufferPool
 from reeds_ros.log.foreign_types import store_for
 from reeds_ros.log.frames import FrameDecoder, StoredFrame, first_frame, parse_frame
+from reeds_ros.log.losses import (
+    ClockState,
+    Gap,
+    UnlockedSpan,
+    clock_states,
+    read_gap,
+    unlocked_spans,
+)
 from reeds_ros.log.manifest import revision
 from reeds_ros.log.merge import merge, message_key, stamp_key
+from reeds_ros.log.parts import bag_names, missing_hosts
 from reeds_ros.log.pictures import Pixels
 from reeds_ros.log.run_files import RUN_FILE, RunFile, read_calibration
 from reeds_ros.log.stored_calibration import stored_calibration
@@ -33,16 +42,28 @@ def open_run(path: str | PathLike[str]) -> "Run":
 
     Raises DataError, now or while reading, if a file is missing, truncated or corrupt.
     """
-    path, pool = Path(path), BufferPool()
+    run = open_what_is_there(Path(path))
+    if run._unopened:
+        raise run._unopened[0]
+    return run
+
+
+def open_what_is_there(path: Path) -> "Run":
+    """Leaves out each of a run's bags that cannot be opened, and notes why."""
+    pool = BufferPool()
     if not path.exists():
         raise DataError(path, "there is no such run or bag")
     has_parts = (path / "bags").is_dir() and (path / "calibration").is_dir()
     if not has_parts and not (path / RUN_FILE).exists():
         return Run(path, [open_plain_bag(path, pool)], None)
     described = read_yaml(path / RUN_FILE, RunFile)
-    found = {folder.name for folder in (path / "bags").glob("[!.]*") if folder.is_dir()}
-    names = sorted(found | set(described.bags))
-    return Run(path, [open_own_bag(path / "bags" / name, pool) for name in names], described)
+    bags, unopened = [], []
+    for name in sorted(bag_names(path, described)):
+        try:
+            bags.append(open_own_bag(path / "bags" / name, pool))
+        except DataError as error:
+            unopened.append(error)
+    return Run(path, bags, described, unopened)
 
 
 class Run:
@@ -51,7 +72,13 @@ class Run:
     Each iterator is for one thread at a time; several may run at once.
     """
 
-    def __init__(self, path: Path, bags: Sequence[Bag], described: RunFile | None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        bags: Sequence[Bag],
+        described: RunFile | None,
+        unopened: Sequence[DataError] = (),
+    ) -> None:
         self.path = path
         self.id = described.id if described else path.resolve().name
         self.simulated = described.simulated if described else False
@@ -64,7 +91,9 @@ class Run:
         self.end_ns = max((stream.end_ns for stream in filled), default=0)
         ids = [bag.manifest.content_id for bag in bags if bag.manifest]
         self.revision = revision(ids) if described else None
+        self.missing_hosts = missing_hosts(path, described) if described else []
         self._bags = bags
+        self._unopened = unopened
         self._described = described
         self._stores: dict[str, Typestore] = {}
         # Chosen now, so that a version added later cannot part a hash from its content.
@@ -108,6 +137,30 @@ class Run:
             return types.deserialize_with(self._store(message.type), message.data, message.type)
         except ValueError as error:
             raise message.error(str(error)) from error
+
+    def gaps(self, topic: str | None = None) -> Iterator[Gap]:
+        """The records of what one stream, or any, has lost, in order of log time."""
+        wanted = None if topic is None else self.stream(topic).topic
+        sources = [
+            bag.messages({types.GAPS_TOPIC})
+            for bag in self._bags
+            if (wanted is None or wanted in bag.streams)
+            and types.GAPS_TOPIC in bag.streams
+            and bag.streams[types.GAPS_TOPIC].type == types.GAP
+        ]
+        merged = merge(((0, rank, source) for rank, source in enumerate(sources)), message_key)
+        return (gap for gap in map(read_gap, merged) if wanted in (None, gap.topic))
+
+    def unlocked_spans(self, topic: str) -> list[UnlockedSpan]:
+        """When the stream's clock was not locked. Empty if the run has no record of that clock."""
+        self.stream(topic)
+        spans = (
+            span
+            for bag, states in zip(self._bags, self._clock_states, strict=True)
+            if topic in states
+            for span in unlocked_spans(bag.streams[topic], states[topic])
+        )
+        return sorted(spans, key=lambda span: span.start_ns)
 
     @cached_property
     def calibration(self) -> Calibration:
@@ -180,6 +233,10 @@ class Run:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @cached_property
+    def _clock_states(self) -> list[dict[str, list[ClockState]]]:
+        return [clock_states(bag) for bag in self._bags]
 
     def _all_key_frames(self, topic: str) -> bool:
         """False where that is not known."""

@@ -25,7 +25,7 @@ class Rig(BaseModel):
 
 
 class RunFile(BaseModel):
-    """`bags` must all be there. Bags copied in from other hosts need not be listed."""
+    """`bags` must all be there. A run that `hosts` recorded lists its bags in their parts."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
@@ -34,6 +34,7 @@ class RunFile(BaseModel):
     rig: Rig
     simulated: bool
     privacy: str
+    hosts: list[Annotated[str, Field(pattern=BAG_NAME)]] = []
     bags: list[Annotated[str, Field(pattern=BAG_NAME)]]
 
 
@@ -69,6 +70,10 @@ def write_run_file(folder: Path, content: RunFile) -> None:
 
 
 def write_calibration(folder: Path, calibration: Calibration) -> None:
+    (folder / CALIBRATION_FILE).write_text(calibration_text(calibration), encoding="utf-8")
+
+
+def calibration_text(calibration: Calibration) -> str:
     content = {
         "format": FORMAT,
         "cameras": {topic: asdict(c) for topic, c in sorted(calibration.cameras.items())},
@@ -78,7 +83,7 @@ def write_calibration(folder: Path, calibration: Calibration) -> None:
         ],
     }
     plain = _CalibrationFile.model_validate(content).model_dump(mode="json")
-    (folder / CALIBRATION_FILE).write_text(yaml_text(plain, compact=True), encoding="utf-8")
+    return yaml_text(plain, compact=True)
 
 
 def read_calibration(folder: Path) -> Calibration:

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from reeds_ros.errors import DataError
-from reeds_ros.log.messages import Definition
+from reeds_ros.log.messages import Definition, deserialize
 
 MAX_STAMP_NS = (1 << 63) - 1
 
@@ -33,13 +33,21 @@ class Message:
     def error(self, cause: str) -> DataError:
         return DataError(self.path, cause, place=self.place)
 
+    def _fields(self) -> Any:  # noqa: ANN401
+        """Of a type of ours or of Jazzy's. Raises DataError."""
+        try:
+            return deserialize(self.data, self.type)
+        except ValueError as error:
+            raise self.error(str(error)) from error
+
 
 @dataclass(frozen=True)
 class Stream:
     """The messages of one topic: `messages` were stored and `lost` were recorded as gaps.
 
     The times are those of the first and last stored message, or 0 if there is none. `rate_hz` is
-    the usual rate, which gaps and pauses do not move; it is None under two messages.
+    the usual rate, which gaps and pauses do not move; it is None under two messages. Where a
+    message holds many packets, `lost_packets` counts all that were lost.
     """
 
     topic: str
@@ -49,6 +57,7 @@ class Stream:
     start_ns: int
     end_ns: int
     rate_hz: float | None
+    lost_packets: int = 0
 
 
 class Segment(Protocol):
@@ -70,33 +79,34 @@ class Segment(Protocol):
     def close(self) -> None: ...
 
 
+@dataclass
 class RateMeter:
     """Finds the usual rate in constant memory: the mean of the intervals near the median one."""
 
     _BINS_PER_OCTAVE = 8
     _NEAR_BINS = 4  # a factor of 1.4, which one missing message always exceeds
 
-    def __init__(self) -> None:
-        self._bins: dict[int, list[float]] = {}
-        self._previous_ns: int | None = None
+    # By the interval's logarithm: how many spans, how many intervals in them, and their length.
+    bins: dict[int, list[int]] = field(default_factory=dict)
+    previous_ns: int | None = None
 
     def add(self, stamp_ns: int, lost_before: int = 0) -> None:
-        if self._previous_ns is not None and stamp_ns > self._previous_ns:
-            span_ns, intervals = stamp_ns - self._previous_ns, lost_before + 1
+        if self.previous_ns is not None and stamp_ns > self.previous_ns:
+            span_ns, intervals = stamp_ns - self.previous_ns, lost_before + 1
             key = round(math.log2(span_ns / intervals) * self._BINS_PER_OCTAVE)
-            totals = self._bins.setdefault(key, [0, 0, 0])
+            totals = self.bins.setdefault(key, [0, 0, 0])
             totals[0] += 1
             totals[1] += intervals
             totals[2] += span_ns
-        self._previous_ns = stamp_ns
+        self.previous_ns = stamp_ns
 
     @property
     def rate_hz(self) -> float | None:
-        remaining = sum(totals[0] for totals in self._bins.values()) / 2
-        for median in sorted(self._bins):
-            remaining -= self._bins[median][0]
+        remaining = sum(totals[0] for totals in self.bins.values()) / 2
+        for median in sorted(self.bins):
+            remaining -= self.bins[median][0]
             if remaining <= 0:
-                near = [t for key, t in self._bins.items() if abs(key - median) <= self._NEAR_BINS]
+                near = [t for key, t in self.bins.items() if abs(key - median) <= self._NEAR_BINS]
                 return round(1e9 * sum(t[1] for t in near) / sum(t[2] for t in near), 6)
         return None
 
@@ -122,6 +132,7 @@ def joined(parts: Iterable[tuple[Path, Stream]]) -> dict[str, Stream]:
             max(group, key=lambda part: part.messages),
             messages=sum(part.messages for part in group),
             lost=sum(part.lost for part in group),
+            lost_packets=sum(part.lost_packets for part in group),
             start_ns=min((part.start_ns for part in group if part.messages), default=0),
             end_ns=max(part.end_ns for part in group),
         )

@@ -1,6 +1,5 @@
 """Copies a run with its coded frames in another codec, and proves that nothing changed."""
 
-import os
 import shutil
 from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
@@ -15,9 +14,9 @@ from reeds_ros.log import messages
 from reeds_ros.log.bag_writer import BagWriter
 from reeds_ros.log.bags import Bag, open_own_bag
 from reeds_ros.log.camera_writer import FrameCoder
-from reeds_ros.log.files import BufferPool, new_folder
+from reeds_ros.log.files import BufferPool, new_folder, sync_tree
 from reeds_ros.log.frames import FrameDecoder, StoredFrame
-from reeds_ros.log.messages import ENCODED_FRAME, GAP, Definition
+from reeds_ros.log.messages import ENCODED_FRAME, GAP, GAPS_TOPIC, Definition
 from reeds_ros.log.pictures import Pixels
 from reeds_ros.log.run import Run
 from reeds_ros.log.run_writer import create_run
@@ -61,7 +60,7 @@ def _from_run(job: "_Transcoder", out: Path) -> None:
             else:
                 _copy(bag.path, target)
                 _check_copy(bag, target)
-        _sync(folder)
+        sync_tree(folder)  # people delete the source next
 
 
 def _from_plain_bag(job: "_Transcoder", out: Path) -> None:
@@ -73,7 +72,7 @@ def _from_plain_bag(job: "_Transcoder", out: Path) -> None:
         job.rewrite(bag, bag.streams.keys() - further, writer.bag("main"))
         for topic in further:
             job.rewrite(bag, {topic}, writer.topic_bag(topic))
-        _sync(writer.bag("main").folder.parent)
+        sync_tree(writer.bag("main").folder.parent)
 
 
 class _Transcoder:
@@ -103,16 +102,16 @@ class _Transcoder:
                 writer.set_content_hash(topic, entry.content_hash)
         topic = next((topic for topic in _coded_topics(bag) if topic in topics), "")
         recoder = _Recoder(source, topic, self._codec) if topic else None
-        for message in bag.messages(topics):
-            if bag.manifest:
-                _carry_losses(writer, message.topic, message._sequence - 1)
+        writer.recovered = bool(bag.manifest and bag.manifest.recovered)
+        # In the order of writing, each gap comes just where its loss was.
+        for message in bag.messages_as_stored() if bag.manifest else bag.messages(topics):
             if recoder and message.topic == topic:
                 recoder.write(message, writer, find_gaps=not bag.manifest)
                 self._step()
+            elif (message.topic, message.type) == (GAPS_TOPIC, GAP):
+                _copy_gap(message, writer)
             else:
                 writer.write(message.topic, message.type, message.stamp_ns, message.data)
-        for name, entry in bag.manifest.streams.items() if bag.manifest else ():
-            _carry_losses(writer, name, entry.produced)
         content_id = writer.close()
         if bag.manifest and content_id != bag.manifest.content_id:
             raise DataError(bag.path, "its messages are not those that its content id names")
@@ -163,8 +162,11 @@ def _coded_topics(bag: Bag) -> list[str]:
     return [t for t, s in bag.streams.items() if s.type == ENCODED_FRAME and s.messages]
 
 
-def _carry_losses(writer: BagWriter, topic: str, produced: int) -> None:
-    writer.count_lost(topic, (produced - writer.produced(topic)) % 2**32)
+def _copy_gap(message: Message, writer: BagWriter) -> None:
+    try:
+        writer.copy_gap(message.stamp_ns, message.data)
+    except ValueError as error:
+        raise message.error(str(error)) from error
 
 
 def _definition(source: Run, type_name: str) -> Definition:
@@ -218,13 +220,3 @@ def _check_copy(source: Bag, copy: Path) -> None:
     except DataError:
         verify_bag(source)  # the fault is most likely here, and the copy is about to be removed
         raise
-
-
-def _sync(folder: Path) -> None:
-    """People delete the source next."""
-    for path in (*folder.rglob("*"), folder):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -78,7 +78,7 @@ def test_a_zeroed_checksum_does_not_turn_the_check_off(run):
         (lambda run: shutil.rmtree(run / "bags/notes"), "notes: the bag is missing"),
         (lambda run: shutil.rmtree(run / "bags"), "bow_image: the bag is missing"),
         (lambda run: shutil.rmtree(run / "calibration"), "calibration is missing"),
-        (lambda run: (run / "bags/notes/content.json").unlink(), "content.json: .*never closed"),
+        (lambda run: (run / "bags/notes/content.json").unlink(), "never closed; run `reeds rec"),
         (lambda run: (run / "run.yaml").unlink(), r"run\.yaml: the file is missing"),
         (lambda run: (run / "run.yaml").write_text(""), r"run\.yaml: .*empty"),
         (lambda run: (run / "run.yaml").write_text("a: 1\nb: [\n"), r"run\.yaml, line 3"),
@@ -171,7 +171,7 @@ def test_verify_proves_the_account(tmp_path, capsys):
 def test_verify_finds_a_loss_with_no_gap(tmp_path):
     with BagWriter(tmp_path / "bag") as bag:
         bag.write("/notes", TEXT, 1, text(""))
-        bag.count_lost("/notes", 2)
+        bag._tallies["/notes"].add_loss(2)
         bag.write("/notes", TEXT, 4, text(""))
     [fault] = faults(tmp_path / "bag")
     assert "(/notes at 4 ns): 2 messages are missing before this one" in str(fault)
@@ -230,6 +230,9 @@ def test_info_prints_only_json(tmp_path, capsys):
         "start_ns": stamp_ns(0),
         "end_ns": stamp_ns(6),
         "rate_hz": 10,
+        "lost_packets": 0,
+        "gaps": {"skipped sequence numbers": {"gaps": 1, "lost": 3, "packets": 0, "estimated": 0}},
+        "clock": None,
         "frames": {
             "width": 64,
             "height": 48,

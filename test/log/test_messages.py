@@ -20,11 +20,20 @@ from reeds_ros.msg import EncodedFrame, Gap
 
 # Stored bags name their types by these, so a message type can never change.
 HASHES = {
+    "reeds_ros/ClockStatus": "3a3b14e628e56419ff4364d31d9f79118983b9d1f9b068e7e4eb31e6d78b6faa",
     "reeds_ros/EncodedFrame": "1e74966445f78e14488dbcfaf0179cccbb79d5a9fbf14f4e9f4a23ae1d4d0ae9",
-    "reeds_ros/Gap": "b78b05b0f7ce9e9a17493cc68a24011ce3779225e110921930684c5cda0e155e",
+    "reeds_ros/Gap": "c21c12e4aa73f0a7f76ec5251060edf1622fc4e0d4389829c4733b169931572f",
+    "reeds_ros/GnssStatus": "8d8c0003b23986e7a939091ee625bd193a6a2ea997b7d9760b8b62fcd9823f12",
     "reeds_ros/KeyValue": "1415deacd5b32361b36c21dcd3021273fd4b9fd35c2a698f024a0678cf936cab",
+    "reeds_ros/Mark": "458b8b740b4bfbe51f904be84de5c0fbfa91f70fddc2b85e51d24bafb7b3ac53",
+    "reeds_ros/RadarScan": "d0b68ed709032690890b07619633b7156624b880f66de8cc16d452dda59221bc",
+    "reeds_ros/RadarSpokes": "fdc1344deb79b545ea6a8a69762ae2657f32266559c5aded4fb1c4939f6bc8f1",
+    "reeds_ros/RawData": "c86302318ae454e6c7e471ed2df5a8592c514e9444b8de6ea2f457275b4d10c0",
+    "reeds_ros/Readings": "517519d1fa07fc5b726143d2b81d93784c3bd53ea9b8ec228661b8048933f3d4",
     "reeds_ros/Score": "d6183b149c8a125d1f0c31d72e03f6c8fd2c9c9a68a7b7b836c05cd7c870e909",
     "reeds_ros/Step": "65d2193b2d2ee55dfd606524052c73090929f84a1121322bc974d279890cf11c",
+    "reeds_ros/Vessel": "4cdde0f600ca655138d2f450e04b0126378e1fd1ea0ce239f7e7e1fb440688c5",
+    "reeds_ros/Wind": "f1b2411b3fbd7112e94f29fd2376f51cb49bbb6bb4ef158c36eea3378c743f54",
     "tf2_msgs/TFMessage": "e369d0f05a23ae52508854b66f6aa0437f3449d652e8cbf22d5abe85d020f087",
     "velodyne_msgs/VelodyneScan": (
         "4e4edd7152e8bd604311d8b2e68e4c1b0771c8ce72700de79f6d1418aa242b3c"

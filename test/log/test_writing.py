@@ -165,8 +165,12 @@ def test_ids_follow_the_documented_recipe(tmp_path):
 
     with create_run(tmp_path / "run") as writer:
         writer.bag("notes").write("/notes", TEXT, 7, text("hi"))
-    record = (7).to_bytes(8, "little") + len(text("hi")).to_bytes(8, "little") + text("hi")
-    content_id = short_hash(f"/notes {TEXT} 1 {xxhash.xxh3_128_hexdigest(record)}")
+        writer.bag("notes").write("/notes", TEXT, 9, text("there"))
+    link = bytes(16)
+    for stamp, data in ((7, text("hi")), (9, text("there"))):
+        head = stamp.to_bytes(8, "little") + len(data).to_bytes(8, "little")
+        link = xxhash.xxh3_128_digest(link + head + data)
+    content_id = short_hash(f"/notes {TEXT} 2 {link.hex()}")
     assert open_run(tmp_path / "run").revision == short_hash(content_id)
 
 
