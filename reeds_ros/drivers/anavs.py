@@ -85,7 +85,7 @@ class Anavs(LinkDriver[AnavsSettings]):
         if 0 <= (offset_s := self.settings.gps_minus_utc_s + round(ahead_s)) <= 60:
             fix += f"; if it is right, set gps_minus_utc_s: {offset_s}"
         finding = f"the receiver's stamps minus this host's time: {ahead_s:+.3f} s"
-        yield Check("time", finding, None if self._gnss.clock.agrees else fix)
+        yield Check("clock", finding, None if self._gnss.clock.agrees else fix)
 
     def _quality(self) -> Quality:
         return self._gnss.quality(self._gnss.clock.now_ns(self._arrival_ns))

@@ -105,7 +105,7 @@ class Ptp(Driver[PtpSettings]):
 
     def checks(self) -> Iterable[Check]:
         if self._fault:
-            yield Check("PTP", self._fault.cause, self._fault.fix)
+            yield Check("clock", self._fault.cause, self._fault.fix)
 
     def advice(self) -> str:
         return (
