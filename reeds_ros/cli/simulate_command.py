@@ -1,20 +1,29 @@
-"""`reeds simulate`: writes a simulated run."""
+"""`reeds simulate`: writes a simulated run, or plays a simulated rig's devices live."""
 
 import argparse
+import math
 from pathlib import Path
 
 from reeds_ros.cli.terminal import positive, progress_bar
+from reeds_ros.errors import DataError, UsageError
 from reeds_ros.simulation import DEMO_SECONDS, SENSORS, simulate
+from reeds_ros.simulation.sensor_names import ALL
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=Path, metavar="RUN", help="the folder to create")
+    parser.add_argument(
+        "run",
+        type=Path,
+        nargs="?",
+        metavar="RUN",
+        help="the folder to create; with --live it is optional, and gets the frames and the truth",
+    )
     parser.add_argument(
         "--seconds",
         type=positive,
-        default=DEMO_SECONDS,
         metavar="S",
-        help="length of the voyage; a second takes about 0.4 GB (default: %(default)s)",
+        help="length of the voyage; a second of one camera takes about 0.4 GB "
+        f"(default: {DEMO_SECONDS}, and with --live until Ctrl-C)",
     )
     parser.add_argument(
         "--seed",
@@ -25,20 +34,77 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--sensors",
-        default="camera",
+        type=lambda text: text.replace(",", " ").split(),
         metavar="NAMES",
-        help=f"separated by commas, from: {', '.join(SENSORS)} (default: %(default)s)",
+        help=f"separated by commas, from: {', '.join([*SENSORS, ALL])} "
+        f"(default: camera, and with --live {ALL})",
+    )
+    parser.add_argument(
+        "--live",
+        action="store_true",
+        help="play a rig's devices in real time, on loopback sockets and pseudo-terminals",
+    )
+    parser.add_argument(
+        "--config",
+        type=Path,
+        metavar="FILE",
+        help="the rig file for --live (default: the package's config/simulated.yaml)",
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.live:
+        return _play(arguments)
+    if arguments.config:
+        raise UsageError("--config names the rig to play; add --live")
+    if not arguments.run:
+        raise UsageError("name the RUN to write, or add --live")
+    seconds = arguments.seconds or DEMO_SECONDS
     with progress_bar("Simulating") as progress:
         simulate(
             arguments.run,
-            seconds=arguments.seconds,
+            seconds=seconds,
             seed=arguments.seed,
-            sensors=arguments.sensors.replace(",", " ").split(),
+            sensors=["camera"] if arguments.sensors is None else arguments.sensors,
             progress=progress,
         )
-    print(f"Wrote {arguments.seconds:g} s of simulated voyage to {arguments.run}")
+    print(f"Wrote {seconds:g} s of simulated voyage to {arguments.run}")
     return 0
+
+
+def _play(arguments: argparse.Namespace) -> int:
+    # Slow to import, and of no use without --live.
+    from reeds_ros.drivers.rig_file import read_rig
+    from reeds_ros.simulation.live.stage import choose_devices, play
+
+    rig = read_rig(arguments.config or _packaged_rig())
+    names = choose_devices(rig, [ALL] if arguments.sensors is None else arguments.sensors)
+    line = f"Ready: simulating {', '.join(names)} of {rig.path}"
+    if others := [name for name in rig.devices if name not in names]:
+        line += f" (not {', '.join(others)})"
+    tallies = play(
+        rig,
+        names,
+        lambda: print(line, flush=True),
+        seconds=arguments.seconds or math.inf,
+        seed=arguments.seed,
+        run=arguments.run,
+    )
+    for name, tally in tallies.items():
+        print(
+            f"{name}: {tally.sent} sent, {tally.unheard} with no reader, "
+            f"{tally.skipped_s:.2f} s skipped for lack of CPU"
+        )
+    if arguments.run:
+        print(f"Wrote the frames that were sent, and the truth, to {arguments.run}")
+    return 0
+
+
+def _packaged_rig() -> Path:
+    """Beside the package in a checkout, and under the prefix that holds it in an installation."""
+    above = Path(__file__).absolute().parents[2:]
+    folders = [above[0]] if (above[0] / "package.xml").is_file() else []
+    for folder in (*folders, *(prefix / "share/reeds_ros" for prefix in above)):
+        if (path := folder / "config/simulated.yaml").is_file():
+            return path
+    raise DataError("share/reeds_ros/config/simulated.yaml", "is not installed; give --config")

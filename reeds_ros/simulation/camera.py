@@ -1,6 +1,11 @@
-"""The simulated camera: its lens, its mount, its clock and its sensor's noise."""
+"""A simulated camera: its lens, its mount, its clock and its sensor's noise."""
 
 import math
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
 
 import cv2
 import numpy as np
@@ -9,20 +14,17 @@ from scipy.spatial.transform import Rotation
 
 from reeds_ros.codec import FrameFormat
 from reeds_ros.geometry import Camera
+from reeds_ros.simulation.renderer import Artwork, Renderer, Sighting
+from reeds_ros.simulation.scene import Scene
 from reeds_ros.simulation.shapes import Points
 from reeds_ros.simulation.textures import Image
 
-TOPIC = "/camera/image"
 FORMAT = FrameFormat(3208, 2200, bit_depth=10)
 RATE_HZ = 91
 EXPOSURE_S = 0.0005
-_FOCAL_PX = FORMAT.width / 2 / math.tan(math.radians(43.2) / 2)
-INTRINSICS = Camera.pinhole(
-    "camera_optical",
-    (FORMAT.width, FORMAT.height),
-    (_FOCAL_PX, _FOCAL_PX),
-    ((FORMAT.width - 1) / 2, (FORMAT.height - 1) / 2),
-)
+BODY_FROM_OPTICAL = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1.0]])
+# The scene is grey. These are the shares of its light that red, green and blue samples get.
+TINT = (0.78, 1.0, 0.9)
 
 ELECTRONS_PER_LEVEL = 24.0
 READ_NOISE_LEVELS = 0.6
@@ -30,32 +32,108 @@ _WHITE = (1 << FORMAT.bit_depth) - 1
 _STRIP_ROWS = 20  # Small enough to stay in the cache between passes.
 
 
+def lens(
+    name: str, frame_format: FrameFormat, across_deg: float = 43.2, baseline_m: float = 0.0
+) -> Camera:
+    width, height = size = frame_format.width, frame_format.height
+    focal_px = width / 2 / math.tan(math.radians(across_deg) / 2)
+    centre_px = (width - 1) / 2, (height - 1) / 2
+    return Camera.pinhole(f"{name}_optical", size, (focal_px, focal_px), centre_px, baseline_m)
+
+
+INTRINSICS = lens("camera", FORMAT)
+
+
 def base_from_camera() -> Points:
     """On the mast, looking over the bow and one degree down."""
-    forward = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
-    pose = np.eye(4)
-    pose[:3, :3] = Rotation.from_euler("y", 1.0, degrees=True).as_matrix() @ forward
+    pose = BODY_FROM_OPTICAL.copy()
+    pose[:3, :3] = Rotation.from_euler("y", 1.0, degrees=True).as_matrix() @ pose[:3, :3]
     pose[:3, 3] = (1.5, 0.25, 4.5)
     return pose
 
 
-def frame_time_ns(index: int) -> int:
-    """From the start of the voyage. Every 91st frame is on a whole second."""
-    return (index * 10**9 + RATE_HZ // 2) // RATE_HZ
+def frame_time_ns(index: int, rate_hz: float = RATE_HZ) -> int:
+    """From the start of the voyage. At a whole rate there is a frame on every whole second."""
+    return round(index * 10**9 / Fraction(rate_hz))
+
+
+@dataclass(frozen=True, eq=False)
+class Viewpoint:
+    """A camera on the boat. Exposure and gain are only reported: they do not change the picture."""
+
+    name: str
+    intrinsics: Camera
+    base_from_optical: Points
+    frame_format: FrameFormat = FORMAT
+    rate_hz: float = RATE_HZ
+    exposure_s: float = EXPOSURE_S
+    gain_db: float = 0.0
+
+    @property
+    def topic(self) -> str:
+        return f"/{self.name}/image"
+
+    def time_ns(self, index: int) -> int:
+        return frame_time_ns(index, self.rate_hz)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    time_ns: int
+    samples: NDArray[np.uint16]
+    sightings: list[Sighting]
+
+    def eight_bit(self) -> NDArray[np.uint8]:
+        return (self.samples >> 2).astype(np.uint8)
+
+
+class Film:
+    """A camera's frames. Each depends only on the seed and its index, whichever thread draws it."""
+
+    def __init__(self, scene: Scene, artwork: Artwork, viewpoint: Viewpoint) -> None:
+        self.viewpoint = viewpoint
+        self._boat = scene.boat
+        self._renderer = Renderer(scene, viewpoint.intrinsics, artwork)
+        number = 0 if viewpoint.name == "camera" else zlib.crc32(viewpoint.name.encode())
+        self._sensor = Sensor(scene.seed, number)
+
+    def take(self, index: int) -> Frame:
+        time_ns = self.viewpoint.time_ns(index)
+        pose = self._boat.world_from_body(time_ns / 1e9) @ self.viewpoint.base_from_optical
+        view = self._renderer.render(time_ns / 1e9, pose)
+        if self.viewpoint.frame_format.is_bayer:
+            for cell, colour in enumerate(self.viewpoint.frame_format.layout):
+                view.light[cell // 2 :: 2, cell % 2 :: 2] *= TINT["rgb".index(colour)]
+        return Frame(time_ns, self._sensor.expose(view.light, index), view.sightings)
+
+
+@contextmanager
+def opencv_unthreaded() -> Iterator[None]:
+    """The cores are full with whole frames, so OpenCV's own threads would only spin."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(before)
 
 
 class Sensor:
-    """Adds shot and read noise, both Gaussian, and rounds to 10 bits."""
+    """Adds shot and read noise, both Gaussian, and rounds to 10 bits.
 
-    def __init__(self, seed: int) -> None:
+    Sensors of different `number` have different noise.
+    """
+
+    def __init__(self, seed: int, number: int = 0) -> None:
         self._seed = seed
+        self._number = number
         # Fresh numbers for each frame would cost as much as drawing it. Each strip reads this bank
         # from a random place instead.
         self._noise = np.random.default_rng([seed, 2]).standard_normal(1 << 23, np.float32)
 
     def expose(self, light: Image, index: int) -> NDArray[np.uint16]:
         """The samples of frame `index`, for `light` from 0 to 1."""
-        rng = np.random.default_rng([self._seed, 3, index])
+        rng = np.random.default_rng([self._seed, 3, index, self._number])
         samples = np.empty(light.shape, np.uint16)
         for top in range(0, len(light), _STRIP_ROWS):
             strip = light[top : top + _STRIP_ROWS]

@@ -11,6 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
+# One time or many. Results have the same shape.
+Times = float | NDArray[np.float64]
+
 
 @dataclass(frozen=True)
 class Swing:
@@ -20,12 +23,12 @@ class Swing:
     period_s: float = 1.0
     phase_rad: float = 0.0
 
-    def value(self, time_s: float) -> float:
-        return self.amplitude * math.sin(math.tau * time_s / self.period_s + self.phase_rad)
+    def value(self, time_s: Times) -> Times:
+        return self.amplitude * np.sin(math.tau * time_s / self.period_s + self.phase_rad)
 
-    def rate(self, time_s: float) -> float:
+    def rate(self, time_s: Times) -> Times:
         angle_rad = math.tau * time_s / self.period_s + self.phase_rad
-        return self.amplitude * math.tau / self.period_s * math.cos(angle_rad)
+        return self.amplitude * math.tau / self.period_s * np.cos(angle_rad)
 
 
 @dataclass(frozen=True)
@@ -45,28 +48,28 @@ class Course:
     roll_rad: Swing = Swing()
     pitch_rad: Swing = Swing()
 
-    def position_m(self, time_s: float) -> tuple[float, float, float]:
+    def position_m(self, time_s: Times) -> tuple[Times, Times, Times]:
         angle_rad = self._angle_rad(time_s)
         radius_m = self.radius_m + self.weave_m.value(time_s)
         return (
-            radius_m * math.cos(angle_rad),
-            radius_m * math.sin(angle_rad),
+            radius_m * np.cos(angle_rad),
+            radius_m * np.sin(angle_rad),
             self.heave_m.value(time_s),
         )
 
-    def world_from_body(self, time_s: float) -> NDArray[np.float64]:
+    def world_from_body(self, time_s: Times) -> NDArray[np.float64]:
         along_m_s = self.speed_m_s * (1 + self.weave_m.value(time_s) / self.radius_m)
         off_radial_rad = (
-            math.atan2(along_m_s, self.weave_m.rate(time_s)) if self.speed_m_s else math.pi / 2
+            np.arctan2(along_m_s, self.weave_m.rate(time_s)) if self.speed_m_s else math.pi / 2
         )
         yaw_rad = self._angle_rad(time_s) + off_radial_rad + self.yaw_rad
         angles_rad = [yaw_rad, self.pitch_rad.value(time_s), self.roll_rad.value(time_s)]
-        pose = np.eye(4)
-        pose[:3, :3] = Rotation.from_euler("ZYX", angles_rad).as_matrix()
-        pose[:3, 3] = self.position_m(time_s)
+        pose = np.tile(np.eye(4), (*np.shape(time_s), 1, 1))
+        pose[..., :3, :3] = Rotation.from_euler("ZYX", np.transpose(angles_rad)).as_matrix()
+        pose[..., :3, 3] = np.transpose(self.position_m(time_s))
         return pose
 
-    def _angle_rad(self, time_s: float) -> float:
+    def _angle_rad(self, time_s: Times) -> Times:
         return self.start_rad + self.speed_m_s / self.radius_m * time_s
 
 

@@ -46,17 +46,24 @@ class _Placement:
     haze: float
 
 
+class Artwork:
+    """A scene's textures, sky and water. They are slow to make, so its cameras share them."""
+
+    def __init__(self, scene: Scene) -> None:
+        rng = np.random.default_rng([scene.seed, 1])
+        self.textures = paint_materials(rng)
+        self.backdrop = Backdrop(scene, rng)
+
+
 class Renderer:
     """May be called from several threads at once."""
 
-    def __init__(self, scene: Scene, camera: Camera) -> None:
+    def __init__(self, scene: Scene, camera: Camera, artwork: Artwork | None = None) -> None:
         self._scene = scene
         self._thread = threading.local()
         self._size = (camera.width, camera.height)
         self._k = np.reshape(camera.k, (3, 3))
-        rng = np.random.default_rng([scene.seed, 1])
-        self._textures = paint_materials(rng)
-        self._backdrop = Backdrop(scene, rng)
+        self._artwork = artwork or Artwork(scene)
         self._radii_m = np.array([body.radius_m for body in scene.bodies])
         margin = 4
         sides = [(1, 0, margin), (0, 1, margin), (-1, 0, camera.width + margin)]
@@ -80,7 +87,7 @@ class Renderer:
         for face in self._scene.ground:
             self._paint_face(canvas, face, placement)
 
-        backdrop = self._backdrop.draw(time_s, world_from_camera, self._k, self._size)
+        backdrop = self._artwork.backdrop.draw(time_s, world_from_camera, self._k, self._size)
         return View(canvas.finish(backdrop), sightings)
 
     def _near_to_far(
@@ -145,7 +152,7 @@ class Renderer:
         lit = 0.72 + 0.33 * max(float(face.normal @ placement.to_sun), -0.2)
         canvas.paint(
             projected[:, :2] / projected[:, 2:],
-            self._textures[face.material],
+            self._artwork.textures[face.material],
             np.asarray(cv2.invert(pixel_from_pattern * (side_m, side_m, 1))[1], np.float64),
             gain=face.tone * lit * (1 - placement.haze),
             offset=HAZE * placement.haze,

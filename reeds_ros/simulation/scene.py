@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from reeds_ros.errors import UsageError
 from reeds_ros.simulation import shapes
 from reeds_ros.simulation.motion import Course, Site, Swing
 from reeds_ros.simulation.shapes import Face, Material, Points, Shape
@@ -72,6 +73,8 @@ class Scene:
 
 
 def build_scene(seed: int) -> Scene:
+    if not 0 <= seed < 1 << 32:
+        raise UsageError(f"the seed {seed} is outside 0 to {(1 << 32) - 1}")
     rng = np.random.default_rng([seed, 0])
     boat = _own_course(rng)
     bodies = (*_vessels(rng), *_sea_walls(rng), *_land(rng))

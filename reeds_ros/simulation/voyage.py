@@ -4,31 +4,28 @@ import math
 import os
 import shutil
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
-import cv2
-import numpy as np
-from numpy.typing import NDArray
-
-from reeds_ros.errors import DataError, UsageError, suggest
-from reeds_ros.geometry import Trajectory
+from reeds_ros.codec import FrameFormat
+from reeds_ros.errors import DataError, UsageError
 from reeds_ros.log import Calibration, Transform, create_run
+from reeds_ros.log.run_writer import RunWriter
 from reeds_ros.simulation import camera
-from reeds_ros.simulation.renderer import Renderer, Sighting
+from reeds_ros.simulation.camera import Film, Frame, Viewpoint
+from reeds_ros.simulation.logbook import Logbook, times_around
+from reeds_ros.simulation.renderer import Artwork
 from reeds_ros.simulation.scene import Scene, build_scene
-from reeds_ros.truth.records import BOX, BoxTruth, PoseTruth, Truth
+from reeds_ros.simulation.sensor_names import ALL, SENSORS, check_sensors
 
 DEMO_SECONDS = 3
-SENSORS = ("camera",)
 START_NS = 1_748_779_200 * 10**9  # 2025-06-01 12:00:00 UTC
-_CLASS_IDS = {"boat": 1}
+BASELINE_M = 0.5
+_COLOUR_RATE_HZ = 40
 _FRAME_BYTES = 4_800_000
 _MAX_THREADS = 8
-
-_Frame = tuple[NDArray[np.uint16], list[Sighting]]
 
 
 def simulate(
@@ -44,40 +41,64 @@ def simulate(
     `progress` is given the share done. Raises UsageError for a wrong argument, and DataError if the
     disk is too small.
     """
-    _check_request(Path(path), seconds, seed, sensors)
-    count = max(math.ceil(round(seconds * camera.RATE_HZ, 6)), 1)
-    mount = Transform("base_link", camera.INTRINSICS.frame_id, camera.base_from_camera())
-    with create_run(
-        path,
-        roles={"camera": camera.TOPIC},
-        calibration=Calibration(cameras={camera.TOPIC: camera.INTRINSICS}, transforms=(mount,)),
-        rig_name="simulated",
-        simulated=True,
-    ) as writer:
-        scene = build_scene(seed)
-        stream = writer.camera(camera.TOPIC, camera.FORMAT)
-        boxes = []
-        with closing(_film(scene, count)) as frames:
-            for index, (samples, sightings) in enumerate(frames):
-                stamp_ns = START_NS + camera.frame_time_ns(index)
-                stream.write(stamp_ns, samples, exposure_s=camera.EXPOSURE_S, gain_db=0.0)
-                boxes.append(_box_records(stamp_ns, sightings))
-                if progress:
-                    progress((index + 1) / count)
-        writer.add_truth(_truth(scene, boxes))
-
-
-def _check_request(path: Path, seconds: float, seed: int, sensors: Sequence[str]) -> None:
     if not 0 < seconds < math.inf:
         raise UsageError(f"a voyage cannot last {seconds} seconds; give a number above zero")
-    if not 0 <= seed < 1 << 32:
-        raise UsageError(f"the seed {seed} is outside 0 to {(1 << 32) - 1}")
-    if not sensors:
-        raise UsageError(f"name at least one sensor; choose from {', '.join(SENSORS)}")
-    for sensor in sensors:
-        if sensor not in SENSORS:
-            raise UsageError(f"there is no simulated sensor {sensor!r}; {suggest(sensor, SENSORS)}")
-    needed = seconds * camera.RATE_HZ * _FRAME_BYTES
+    check_sensors(sensors, SENSORS)
+    chosen = [name for name in SENSORS if name in sensors or ALL in sensors]
+    viewpoints = list(_viewpoints(chosen))
+    roles = {"camera": viewpoints[0].topic} if viewpoints else {}
+    if "stereo" in chosen:
+        roles |= {"left": viewpoints[0].topic, "right": viewpoints[1].topic}
+    transforms = [
+        Transform("base_link", v.intrinsics.frame_id, v.base_from_optical) for v in viewpoints
+    ]
+    bytes_per_s = sum(_FRAME_BYTES * each.rate_hz for each in viewpoints)
+    outfit = None
+    if others := [name for name in chosen if SENSORS[name] != "oryx"]:
+        from reeds_ros.simulation.outfit import Outfit  # the drivers are slow to import
+
+        outfit = Outfit(others)
+        roles |= outfit.rig.roles
+        transforms += outfit.rig.calibration().transforms
+        bytes_per_s += sum(device.bytes_per_s for device in outfit.rig.devices.values())
+    _check_space(Path(path), seconds, bytes_per_s)
+
+    scene = build_scene(seed)
+    calibration = Calibration({each.topic: each.intrinsics for each in viewpoints}, transforms)
+    with create_run(
+        path, roles=roles, calibration=calibration, rig_name="simulated", simulated=True
+    ) as writer:
+        logbook, end_ns = Logbook(scene, START_NS), math.ceil(round(seconds * 1e9, 3))
+        jobs = [_film(writer, logbook, scene, viewpoints, seconds)] if viewpoints else []
+        if outfit:
+            jobs.append(outfit.record(writer, calibration, scene, START_NS, end_ns))
+        for done, job in enumerate(jobs):
+            with closing(job):
+                for share in job:
+                    if progress:
+                        progress((done + share) / len(jobs))
+        writer.add_truth(logbook.truth(times_around(0, end_ns) if outfit else ()))
+
+
+def _viewpoints(sensors: Collection[str]) -> Iterator[Viewpoint]:
+    """The stereo partner is to starboard of the camera, and the colour camera between the two."""
+    mount = camera.base_from_camera()
+    beside = [mount.copy(), mount.copy()]
+    beside[0][1, 3] -= BASELINE_M
+    beside[1][1, 3] -= BASELINE_M / 2
+    if "camera" in sensors or "stereo" in sensors:
+        yield Viewpoint("camera", camera.INTRINSICS, mount)
+    if "stereo" in sensors:
+        yield Viewpoint(
+            "stereo", camera.lens("stereo", camera.FORMAT, baseline_m=BASELINE_M), beside[0]
+        )
+    if "colour" in sensors:
+        bayer = FrameFormat(camera.FORMAT.width, camera.FORMAT.height, 10, "rggb")
+        yield Viewpoint("colour", camera.lens("colour", bayer), beside[1], bayer, _COLOUR_RATE_HZ)
+
+
+def _check_space(path: Path, seconds: float, bytes_per_s: float) -> None:
+    needed = seconds * bytes_per_s
     folder = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
     if needed > (free := shutil.disk_usage(folder).free):
         raise DataError(
@@ -87,54 +108,28 @@ def _check_request(path: Path, seconds: float, seed: int, sensors: Sequence[str]
         )
 
 
-def _film(scene: Scene, count: int) -> Generator[_Frame, None, None]:
-    """The frames in order. Each depends only on the seed and its index, whoever draws it."""
-    renderer, sensor = Renderer(scene, camera.INTRINSICS), camera.Sensor(scene.seed)
-    base_from_camera = camera.base_from_camera()
+def _film(
+    writer: RunWriter, logbook: Logbook, scene: Scene, viewpoints: list[Viewpoint], seconds: float
+) -> Generator[float, None, None]:
+    """Yields the share done."""
+    artwork = Artwork(scene)
+    for done, viewpoint in enumerate(viewpoints):
+        stream = writer.camera(viewpoint.topic, viewpoint.frame_format)
+        count = max(math.ceil(round(seconds * viewpoint.rate_hz, 6)), 1)
+        with closing(_frames(Film(scene, artwork, viewpoint), count)) as frames:
+            for number, frame in enumerate(frames, 1):
+                logbook.store(stream, viewpoint, frame)
+                yield (done + number / count) / len(viewpoints)
 
-    def take(index: int) -> _Frame:
-        time_s = camera.frame_time_ns(index) / 1e9
-        view = renderer.render(time_s, scene.boat.world_from_body(time_s) @ base_from_camera)
-        return sensor.expose(view.light, index), view.sightings
 
+def _frames(film: Film, count: int) -> Generator[Frame, None, None]:
+    """In order, drawn on several cores."""
     threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
-    with _opencv_unthreaded(), ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[_Frame]] = deque()
+    with camera.opencv_unthreaded(), ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[Frame]] = deque()
         for index in range(count):
-            pending.append(pool.submit(take, index))
+            pending.append(pool.submit(film.take, index))
             if len(pending) > threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-
-
-@contextmanager
-def _opencv_unthreaded() -> Iterator[None]:
-    """The cores are full with whole frames, so OpenCV's own threads would only spin."""
-    before = cv2.getNumThreads()
-    cv2.setNumThreads(1)
-    try:
-        yield
-    finally:
-        cv2.setNumThreads(before)
-
-
-def _box_records(stamp_ns: int, sightings: list[Sighting]) -> NDArray[np.void]:
-    return np.array(
-        [
-            (stamp_ns, _CLASS_IDS[str(s.body.class_name)], s.xywh_px, math.prod(s.xywh_px[2:]), 0)
-            for s in sightings
-        ],
-        BOX,
-    )
-
-
-def _truth(scene: Scene, boxes: list[NDArray[np.void]]) -> Truth:
-    times_ns = np.array([camera.frame_time_ns(index) for index in range(len(boxes))], np.int64)
-    poses = np.array([scene.boat.world_from_body(time_ns / 1e9) for time_ns in times_ns])
-    stamps_ns = START_NS + times_ns
-    class_names = {number: name for name, number in _CLASS_IDS.items()}
-    return Truth(
-        PoseTruth("base_link", Trajectory(stamps_ns, poses)),
-        {camera.TOPIC: BoxTruth(class_names, stamps_ns, np.concatenate(boxes), "the simulator")},
-    )
