@@ -1,8 +1,8 @@
 """The author's API: write an algorithm as a subclass of AlgorithmNode."""
 
-from reeds_ros.algorithm.loans import Cloud, Frame
+from reeds_ros.algorithm.loans import Cloud, Frame, Turn
 from reeds_ros.algorithm.node import AlgorithmNode
 from reeds_ros.algorithm.outputs import ResultPublisher
 from reeds_ros.presets import Preset
 
-__all__ = ["AlgorithmNode", "Cloud", "Frame", "Preset", "ResultPublisher"]
+__all__ = ["AlgorithmNode", "Cloud", "Frame", "Preset", "ResultPublisher", "Turn"]

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from rclpy.serialization import deserialize_message
 
 from reeds_ros.algorithm.fields import ros_class
-from reeds_ros.algorithm.loans import Cloud, Frame, point_dtype
+from reeds_ros.algorithm.loans import Cloud, Frame, Turn, point_dtype
 from reeds_ros.geometry import Camera
 from reeds_ros.lending.pool import BorrowedPool
 from reeds_ros.lending.protocol import DESCRIPTOR, RELEASE
+from reeds_ros.tasks import ROLES, Delivery
 
 
 class Input:
@@ -23,6 +24,7 @@ class Input:
     ) -> None:
         self.loans: list[tuple[int, weakref.ref[NDArray[Any]]]] = []
         self._number = number
+        self._delivery = ROLES[description["role"]].delivery
         self._pool = pools.get(description.get("pool", -1))
         self._camera = Camera(**description["camera"]) if "camera" in description else None
         if self._camera:
@@ -44,8 +46,11 @@ class Input:
             encoding, bit_depth = self._encoding, self._bit_depth
             return Frame(pixels, encoding, bit_depth, exposure_s, gain_db, stamp_ns, camera), end
         message = deserialize_message(body[start + DESCRIPTOR.size : end], self._message_class)
-        if self._pool is None:
+        if self._delivery is Delivery.MESSAGE:
             return message, end
+        if self._delivery is Delivery.TURN:
+            rows = (len(message.azimuth_rad), message.samples_per_spoke)
+            return Turn(self._borrow(slot, rows, np.dtype(np.uint8)), message), end
         shape = (message.height, message.width) if message.height != 1 else (message.width,)
         return Cloud(self._borrow(slot, shape, point_dtype(message)), message.header), end
 

@@ -1,7 +1,7 @@
-"""What a callback is given for a camera or a lidar."""
+"""What a callback is given for a camera, a lidar or a radar."""
 
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from builtin_interfaces.msg import Time
@@ -10,6 +10,9 @@ from sensor_msgs.msg import CameraInfo, PointCloud2
 from std_msgs.msg import Header
 
 from reeds_ros.geometry import Camera
+
+if TYPE_CHECKING:
+    from reeds_ros.msg import RadarScan
 
 # By sensor_msgs/PointField's constants, which start at 1.
 _FIELD_TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")
@@ -76,6 +79,28 @@ class Cloud:
     def __init__(self, points: NDArray[np.void], header: Header) -> None:
         self.points = points
         self.header = header
+
+
+class Turn:
+    """One turn of a radar, lent for as long as `echoes` or any view of it is referenced.
+
+    Attributes:
+        echoes: Read-only uint8, (spokes, samples_per_spoke): a row for each spoke that was
+            received, in order of time, with strengths from 0 to 15, nearest first.
+        azimuth_rad, time_s, range_m: For each spoke, as float32: its direction anticlockwise from
+            x, its time after the stamp, and its length.
+        doppler_mode: One of RadarScan's DOPPLER_*, which says what echoes of 14 and 15 mean.
+        header: When the first spoke was taken, and the radar's frame.
+    """
+
+    def __init__(self, echoes: NDArray[np.uint8], scan: "RadarScan") -> None:
+        self.echoes = echoes
+        self.azimuth_rad = np.asarray(scan.azimuth_rad, np.float32)
+        self.time_s = np.asarray(scan.time_s, np.float32)
+        self.range_m = np.asarray(scan.range_m, np.float32)
+        self.samples_per_spoke: int = scan.samples_per_spoke
+        self.doppler_mode: int = scan.doppler_mode
+        self.header: Header = scan.header
 
 
 def point_dtype(cloud: PointCloud2) -> np.dtype[np.void]:

@@ -101,8 +101,9 @@ class AlgorithmNode(Node):  # type: ignore[misc]
     ) -> None:
         """Has `callback`, plain or async, called with every input that plays `role`.
 
-        A camera gives a Frame in `encoding`, a lidar a Cloud, and any other role its ROS message.
-        A list of camera roles gives one call for each tick, with one argument for each role.
+        A camera gives a Frame in `encoding`, a lidar a Cloud, a radar a Turn, and any other role
+        its ROS message. A list of camera roles gives one call for each tick, with one argument for
+        each role.
 
         Raises:
             UsageError: The task does not allow the role, or the constructor has already returned.

@@ -6,23 +6,48 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reeds_ros.lending.protocol import DESCRIPTOR
+from reeds_ros.drivers.velodyne_messages import POINT_CLOUD, cloud_layout
 from reeds_ros.log import Message
-from reeds_ros.log.messages import nanoseconds, serialize
-from reeds_ros.replay.feed import Arrival, Feed, Round
-from reeds_ros.replay.seats import Item
+from reeds_ros.log.messages import nanoseconds
+from reeds_ros.replay.feed import Arrival
+from reeds_ros.replay.lent_feed import LentFeed
+from reeds_ros.sensors.velodyne_points import MAX_POINTS_PER_PACKET, POINT, Sweep
 
-# Far above any lidar's sweep, which costs nothing: a slot takes only the memory that is written.
-MAX_CLOUD_BYTES = 1 << 27
+MAX_CLOUD_BYTES = LentFeed.slot_bytes
 MAX_SWEEP_NS = 10**9
 
+_MAX_PACKETS = MAX_CLOUD_BYTES // (MAX_POINTS_PER_PACKET * POINT.itemsize)
 _FIELD_BYTES = {1: 1, 2: 1, 3: 2, 4: 2, 5: 4, 6: 4, 7: 4, 8: 8}
 _FLOAT32 = 7
 
 
-class CloudFeed(Feed):
-    def open_pools(self, window: int) -> None:
-        self.new_pool("points", MAX_CLOUD_BYTES, window, [taker.input for taker in self.takers])
+class PacketFeed(LentFeed):
+    """A stream of VelodyneScan."""
+
+    layout_type = POINT_CLOUD
+
+    def arrive(self, message: Message) -> Arrival:
+        scan = self.run.deserialize(message)
+        try:
+            if len(scan.packets) > _MAX_PACKETS:
+                raise ValueError(f"it has over {_MAX_PACKETS} packets")
+            sweep = Sweep([packet.data.tobytes() for packet in scan.packets])
+        except ValueError as error:
+            raise message.error(f"the scan cannot be decoded: {error}") from error
+        # Other drivers stamp a scan as its last packet.
+        first_ns = nanoseconds(scan.packets[0].stamp) if scan.packets else 0
+        stamp_ns = first_ns or nanoseconds(scan.header.stamp)
+        clock_ns = stamp_ns + sweep.duration_ns
+        if not 0 <= clock_ns - message.stamp_ns <= MAX_SWEEP_NS:  # it was logged on reception
+            clock_ns = message.stamp_ns
+        layout = cloud_layout(scan.header.frame_id, stamp_ns, sweep.points)
+        return self.lend(clock_ns, layout, layout.row_step, lambda to: sweep.decode(to.view(POINT)))
+
+
+class CloudFeed(LentFeed):
+    """A stream of PointCloud2."""
+
+    layout_type = POINT_CLOUD
 
     def arrive(self, message: Message) -> Arrival:
         cloud = self.run.deserialize(message)
@@ -30,23 +55,14 @@ class CloudFeed(Feed):
             raise message.error(fault)
         row_bytes = cloud.width * cloud.point_step
         rows = np.ndarray((cloud.height, row_bytes), np.uint8, cloud.data, 0, (cloud.row_step, 1))
-        layout = serialize(replace(cloud, row_step=row_bytes, data=cloud.data[:0]))
-        stamp_ns = nanoseconds(cloud.header.stamp)
+        layout = replace(cloud, row_step=row_bytes, data=cloud.data[:0])
         clock_ns = message.stamp_ns
-        if clock_ns == stamp_ns:  # any other log time is that of reception, after the sweep
+        # Any other log time is that of reception, after the sweep.
+        if clock_ns == nanoseconds(cloud.header.stamp):
             clock_ns += self._sweep_ns(cloud, rows)
-
-        def plan() -> Round:
-            (pool,) = self.pools
-            slot = pool.take()
-            target = np.ndarray(rows.shape, np.uint8, pool.memory, slot * pool.slot_bytes)
-            planned = Round(clock_ns, fill=lambda: np.copyto(target, rows), slots=[(pool, slot)])
-            descriptor = DESCRIPTOR.pack(slot, len(layout), rows.size, stamp_ns, 0, 0, 0) + layout
-            for taker in self.live_takers():
-                self.offer(planned, taker, Item(descriptor, stamp_ns, slot, rows.size))
-            return planned
-
-        return Arrival(clock_ns, self.topic, plan)
+        return self.lend(
+            clock_ns, layout, rows.size, lambda target: np.copyto(target.reshape(rows.shape), rows)
+        )
 
     def _sweep_ns(self, cloud: Any, rows: NDArray[np.uint8]) -> int:  # noqa: ANN401
         """Up to the latest point's `time`, or where points have none, the stream's period."""

@@ -28,7 +28,7 @@ class Round:
     """
 
     clock_ns: int
-    fill: Callable[[], None] | None = None
+    fill: Callable[[], object] | None = None
     lane: object = None
     slots: list[tuple[Pool, int]] = field(default_factory=list)
     deliveries: dict[Borrower, list[tuple[Subscription, list[Item]]]] = field(default_factory=dict)
@@ -53,6 +53,7 @@ class Feed:
         self.topic = topic
         self.takers = takers
         self.read_from_ns = self.start_ns = casting.start_ns
+        self.most_rounds = self.run.streams[topic].messages
         self.pools: list[Pool] = []
         self.frames_decoded = 0
 
@@ -82,7 +83,7 @@ class Feed:
     def new_pool(self, name: str, slot_bytes: int, window: int, inputs: list[Input]) -> Pool:
         # Each input may hold its loans, the one that fails it, and those that wait for a partner.
         worst_case = window + len(inputs) * (MAX_LOANS_PER_INPUT + 1 + MAX_WAITING)
-        slots = min(worst_case, self.run.streams[self.topic].messages)
+        slots = min(worst_case, self.most_rounds)
         self.pools.append(pool := Pool(f"{self.topic} {name}", slot_bytes, slots))
         for each in inputs:
             each.pool = pool

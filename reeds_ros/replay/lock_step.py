@@ -10,13 +10,16 @@ from itertools import count
 
 import cv2
 
+from reeds_ros.drivers.halo_messages import RADAR_SPOKES
+from reeds_ros.drivers.velodyne_messages import VELODYNE_SCAN
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.replay.admission import admit
 from reeds_ros.replay.borrower import FATAL, Borrower, InstanceError, Launcher
 from reeds_ros.replay.camera_feed import CameraFeed
-from reeds_ros.replay.cloud_feed import CloudFeed
+from reeds_ros.replay.cloud_feed import CloudFeed, PacketFeed
 from reeds_ros.replay.feed import Arrival, Feed, Taker
 from reeds_ros.replay.plan import Casting
+from reeds_ros.replay.radar_feed import ScanFeed, SpokeFeed
 from reeds_ros.replay.records import Beginning, Ending
 from reeds_ros.replay.scheduler import Scheduler
 from reeds_ros.replay.scorer_link import ScorerLink
@@ -24,7 +27,13 @@ from reeds_ros.replay.seats import Input, Seat
 from reeds_ros.tasks import ROLES, Delivery, Outcome
 
 _MAX_LOOK_AHEAD = 8  # frames of each lent stream
-_FEEDS = {Delivery.FRAME: CameraFeed, Delivery.CLOUD: CloudFeed, Delivery.MESSAGE: Feed}
+_FEEDS = {
+    Delivery.FRAME: CameraFeed,
+    Delivery.CLOUD: CloudFeed,
+    Delivery.TURN: ScanFeed,
+    Delivery.MESSAGE: Feed,
+}
+_RAW_FEEDS: dict[str, type[Feed]] = {VELODYNE_SCAN: PacketFeed, RADAR_SPOKES: SpokeFeed}
 
 
 class LockStepReplay:
@@ -89,10 +98,12 @@ class LockStepReplay:
             ):
                 for each in subscription.inputs:
                     takers[each.topic].append(Taker(borrower, subscription, each))
-        return {
-            topic: _FEEDS[ROLES[taking[0].input.role].delivery](self._casting, topic, taking)
-            for topic, taking in takers.items()
-        }
+        feeds = {}
+        for topic, taking in takers.items():
+            decoding = _RAW_FEEDS.get(self._casting.run.streams[topic].type)
+            kind = decoding or _FEEDS[ROLES[taking[0].input.role].delivery]
+            feeds[topic] = kind(self._casting, topic, taking)
+        return feeds
 
     def _connect(self, borrower: Borrower, feeds: Mapping[str, Feed]) -> None:
         def describe(each: Input) -> dict[str, object]:
@@ -113,7 +124,13 @@ class LockStepReplay:
             borrower.end(error, "while starting")
 
     def _arrivals(self, feeds: Mapping[str, Feed]) -> Iterator[Arrival]:
-        """By time of delivery, then topic. Only sweeps wait, and for at most a second."""
+        """By time of delivery, then topic."""
+        turns = [feed.arrivals() for feed in feeds.values() if isinstance(feed, SpokeFeed)]
+        others = {topic: feed for topic, feed in feeds.items() if not isinstance(feed, SpokeFeed)}
+        return heapq.merge(self._message_arrivals(others), *turns, key=lambda each: each[:2])
+
+    def _message_arrivals(self, feeds: Mapping[str, Feed]) -> Iterator[Arrival]:
+        """Only sweeps and turns wait, each until its end."""
         if not feeds:
             return
         waiting: list[tuple[int, str, int, Arrival]] = []

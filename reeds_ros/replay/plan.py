@@ -10,7 +10,7 @@ from reeds_ros.replay.timing import Timing
 from reeds_ros.tasks import ROLES, Delivery
 
 # Of roles that take the same types, only these are guessed from a run's streams.
-_GUESSED_ROLES = ("camera", "lidar", "imu")
+_GUESSED_ROLES = ("camera", "lidar", "radar", "imu")
 
 
 @dataclass(frozen=True)
@@ -105,9 +105,7 @@ class Casting:
         return None
 
     def _assign_roles(self) -> dict[str, str]:
-        topics = {
-            role: fitting[0] for role in _GUESSED_ROLES if len(fitting := self._fitting(role)) == 1
-        }
+        topics = {role: topic for role in _GUESSED_ROLES if (topic := self._guess(role))}
         topics |= {
             role: topic
             for role, topic in self.run.roles.items()
@@ -122,6 +120,13 @@ class Casting:
                     + suggest(topic, self._fitting(role))
                 )
         return topics | self.plan.inputs
+
+    def _guess(self, role: str) -> str | None:
+        """The only fitting stream. Packets do not count beside the clouds made from them."""
+        fitting = self._fitting(role)
+        decoded = [topic for topic in fitting if self.run.streams[topic].type != ROLES[role].raw]
+        is_one_device = len(decoded) <= 1 and len(fitting) - len(decoded) <= 1
+        return (decoded or fitting)[0] if fitting and is_one_device else None
 
     def _fitting(self, role: str) -> list[str]:
         streams = self.run.streams.values()

@@ -1,12 +1,14 @@
 """When a run's messages were acquired. A plain bag's log times say when they were received."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
+from reeds_ros.drivers.halo_messages import RADAR_SPOKES
 from reeds_ros.log import Run
 from reeds_ros.log.messages import nanoseconds
 from reeds_ros.log.streams import sampled_rate_hz
+from reeds_ros.replay.radar_turns import turn_rate_hz
 
 _SAMPLED_MESSAGES = 100
 
@@ -17,11 +19,15 @@ class Timing:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._header_rate_hz = cache(self._measure_header_rate_hz)
+        self._turn_rate_hz = cache(partial(turn_rate_hz, run))
 
     def goes_by_headers(self, topic: str) -> bool:
         return self._header_rate_hz(topic) is not None
 
     def rate_hz(self, topic: str) -> float | None:
+        """Of what is delivered, which for a radar's spokes is turns."""
+        if self.run.streams[topic].type == RADAR_SPOKES:
+            return self._turn_rate_hz(topic)
         return self._header_rate_hz(topic) or self.run.streams[topic].rate_hz
 
     def period_ns(self, topic: str) -> int | None:

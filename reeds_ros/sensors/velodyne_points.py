@@ -1,10 +1,9 @@
 """Turns a lidar's packets into points, through velodyne-decoder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 import numpy as np
-import velodyne_decoder as library
 from numpy.typing import NDArray
 
 from reeds_ros.sensors.velodyne import (
@@ -30,6 +29,7 @@ _STEP_M = 0.004
 _MIN_STEPS = 25
 _SEQUENCE_US = 58  # one firing of all lasers, on the slowest firmware
 _PIECE = 16  # the library keeps the GIL, so it gets few packets at a time
+_TIME_COLUMN, _RING_COLUMN = 4, 6  # of the library's clouds
 
 _ECHO = np.dtype([("distance", "<u2"), ("intensity", "u1")])
 _BLOCK = np.dtype([("flag", "<u2"), ("azimuth", "<u2"), ("echoes", _ECHO, 32)])
@@ -66,14 +66,12 @@ class Sweep:
     def decode(self, out: NDArray[np.void]) -> None:
         """Fills `points` points of the type POINT. Their times count from the first packet."""
         words, end = out.view("<f4").reshape(-1, POINT.itemsize // 4), 0
-        decoder = self._primed_decoder()
-        for first in range(0, len(self._packets), _PIECE):
-            cloud = self._decode(decoder, first, first + _PIECE)
+        for first, cloud in self._clouds():
             piece = words[end : (end := end + len(cloud))]
             piece[:, :4] = cloud[:, :4]
-            piece[:, 4].view("<u4")[:] = cloud[:, library.PointField.ring]
+            piece[:, 4].view("<u4")[:] = cloud[:, _RING_COLUMN]
             # The first lasers fire 7 us before their packet's stamp, which is taken as the start.
-            times_s = cloud[:, library.PointField.time] + np.float32(self._times_us[first] / 1e6)
+            times_s = cloud[:, _TIME_COLUMN] + np.float32(self._times_us[first] / 1e6)
             np.maximum(times_s, 0, out=piece[:, 5])
         assert end == self.points
 
@@ -90,28 +88,30 @@ class Sweep:
             is_point[:, ::2] &= distances[:, ::2] != distances[:, 1::2]
         return int(np.count_nonzero(is_point))
 
-    def _primed_decoder(self) -> library.ScanDecoder:
-        """A decoder learns the rates of turning and firing from two neighbouring packets.
+    def _clouds(self) -> Iterator[tuple[int, NDArray[np.float32]]]:
+        """The number of each piece's first packet, and the library's cloud of the piece."""
+        import velodyne_decoder as library  # slow to import
 
-        A new one for each sweep makes its points independent of what was decoded before.
-        """
+        # A new decoder makes the points independent of what was decoded before.
         decoder = library.ScanDecoder(_config())
-        if len(self._packets) > 1:
-            first = int(np.diff(self._times_us).astype(np.uint64).argmin())
-            self._decode(decoder, first, first + 2)
-        return decoder
 
-    def _decode(self, decoder: library.ScanDecoder, first: int, end: int) -> NDArray[np.float32]:
-        # The library takes each packet's hour from a host's time; this one is never far off.
-        near_s = (HOUR_US + int(self._packets["time"][0])) / 1e6
-        rows = self._packets[first:end]
-        packets = [library.VelodynePacket(near_s, row.tobytes()) for row in rows]
-        cloud: NDArray[np.float32] = decoder.decode(library.PacketVector(packets))[1]
-        return cloud
+        def cloud(first: int, count: int) -> NDArray[np.float32]:
+            # The library takes each packet's hour from a host's time; this one is never far off.
+            near_s = (HOUR_US + int(self._packets["time"][0])) / 1e6
+            rows = self._packets[first : first + count]
+            packets = [library.VelodynePacket(near_s, row.tobytes()) for row in rows]
+            return np.asarray(decoder.decode(library.PacketVector(packets))[1])
+
+        if len(self._packets) > 1:  # it learns the rates of turning and firing from two neighbours
+            cloud(int(np.diff(self._times_us).astype(np.uint64).argmin()), 2)
+        for first in range(0, len(self._packets), _PIECE):
+            yield first, cloud(first, _PIECE)
 
 
 @cache
-def _config() -> library.Config:
+def _config() -> object:
+    import velodyne_decoder as library
+
     model = library.Model.AlphaPrime
     return library.Config(
         model=model,

@@ -33,7 +33,7 @@ TASKS = {
     for task in (
         Task(
             "odometry",
-            roles=("camera", "left", "right", "lidar", "imu"),
+            roles=("camera", "left", "right", "lidar", "radar", "imu"),
             output_types=("geometry_msgs/msg/PoseStamped", "nav_msgs/msg/Odometry"),
             main_metric="ate_rmse_m",
             higher_is_better=False,
@@ -41,7 +41,7 @@ TASKS = {
         ),
         Task(
             "detection_2d",
-            roles=("camera", "left", "right", "lidar", "imu"),
+            roles=("camera", "left", "right", "lidar", "radar", "imu"),
             output_types=("vision_msgs/msg/Detection2DArray",),
             main_metric="ap",
             higher_is_better=True,

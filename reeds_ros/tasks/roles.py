@@ -7,26 +7,34 @@ from enum import Enum
 class Delivery(Enum):
     FRAME = "frame"  # lent pixels
     CLOUD = "cloud"  # lent points
+    TURN = "turn"  # lent radar echoes
     MESSAGE = "message"  # a small ROS message, copied
 
 
 @dataclass(frozen=True)
 class Role:
-    """`types` are the message types of the streams that can play the role."""
+    """`types` are the message types of the streams that can play the role.
+
+    `raw` is the one of them that holds a device's own packets, which replay decodes.
+    """
 
     delivery: Delivery
     types: tuple[str, ...]
+    raw: str | None = None
 
 
 _CAMERA = Role(
     Delivery.FRAME,
     ("reeds_ros/msg/EncodedFrame", "sensor_msgs/msg/CompressedImage", "sensor_msgs/msg/Image"),
 )
+_PACKETS = "velodyne_msgs/msg/VelodyneScan"
+_SPOKES = "reeds_ros/msg/RadarSpokes"
 
 ROLES = {
     "camera": _CAMERA,
     "left": _CAMERA,
     "right": _CAMERA,
-    "lidar": Role(Delivery.CLOUD, ("sensor_msgs/msg/PointCloud2",)),
+    "lidar": Role(Delivery.CLOUD, ("sensor_msgs/msg/PointCloud2", _PACKETS), _PACKETS),
+    "radar": Role(Delivery.TURN, ("reeds_ros/msg/RadarScan", _SPOKES), _SPOKES),
     "imu": Role(Delivery.MESSAGE, ("sensor_msgs/msg/Imu",)),
 }
