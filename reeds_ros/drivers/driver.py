@@ -12,7 +12,7 @@ from reeds_ros.log import messages
 
 POLL_S = 0.1
 
-Settings = TypeVar("Settings", bound=DeviceSettings)
+OwnSettings = TypeVar("OwnSettings", bound=DeviceSettings)
 
 
 class LinkError(ReedsError):
@@ -42,7 +42,7 @@ class Context:
     probing: bool = False
 
 
-class Driver(Generic[Settings]):
+class Driver(Generic[OwnSettings]):
     """Lives as long as its recording, through any number of `connect` and `disconnect`.
 
     The constructor declares the outputs and touches no device. After an outage, the driver reports
@@ -56,7 +56,7 @@ class Driver(Generic[Settings]):
     # False if the driver calls `sink.clock` itself, because its device stamps the data.
     stamped_by_host: bool = True
 
-    def __init__(self, name: str, settings: Settings, sink: Sink, context: Context) -> None:
+    def __init__(self, name: str, settings: OwnSettings, sink: Sink, context: Context) -> None:
         self.name = name
         self.settings = settings
         self.sink = sink
