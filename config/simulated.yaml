@@ -23,8 +23,8 @@ devices:
   left: &camera
     driver: oryx
     address: 127.0.0.11
-    width: 800
-    height: 550
+    width: 640
+    height: 440
     rate_hz: 5
     mount: {xyz_m: [1.5, 0.25, 4.5], rpy_deg: [0, 1, 0]}
   right:

@@ -14,9 +14,10 @@ from scipy.spatial.transform import Rotation
 
 from reeds_ros.codec import FrameFormat
 from reeds_ros.geometry import Camera
-from reeds_ros.simulation.renderer import Artwork, Renderer, Sighting
+from reeds_ros.simulation.renderer import Renderer, Sighting
 from reeds_ros.simulation.scene import Scene
 from reeds_ros.simulation.shapes import Points
+from reeds_ros.simulation.sketcher import Sketcher
 from reeds_ros.simulation.textures import Image
 
 FORMAT = FrameFormat(3208, 2200, bit_depth=10)
@@ -90,10 +91,10 @@ class Frame:
 class Film:
     """A camera's frames. Each depends only on the seed and its index, whichever thread draws it."""
 
-    def __init__(self, scene: Scene, artwork: Artwork, viewpoint: Viewpoint) -> None:
+    def __init__(self, scene: Scene, viewpoint: Viewpoint, renderer: Renderer | Sketcher) -> None:
         self.viewpoint = viewpoint
         self._boat = scene.boat
-        self._renderer = Renderer(scene, viewpoint.intrinsics, artwork)
+        self._renderer = renderer
         number = 0 if viewpoint.name == "camera" else zlib.crc32(viewpoint.name.encode())
         self._sensor = Sensor(scene.seed, number)
 

@@ -16,12 +16,12 @@ from reeds_ros.drivers.sink import Clock, ClockSource
 from reeds_ros.log import Calibration
 from reeds_ros.log.run_writer import RunWriter
 from reeds_ros.simulation import devices
-from reeds_ros.simulation.camera import Film
+from reeds_ros.simulation.camera import Film, Viewpoint
 from reeds_ros.simulation.instruments.instrument import Sent
 from reeds_ros.simulation.live.rtsp_camera import VideoEncoder
-from reeds_ros.simulation.renderer import Artwork
 from reeds_ros.simulation.scene import Scene
 from reeds_ros.simulation.sensor_names import SENSORS
+from reeds_ros.simulation.sketcher import Sketchbook, Sketcher
 
 # The links are never opened, but a device must have one.
 _DEVICES: dict[str, dict[str, object]] = {
@@ -83,12 +83,12 @@ class Outfit:
 
     def _sent(self, name: str, scene: Scene, start_ns: int, end_ns: int) -> Iterator[Sent]:
         if name == "video":
-            return _video(Film(scene, Artwork(scene), devices.viewpoint(self.rig, name)), end_ns)
+            return _video(scene, devices.viewpoint(self.rig, name), end_ns)
         return devices.instrument(self.rig, name, scene, start_ns, live=False).until(end_ns)
 
 
-def _video(film: Film, end_ns: int) -> Iterator[Sent]:
-    view = film.viewpoint
+def _video(scene: Scene, view: Viewpoint, end_ns: int) -> Iterator[Sent]:
+    film = Film(scene, view, Sketcher(Sketchbook(scene), view.intrinsics))
     encoder = VideoEncoder((view.frame_format.width, view.frame_format.height), view.rate_hz)
     for index in takewhile(lambda each: view.time_ns(each) < end_ns, count()):
         frame = film.take(index)

@@ -1,6 +1,5 @@
 """What a pinhole camera sees of the scene at one instant."""
 
-import math
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from reeds_ros.simulation.scene import Body, Scene
 from reeds_ros.simulation.shapes import Face, Points
 from reeds_ros.simulation.textures import Image, paint_materials
 
+GROUND_DISTANCE_M = 300.0  # For its haze.
 _NEAR_M = 0.2
 _HAZE_DISTANCE_M = 1800.0
 
@@ -65,10 +65,7 @@ class Renderer:
         self._k = np.reshape(camera.k, (3, 3))
         self._artwork = artwork or Artwork(scene)
         self._radii_m = np.array([body.radius_m for body in scene.bodies])
-        margin = 4
-        sides = [(1, 0, margin), (0, 1, margin), (-1, 0, camera.width + margin)]
-        sides += [(0, -1, camera.height + margin), (0, 0, 1)]
-        self._bounds = np.column_stack([np.array(sides) @ self._k, [0, 0, 0, 0, -_NEAR_M]])
+        self._bounds = view_bounds(camera)
 
     def render(self, time_s: float, world_from_camera: Points) -> View:
         if not hasattr(self._thread, "canvas"):
@@ -83,7 +80,7 @@ class Renderer:
             )
             if sighting := self._paint_body(canvas, body, placement):
                 sightings.append(sighting)
-        placement = self._place(camera_from_world, np.eye(4), 300.0)
+        placement = self._place(camera_from_world, np.eye(4), GROUND_DISTANCE_M)
         for face in self._scene.ground:
             self._paint_face(canvas, face, placement)
 
@@ -117,7 +114,7 @@ class Renderer:
             camera_m=-camera_from_body[:3, 3] @ camera_from_body[:3, :3],
             to_sun=self._scene.to_sun @ world_from_body[:3, :3],
             bounds=np.vstack([self._bounds @ camera_from_body, above_water]),
-            haze=1 - math.exp(-distance_m / _HAZE_DISTANCE_M),
+            haze=float(haze_share(distance_m)),
         )
 
     def _paint_body(self, canvas: Canvas, body: Body, placement: _Placement) -> Sighting | None:
@@ -149,7 +146,7 @@ class Renderer:
         projected = _project(corners_m, placement)
         side_m = face.material.value
         pixel_from_pattern = placement.pixel_from_body @ face.body_from_pattern
-        lit = 0.72 + 0.33 * max(float(face.normal @ placement.to_sun), -0.2)
+        lit = float(sunlight(face.normal @ placement.to_sun))
         canvas.paint(
             projected[:, :2] / projected[:, 2:],
             self._artwork.textures[face.material],
@@ -157,6 +154,23 @@ class Renderer:
             gain=face.tone * lit * (1 - placement.haze),
             offset=HAZE * placement.haze,
         )
+
+
+def view_bounds(camera: Camera) -> Points:
+    """(5, 4): the planes round the view, facing inward: left, top, right, bottom and near."""
+    margin = 4
+    sides = [(1, 0, margin), (0, 1, margin), (-1, 0, camera.width + margin)]
+    sides += [(0, -1, camera.height + margin), (0, 0, 1)]
+    return np.column_stack([np.array(sides) @ np.reshape(camera.k, (3, 3)), [0, 0, 0, 0, -_NEAR_M]])
+
+
+def sunlight(cosine: float | Points) -> float | Points:
+    """What scales the pattern of a face that is turned so far to the sun."""
+    return 0.72 + 0.33 * np.maximum(cosine, -0.2)
+
+
+def haze_share(distance_m: float | Points) -> float | Points:
+    return 1 - np.exp(-distance_m / _HAZE_DISTANCE_M)
 
 
 def _project(points_m: Points, placement: _Placement) -> Points:

@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 
 from reeds_ros.simulation.scene import Scene
 from reeds_ros.simulation.shapes import Points
-from reeds_ros.simulation.surfaces import Faces, Floats, Surfaces
+from reeds_ros.simulation.surfaces import Faces, Floats, Numbers, Surfaces, pick, spread
 
-_Numbers = NDArray[np.intp]
-_NOTHING = np.iinfo(np.int16).max
+_BEAMS_AT_ONCE = 16  # Few enough to stay in the cache between passes.
 _POSE_STEP_S = 0.005  # In between, the boat is within a microradian of a straight line.
 
 
@@ -53,16 +52,18 @@ class _Planes:
     origins_m: Floats
     times_s: Floats
 
-    def locate(self, faces: Faces, which: _Numbers, planes: _Numbers) -> Floats:
+    def locate(self, faces: Faces, which: Numbers, planes: Numbers) -> Floats:
         """The corners of the faces `which`, each in the head's frame at its entry of `planes`."""
-        moved_m = faces.velocities_m_s.take(which, 1)[:, np.newaxis] * self.times_s[planes]
-        offsets_m = faces.corners_m.take(which, 2)
-        offsets_m += moved_m - self.origins_m.take(planes, 1)
-        return np.asarray(np.einsum("ij...,j...->i...", self.axes.take(planes, 2), offsets_m))
+        moved_m = pick(faces.velocities_m_s, which)[:, np.newaxis] * self.times_s[planes]
+        offsets_m = pick(faces.corners_m, which)
+        offsets_m += moved_m - pick(self.origins_m, planes)
+        return np.asarray(np.einsum("ij...,j...->i...", pick(self.axes, planes), offsets_m))
 
 
 class Scanner:
     def __init__(self, scene: Scene, base_from_device: Points, head: Head) -> None:
+        # Once a block this large is freed, malloc keeps smaller ones instead of mapping them anew.
+        np.empty(30 << 20, np.uint8)
         self._boat = scene.boat
         self._base_from_device = base_from_device
         self._surfaces = Surfaces(scene)
@@ -82,25 +83,26 @@ class Scanner:
         middle_s = start_s + count // 2 * self._head.step_s
         planes = self._planes(middle_s, azimuths_rad)
         eye_m = planes.origins_m[:, margin + count // 2].astype(np.float64)
-        faces = self._surfaces.facing(middle_s, eye_m, range_m)
+        wedge = np.array([-planes.axes[1, :, 0], planes.axes[1, :, -1]], np.float64)
+        faces = self._surfaces.facing(middle_s, eye_m, wedge, range_m)
         seen = sliding_window_view(self._first_faces(faces, planes), count, axis=1)
         before, after = seen[self._rows, self._shifts], seen[self._rows, self._shifts + 1]
 
         own = np.s_[..., margin:-margin]
         planes = _Planes(planes.axes[own], planes.origins_m[own], planes.times_s[own])
         directions = np.einsum("jb,jin->ibn", self._beams, planes.axes)
-        heights_m = planes.origins_m[2] + np.outer(self._lift_m, planes.axes[2, 2])
-        with np.errstate(divide="ignore", invalid="ignore"):
-            flat_m = -heights_m / directions[2]
-        echoes = Echoes(np.where(flat_m > 0, flat_m, np.inf), np.zeros_like(flat_m))
-        nearer, further = np.minimum(before, after).ravel(), np.maximum(before, after).ravel()
-        rays = np.flatnonzero(nearer != _NOTHING)
-        missed = self._hit(faces, planes, directions, rays, nearer[rays], echoes)
-        rays = missed[(further[missed] != _NOTHING) & (further[missed] != nearer[missed])]
-        self._hit(faces, planes, directions, rays, further[rays], echoes)
-        # A beam that slips past both faces grazes an edge. What lies behind that is not known.
-        lost = missed[(further[missed] != _NOTHING) & (echoes.strength.flat[missed] == 0)]
-        echoes.range_m.flat[lost] = np.inf
+        which, doubtful = np.minimum(before, after), np.flatnonzero(before != after)
+        further = np.maximum(before.take(doubtful), after.take(doubtful))
+        missed = self._misses(faces, planes, directions, doubtful, which.take(doubtful))
+        doubtful, further = doubtful[missed], further[missed]
+        which.ravel()[doubtful] = further
+        echoes = self._echoes(faces, planes, directions, which)
+        # A beam that slips past both faces grazes an edge, and what lies behind that is not known.
+        solid = further < len(faces.tones)
+        lost = doubtful[solid][
+            self._misses(faces, planes, directions, doubtful[solid], further[solid])
+        ]
+        echoes.range_m.ravel()[lost], echoes.strength.ravel()[lost] = np.inf, 0
         return echoes
 
     def _planes(self, middle_s: float, azimuths_rad: Points) -> _Planes:
@@ -122,23 +124,24 @@ class Scanner:
         return _Planes(axes, origins_m.astype(np.float32), times_s.astype(np.float32))
 
     def _first_faces(self, faces: Faces, planes: _Planes) -> NDArray[np.int16]:
-        """(elevations, planes): the number of the face that is seen."""
+        """(elevations, planes): the number of the face that is seen, or the count of faces."""
         count = len(planes.times_s)
-        which, plane = _spread(*self._spans(faces, planes))
+        which, plane = spread(*self._spans(faces, planes))
         x, y, z = planes.locate(faces, which, plane[np.newaxis])
         next_x, next_y, next_z = (np.roll(each, -1, axis=0) for each in (x, y, z))
         with np.errstate(divide="ignore", invalid="ignore"):
             slopes = (z * next_y - next_z * y) / (x * next_y - next_x * y)
         slopes[(y > 0) == (next_y > 0)] = np.nan
         low, high = (np.searchsorted(self._slopes, f.reduce(slopes)) for f in (np.fmin, np.fmax))
-        normals = faces.normals.take(which, 1)
-        offsets_m = planes.origins_m.take(plane, 1) - faces.corners_m[:, 0].take(which, 1)
-        cut, row = _spread(low, np.where(np.einsum("in,in->n", normals, offsets_m) > 0, high, 0))
-        first = np.full((len(self._slopes), count), _NOTHING, np.int16)
-        np.minimum.at(first.ravel(), row * count + plane[cut], which.astype(np.int16)[cut])
-        return first
+        normals = pick(faces.normals, which)
+        offsets_m = pick(planes.origins_m, plane) - pick(faces.corners_m[:, 0], which)
+        high[np.einsum("in,in->n", normals, offsets_m) <= 0] = 0
+        cut, cells = spread(plane * len(self._slopes) + low, plane * len(self._slopes) + high)
+        first = np.full((count, len(self._slopes)), len(faces.tones), np.int16)
+        np.minimum.at(first.ravel(), cells, pick(which.astype(np.int16), cut))
+        return np.ascontiguousarray(first.T)
 
-    def _spans(self, faces: Faces, planes: _Planes) -> tuple[_Numbers, _Numbers]:
+    def _spans(self, faces: Faces, planes: _Planes) -> tuple[Numbers, Numbers]:
         """For each face, the planes that may cut it: the first, and one past the last."""
         count, which = len(planes.times_s), np.arange(len(faces.tones))
         nearest = np.full(faces.corners_m.shape[1:], count // 2)
@@ -152,40 +155,48 @@ class Scanner:
         high[np.ptp(guesses[0], axis=0) * self._head.step_rad > math.pi] = 0  # behind the sensor
         return np.clip(low, 0, count).astype(np.intp), np.clip(high, 0, count).astype(np.intp)
 
-    def _hit(
+    def _misses(
         self,
         faces: Faces,
         planes: _Planes,
         directions: Floats,
-        rays: _Numbers,
+        rays: Numbers,
         which: NDArray[np.int16],
-        echoes: Echoes,
-    ) -> _Numbers:
-        """Tries each ray against one face, notes the hits in `echoes`, and returns the misses."""
-        face = which.astype(np.intp)
-        beam = rays // len(planes.times_s)
-        plane = rays - beam * len(planes.times_s)
-        along = directions.reshape(3, -1).take(rays, 1)
-        points_m = planes.origins_m.take(plane, 1) - faces.corners_m[:, 0].take(face, 1)
-        points_m += planes.axes[2].take(plane, 1) * self._lift_m[beam]
-        points_m -= faces.velocities_m_s.take(face, 1) * planes.times_s[plane]
-        normals = faces.normals.take(face, 1)
-        cosines = np.maximum(-np.einsum("in,in->n", normals, along), np.float32(1e-6))
-        ranges_m = np.einsum("in,in->n", normals, points_m) / cosines
-        points_m += along * ranges_m
+    ) -> NDArray[np.bool_]:
+        """Whether each ray passes outside an edge of its face."""
+        (beam, plane), face = np.divmod(rays, len(planes.times_s)), which.astype(np.intp)
+        along = pick(directions.reshape(3, -1), rays)
+        starts_m = pick(planes.origins_m, plane)
+        starts_m += pick(planes.axes[2], plane) * self._lift_m[beam]
+        starts_m -= pick(faces.velocities_m_s, face) * planes.times_s[plane]
+        x, y, z = pick(faces.corners_m, face) - starts_m[:, np.newaxis]
+        # Seen along the ray, the corners must turn anticlockwise about it.
+        left = along[0] * y - along[1] * x
+        up = z * (along[0] ** 2 + along[1] ** 2) - along[2] * (along[0] * x + along[1] * y)
+        return np.asarray((left * np.roll(up, -1, 0) > up * np.roll(left, -1, 0)).any(0))
 
-        corners_m = faces.corners_m - faces.corners_m[:, :1]
-        inward = np.cross(faces.normals[:, None], np.roll(corners_m, -1, 1) - corners_m, axis=0)
-        borders = np.einsum("ien,ien->en", inward, corners_m).take(face, 1)
-        inside = (np.einsum("ien,in->en", inward.take(face, 2), points_m) >= borders).all(0)
-        seen = inside & (ranges_m > 0) & (ranges_m < echoes.range_m.take(rays))
-        echoes.range_m.put(rays[seen], ranges_m[seen])
-        echoes.strength.put(rays[seen], (faces.tones[face] * (0.3 + 0.7 * cosines))[seen])
-        return rays[~inside]
-
-
-def _spread(starts: _Numbers, ends: _Numbers) -> tuple[_Numbers, _Numbers]:
-    """Every number of every range, after the index of its range."""
-    lengths = np.maximum(ends - starts, 0)
-    owners = np.repeat(np.arange(len(lengths)), lengths)
-    return owners, np.arange(len(owners)) + (starts + lengths - np.cumsum(lengths))[owners]
+    def _echoes(
+        self, faces: Faces, planes: _Planes, directions: Floats, which: NDArray[np.int16]
+    ) -> Echoes:
+        """Where each ray meets the plane of its face, or else the water's."""
+        rows = (faces.corners_m[:, 0], faces.velocities_m_s)
+        table = [*faces.normals, *(np.einsum("in,in->n", faces.normals, each) for each in rows)]
+        table = np.column_stack([[*table, faces.tones], np.float32([0, 0, 1, 0, 0, 0])])
+        echoes = Echoes(*np.empty((2, *which.shape), np.float32))
+        for start in range(0, len(which), _BEAMS_AT_ONCE):
+            part = np.s_[start : start + _BEAMS_AT_ONCE]
+            found = pick(table, which[part].astype(np.intp))
+            normals, (offsets_m, speeds_m_s, tones) = found[:3], found[3:]
+            lift_m = self._lift_m[part, np.newaxis]
+            cosines = np.einsum("ibn,ibn->bn", normals, directions[:, part])
+            depths_m = offsets_m + speeds_m_s * planes.times_s
+            depths_m -= np.einsum("ibn,in->bn", normals, planes.origins_m)
+            depths_m -= np.einsum("ibn,in->bn", normals, planes.axes[2]) * lift_m
+            with np.errstate(divide="ignore", invalid="ignore"):
+                ranges_m = depths_m / cosines
+                flat_m = (-planes.origins_m[2] - planes.axes[2, 2] * lift_m) / directions[2, part]
+            ranges_m[~(ranges_m > 0)] = np.inf
+            flat_m[~(flat_m > 0)] = np.inf
+            np.minimum(ranges_m, flat_m, out=echoes.range_m[part])
+            echoes.strength[part] = tones * (0.3 + 0.7 * np.abs(cosines)) * (ranges_m < flat_m)
+        return echoes

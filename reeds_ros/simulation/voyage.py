@@ -16,7 +16,7 @@ from reeds_ros.log.run_writer import RunWriter
 from reeds_ros.simulation import camera
 from reeds_ros.simulation.camera import Film, Frame, Viewpoint
 from reeds_ros.simulation.logbook import Logbook, times_around
-from reeds_ros.simulation.renderer import Artwork
+from reeds_ros.simulation.renderer import Artwork, Renderer
 from reeds_ros.simulation.scene import Scene, build_scene
 from reeds_ros.simulation.sensor_names import ALL, SENSORS, check_sensors
 
@@ -116,7 +116,8 @@ def _film(
     for done, viewpoint in enumerate(viewpoints):
         stream = writer.camera(viewpoint.topic, viewpoint.frame_format)
         count = max(math.ceil(round(seconds * viewpoint.rate_hz, 6)), 1)
-        with closing(_frames(Film(scene, artwork, viewpoint), count)) as frames:
+        film = Film(scene, viewpoint, Renderer(scene, viewpoint.intrinsics, artwork))
+        with closing(_frames(film, count)) as frames:
             for number, frame in enumerate(frames, 1):
                 logbook.store(stream, viewpoint, frame)
                 yield (done + number / count) / len(viewpoints)

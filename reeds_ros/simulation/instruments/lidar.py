@@ -39,6 +39,9 @@ class Lidar(Instrument):
     def __init__(self, installation: Installation) -> None:
         super().__init__(installation)
         self._scanner = Scanner(installation.scene, installation.base_from_device, _head())
+        # Fresh numbers for each tick would be slow. Each reads this bank from a random place.
+        noise = installation.random().standard_normal(2 * 384 * _PACKETS, np.float32)
+        self._noise = noise * (RANGE_NOISE_M / _UNIT_M) + 0.5
         self._pulse: tuple[int | None, bytes] = None, b""
 
     def tick(self, index: int) -> list[Sent]:
@@ -65,19 +68,22 @@ class Lidar(Instrument):
         return [self._position(index * self.tick_ns), *sent]
 
     def _measure(self, index: int, echoes: Echoes) -> dict[str, np.ndarray]:
-        rng = self.installation.random(index)
-        distance = np.zeros(echoes.range_m.shape, np.uint16)
-        intensity = (echoes.strength * 100).astype(np.uint8)
-        solid = np.flatnonzero((echoes.strength > 0) & (echoes.range_m < MAX_RANGE_M))
+        rng, (range_m, strength) = (
+            self.installation.random(index),
+            (echoes.range_m, echoes.strength),
+        )
         # Water mirrors the beam away, unless a near wave happens to face it.
-        tried = rng.integers(distance.size, size=distance.size // 16)
-        lucky = echoes.range_m.take(tried) < rng.exponential(12.0, len(tried))
-        water = tried[lucky & (echoes.strength.take(tried) == 0)]
-        intensity.put(water, rng.integers(1, 5, len(water)))
-        hits = np.concatenate([solid, water])
-        noise_m = RANGE_NOISE_M * rng.standard_normal(len(hits), np.float32)
-        distance.put(hits, np.maximum((echoes.range_m.take(hits) + noise_m) / _UNIT_M + 0.5, 0))
-        return {"distance": distance, "intensity": intensity * (distance > 0)}
+        tried = rng.integers(range_m.size, size=range_m.size // 32)
+        lucky = range_m.take(tried) < rng.exponential(15.0, len(tried))
+        water = tried[lucky & (strength.take(tried) == 0)]
+        strength.ravel()[water] = rng.uniform(0.01, 0.05, len(water))
+        heard = (strength > 0) & (range_m < MAX_RANGE_M)
+        noise = self._noise[rng.integers(range_m.size) :][: range_m.size].reshape(range_m.shape)
+        units = np.minimum(range_m, MAX_RANGE_M) * (1 / _UNIT_M) + noise
+        return {
+            "distance": (np.clip(units, 0, 0xFFFF) * heard).astype(np.uint16),
+            "intensity": (strength * 100 * heard).astype(np.uint8),
+        }
 
     def _position(self, time_ns: int) -> Sent:
         """It repeats the sentence that came with the last pulse."""

@@ -28,9 +28,9 @@ from reeds_ros.simulation.live.players import Showtime, Tally, play_film, play_i
 from reeds_ros.simulation.live.ports import Port
 from reeds_ros.simulation.live.rtsp_camera import RtspCamera
 from reeds_ros.simulation.logbook import Logbook, times_around
-from reeds_ros.simulation.renderer import Artwork
 from reeds_ros.simulation.scene import build_scene
 from reeds_ros.simulation.sensor_names import ALL, SENSORS, check_sensors
+from reeds_ros.simulation.sketcher import Sketchbook, Sketcher
 
 _CAMERAS = ("oryx", "rtsp")
 _PATIENCE_S = 30.0
@@ -89,11 +89,11 @@ def play(
             for name, port in ports.items():  # Forked before the cameras start their threads.
                 instrument = devices.instrument(rig, name, scene, start_ns, live=True)
                 pipes[name] = stack.enter_context(_process(instrument, port))
-            artwork = Artwork(scene) if viewpoints else None
+            book = Sketchbook(scene) if viewpoints else None
             films = {}
             for viewpoint in viewpoints:
-                assert artwork
-                film = Film(scene, artwork, viewpoint)
+                assert book
+                film = Film(scene, viewpoint, Sketcher(book, viewpoint.intrinsics))
                 camera = stack.enter_context(cameras[viewpoint.name])
                 films[film] = _sender(film, camera, start_ns, logbook, writer)
             begin_ns = time.time_ns() - start_ns
