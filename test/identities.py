@@ -107,7 +107,8 @@ def find_in_folder(folder, identities):
 def _as_text(data, texts):
     lowered = data.lower()
     # Text in UTF-16 of either order is at every other byte.
-    for form, haystack in ("text", lowered), ("UTF-16", lowered[::2]), ("UTF-16", lowered[1::2]):
+    for form, letters in ("text", lowered), ("UTF-16", lowered[::2]), ("UTF-16", lowered[1::2]):
+        haystack = b"\n".join(set(re.findall(rb"[ -~]{%d,}" % MIN_TEXT, letters)))
         for text in texts:
             needle = text.lower().encode()
             # Within a longer word or number, a short one is chance: "anna" in "cannabis".
@@ -124,17 +125,23 @@ def _windows(data, dtype):
 
 
 def _among(values, wanted):
-    wanted = np.array(sorted(wanted), values.dtype.newbyteorder("="))
-    if not wanted.size:
-        return []
-    nearest = wanted[np.searchsorted(wanted[:-1], values)]
-    return np.unique(nearest[nearest == values]).tolist()
+    """Those of the wanted integers that are among the values. A sieve of hashes makes it quick."""
+
+    def hashed(integers):
+        return integers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(46)
+
+    sieve = np.zeros(1 << 18, bool)
+    sieve[hashed(np.array(list(wanted), np.uint64))] = True
+    return set(wanted).intersection(values[sieve[hashed(values)]].tolist())
 
 
 def _as_binary_numbers(data, numbers):
-    for form, dtype in ("32-bit", "<u4"), ("32-bit", ">u4"), ("double", "<f8"), ("double", ">f8"):
-        for number in _among(_windows(data, dtype), numbers):
-            yield form, str(int(number))
+    doubles = {np.float64(number).view(np.uint64).item(): number for number in numbers}
+    for order in "<>":
+        for number in _among(_windows(data, f"{order}u4"), numbers):
+            yield "32-bit", str(number)
+        for bits in _among(_windows(data, f"{order}u8"), doubles):
+            yield "double", str(doubles[bits])
 
 
 def _is_varied(piece):

@@ -18,6 +18,7 @@ class Attempt(Generic[Piece]):
     newest: Piece = field(repr=False)
     pieces: list[Piece] = field(default_factory=list, repr=False)
     seen: set[int] = field(default_factory=set)
+    in_turn: bool = True
     # Pieces that came just before the first: of a lost message, or of this one out of order.
     strays: "Attempt[Piece] | None" = None
 
@@ -57,7 +58,8 @@ class Joiner(Generic[Piece]):
             return None
         if not attempt or attempt.is_whole or index == 0:
             attempt = self._begin(key, Attempt(count, now_ns, piece))
-        if index == len(attempt.pieces) == len(attempt.seen):
+        attempt.in_turn &= index == len(attempt.pieces)
+        if attempt.in_turn:
             attempt.pieces.append(piece)
         attempt.seen.add(index)
         attempt.newest = piece
