@@ -63,6 +63,11 @@ class Driver(Generic[OwnSettings]):
         self.context = context
         self.outputs: list[Output] = []
 
+    @property
+    def warning(self) -> str | None:
+        """What is amiss while the device still gives data. Read from another thread."""
+        return None
+
     def output(self, leaf: str, type_name: str, **traits: bool) -> Output:
         """Declares the stream /NAME/leaf. The first one declared is the device's main one."""
         self.outputs.append(declared := Output(f"/{self.name}/{leaf}", type_name, **traits))  # type: ignore[arg-type]

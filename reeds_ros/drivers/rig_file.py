@@ -1,5 +1,6 @@
 """Reads a rig file. A fault is named with its line, and never quotes a value that may be secret."""
 
+import re
 import typing
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -21,6 +22,8 @@ from reeds_ros.tasks.roles import ROLES
 MAX_RIG_BYTES = 256 << 10
 _MAX_VALUES = 100_000
 _MERGE = "tag:yaml.org,2002:merge"
+# PyYAML quotes a password that starts with * or ! as an unknown alias or tag.
+_QUOTED_WORD = re.compile(r"(?:(?<=alias )|(?<=tag )|(?<=anchor )|(?<=handle )|(?<=: ))['\"].*")
 
 Keys = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
@@ -40,18 +43,22 @@ def parse_rig(text: str, path: Path, only: str | None = None) -> Rig:
     """With `only`, that is the one device read, and the other drivers are not imported."""
     if len(text) > MAX_RIG_BYTES:
         raise DataError(path, f"is over the limit of {MAX_RIG_BYTES >> 10} KiB")
-    with yaml_errors(path):
-        root = yaml.compose(text, yaml.SafeLoader)
-        _check_nodes(path, root)
-        content = yaml.safe_load(text)
+    try:
+        with yaml_errors(path):
+            root = yaml.compose(text, yaml.SafeLoader)
+            _check_nodes(path, root)
+            content = yaml.safe_load(text)
+    except DataError as error:
+        raise DataError(path, _QUOTED_WORD.sub("'...'", error.cause), place=error.place) from None
     if not isinstance(content, dict):
         raise DataError(path, "should have the keys name, hosts and devices")
     try:
         return _build(path, text, content, only)
     except _Fault as fault:
         line = f"line {_line(root, fault.keys)}"
-        place = f"{line}, key {'.'.join(map(str, fault.keys))}" if fault.keys else line
-        raise DataError(path, fault.cause, place=place) from None
+        key, colon, _ = ".".join(map(str, fault.keys)).partition(":")
+        cause = "the colon needs a space after it" if colon else fault.cause
+        raise DataError(path, cause, place=f"{line}, key {key}" if key else line) from None
 
 
 def _build(path: Path, text: str, content: dict[str, Any], only: str | None) -> Rig:

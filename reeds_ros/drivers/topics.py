@@ -96,8 +96,8 @@ class Topics(Driver[TopicsSettings]):
             self._changed.notify()
 
     def connect(self) -> None:
-        if len(problems := dict(self.problems)) == len(self.outputs):
-            raise LinkError("; ".join(f"{topic} {why}" for topic, why in problems.items()))
+        if len(self.problems) == len(self.outputs):
+            raise LinkError(self.warning or "")
 
     def poll(self) -> bool:
         with self._changed:
@@ -115,8 +115,9 @@ class Topics(Driver[TopicsSettings]):
                     self.sink.gap(source.output, span_ns, source.overflow, "the queue was full")
                     source.overflow = 0
 
-    def status(self) -> dict[str, str]:
-        return dict(self.problems)
+    @property
+    def warning(self) -> str | None:
+        return "; ".join(f"{topic} {why}" for topic, why in dict(self.problems).items()) or None
 
     def advice(self) -> str:
         return "start its own ROS driver, with the same ROS_DOMAIN_ID, and check the topics' names"

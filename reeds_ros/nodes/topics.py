@@ -15,16 +15,23 @@ from reeds_ros.drivers.settings import DeviceSettings
 from reeds_ros.drivers.sink import Output
 from reeds_ros.drivers.tally import TallySink
 from reeds_ros.drivers.topics import Topics, TopicsSettings
+from reeds_ros.log.messages import Definition
 from reeds_ros.nodes.context import ros_running
 from reeds_ros.nodes.definitions import definition_of
 
 _LOOK_S = 0.25
 _DEPTH = 100
 _PROBE_S = 8.0
-# Decoded identities and CAN frames cannot be screened message by message.
 _MAY_NAME_SHIPS = re.compile(
-    r"^\S+ (\w+_)?(mmsi|imo|call_?sign|pgn|dlc)(_\w+)?$|^MSG: \w*ais_\w*/", re.I | re.M
+    r"^\S+ (\w+_)?(mmsi|imo|call_?sign|pgn|dlc)(_\w+)?$"
+    r"|^MSG: (\w+_)?(ais|can|socketcan|n2k|nmea2000)(_\w+)?/",
+    re.IGNORECASE | re.MULTILINE,
 )
+
+
+def may_name_ships(type_name: str, definition: Definition) -> bool:
+    """Decoded identities and CAN frames cannot be screened message by message."""
+    return bool(_MAY_NAME_SHIPS.search(f"MSG: {type_name}\n{definition.text}"))
 
 
 class Subscriptions:
@@ -88,7 +95,7 @@ class Subscriptions:
             definition = definition_of(type_name)
         except (ImportError, AttributeError):
             return f"carries {type_name}, which is not installed here"
-        if _MAY_NAME_SHIPS.search(f"MSG: {type_name}\n{definition.text}"):
+        if may_name_ships(type_name, definition):
             return f"carries {type_name}, which may name ships; use the ais or nmea2000 driver"
         output = Output(topic, type_name, published=False, latched=latched, definition=definition)
         self._outputs[topic] = output

@@ -111,7 +111,7 @@ class DeviceRecording:
             rejected=dict(self._recorder.rejected),
             backlog_s=self._recorder.backlog_s,
             clock=ClockSince(since_ns=clock[0], clock=clock[1]) if clock else None,
-            warning=self._warning,
+            warning=self._warning or self.driver.warning,
             facts=facts,
         )
 

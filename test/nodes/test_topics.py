@@ -1,0 +1,111 @@
+"""Another ROS driver's topics, published by a node that knows nothing of this package."""
+
+import subprocess
+import sys
+
+import pytest
+from boats import Running, read, reeds, stored, verified, wait_for, write_rig
+from rosbags.highlevel import AnyReader
+
+from reeds_ros.drivers.driver import Context
+from reeds_ros.drivers.sink import Output
+from reeds_ros.drivers.tally import TallySink
+from reeds_ros.drivers.topics import Topics, TopicsSettings
+from reeds_ros.log import messages
+from reeds_ros.nodes.definitions import definition_of
+from reeds_ros.nodes.topics import may_name_ships
+
+SENTENCE = "!AIVDM,1,1,,A,13u?etPv2;0n:dDPwUM1U1Cb069D,0*24"
+RGBD = f"""
+import itertools, time, rclpy
+from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
+from sensor_msgs.msg import Image
+from std_msgs.msg import String
+
+rclpy.init()
+node = rclpy.create_node("rgbd")
+depth = node.create_publisher(Image, "/rgbd/depth", qos_profile_sensor_data)
+serial = node.create_publisher(String, "/serial", 10)
+latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+node.create_publisher(String, "/rgbd/model", latched).publish(String(data="D455"))
+for number in itertools.count():
+    image = Image(width=4, height=2, step=8, encoding="16UC1", data=[number % 256, 0] * 8)
+    image.header.stamp = node.get_clock().now().to_msg()
+    depth.publish(image)
+    serial.publish(String(data="{SENTENCE}" if number % 2 else "$GPHDT,10,T"))
+    time.sleep(0.05)
+"""
+
+
+@pytest.mark.usefixtures("own_network")
+def test_topics_are_stored_as_they_come_but_for_ais(tmp_path, monkeypatch):
+    topics = ["/rgbd/depth", "rgbd/model", "/serial", "/absent"]
+    devices = {"rgbd": {"driver": "topics", "topics": topics}}
+    rig, trip = write_rig(tmp_path, devices, roles={"camera": "/rgbd/depth"}), tmp_path / "trip"
+    monkeypatch.setenv("FASTDDS_BUILTIN_TRANSPORTS", "UDPv4")
+    publisher = subprocess.Popen([sys.executable, "-c", RGBD])
+    try:
+        doctor = reeds("doctor", tmp_path, "--config", rig, "--minutes", 1)
+        with Running(tmp_path / "record.log", "record", trip, "--config", rig) as recorder:
+            wait_for(lambda: min(stored(trip, "rgbd", t) for t in ("/rgbd/depth", "/serial")) > 9)
+            recorder.wait_to_say("/absent has no publisher")
+    finally:
+        publisher.terminate()
+        publisher.wait(60)
+    assert doctor.returncode == 1
+    assert doctor.stdout.count("has no publisher") == 1
+    with verified(trip) as run:
+        assert [message.data for message in read(run, "/rgbd/model")] == ["D455"]
+        assert {message.data for message in read(run, "/serial")} == {"$GPHDT,10,T"}
+        assert run.streams["/serial"].lost >= 9
+        frames = list(run.frames("/rgbd/depth"))
+        assert [frame.stamp_ns for frame, _ in frames] == list(run.stamps("/rgbd/depth"))
+        first, last = (int(pixels[0, 0]) for _, pixels in (frames[0], frames[-1]))
+        assert (last - first + 1) % 256 == (len(frames) + run.streams["/rgbd/depth"].lost) % 256
+    assert not any(b"13u?etPv2" in file.read_bytes() for file in trip.rglob("*.*"))
+    with AnyReader([trip / "bags/rgbd"]) as reader:
+        connection, _, data = next(
+            reader.messages([c for c in reader.connections if "depth" in c.topic])
+        )
+        assert reader.deserialize(data, connection.msgtype).encoding == "16UC1"
+
+
+def test_what_the_middleware_or_the_queue_drops_is_counted():
+    sink = TallySink()
+    driver = Topics("other", TopicsSettings(topics=["/a"]), sink, Context())
+    driver.add(Output("/a", "std_msgs/msg/Empty"), has_header=False)
+    for sequence in [*range(7, 2000), *range(2010, 2020)]:
+        driver.take("/a", b"\0\1\0\0\0", sequence, sequence)
+    driver.disconnect()
+    assert (sink.written["/a"], sink.lost["/a"]) == (1000, 2020 - 7 - 1000)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sensor_msgs/msg/CameraInfo",
+        "sensor_msgs/msg/PointCloud2",
+        "std_msgs/msg/Empty",
+        "std_msgs/msg/ByteMultiArray",
+        "rcl_interfaces/msg/ParameterDescriptor",
+        "rmw_dds_common/msg/NodeEntitiesInfo",
+        "vision_msgs/msg/Detection3DArray",
+    ],
+)
+def test_a_definition_made_from_a_class_has_the_type_s_hash(name):
+    made = definition_of(name)
+    assert made.type_hash == messages.definition(name).type_hash
+    assert not may_name_ships(name, made)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("my_msgs/msg/Ship", "float64 speed\nuint32 mmsi\n"),
+        ("can_msgs/msg/Frame", "uint32 id\nuint8 dlc\nuint8[8] data\n"),
+        ("marine_ais_msgs/msg/AIS", "uint32 id\n"),
+        ("my_msgs/msg/Ships", "Ship[] ships\n===\nMSG: my_msgs/Ship\nstring callSign\n"),
+    ],
+)
+def test_types_that_may_name_ships_are_known(name, text):
+    assert may_name_ships(name, messages.Definition(text))

@@ -1,0 +1,269 @@
+"""`reeds record` with real processes, sockets and disks, and the faults of a trip."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+from boats import (
+    Anemometer,
+    Running,
+    counts,
+    read,
+    reeds,
+    status,
+    stored,
+    verified,
+    wait_for,
+    wait_for_more,
+    write_rig,
+)
+from conftest import missing
+from ptp_clocks import master_and_follower
+
+from reeds_ros.log.messages import nanoseconds
+
+pytestmark = pytest.mark.usefixtures("own_network")
+
+
+def recording(tmp_path, rig, run=None, *more):
+    run = run or tmp_path / "trip"
+    return Running(tmp_path / "record.log", "record", run, "--config", rig, *more)
+
+
+def drivers(recorder):
+    return {child.cmdline()[-3]: child for child in psutil.Process(recorder.process.pid).children()}
+
+
+def gaps_of(run, topic):
+    return [gap for gap in read(run, "/gaps") if gap.topic == topic]
+
+
+def test_a_sensor_that_is_unplugged_comes_back_with_a_gap(tmp_path):
+    with Anemometer() as mast, recording(tmp_path, write_rig(tmp_path, {"mast": mast.device})) as r:
+        wait_for_more(tmp_path / "trip", "mast", "/mast/wind")
+        mast.plugged_in.clear()
+        r.wait_to_say("ERROR mast: Connection refused")
+        before = len(mast.sent_s)
+        mast.plugged_in.set()
+        r.wait_to_say("mast: recording")
+        wait_for_more(tmp_path / "trip", "mast", "/mast/wind")
+        assert r.stop() == 0
+    with verified(tmp_path / "trip") as run:
+        assert run.id == "trip"
+        assert counts(run, "mast") == list(range(len(counts(run, "mast"))))
+        (gap,) = gaps_of(run, "/mast/wind")
+        assert gap.estimated
+        assert gap.cause.startswith("disconnected")
+        assert nanoseconds(gap.end) / 1e9 > mast.sent_s[before - 1] + 0.2
+        assert nanoseconds(gap.start) / 1e9 < mast.sent_s[before]
+
+
+def test_a_driver_that_dies_is_restarted_and_the_others_do_not_notice(tmp_path):
+    trip = tmp_path / "trip"
+    with Anemometer() as mast, Anemometer() as stern:
+        rig = write_rig(tmp_path, {"mast": mast.device, "stern": stern.device})
+        with recording(tmp_path, rig) as recorder:
+            wait_for_more(trip, "mast", "/mast/wind")
+            wait_for_more(trip, "stern", "/stern/wind")
+            drivers(recorder)["mast"].kill()
+            wait_for_more(trip, "mast.2", "/mast/wind")
+            reports = status(rig)
+            assert recorder.stop() == 0
+    assert [reports[name]["values"]["restarts"] for name in ("mast", "stern")] == ["1", "0"]
+    assert float(reports["stern"]["values"]["rate_hz"]) > 0
+    assert float(reports["boat"]["values"]["disk_minutes"]) > 0
+    with verified(trip) as run:
+        assert counts(run, "stern") == list(range(run.streams["/stern/wind"].messages))
+        assert gaps_of(run, "/stern/wind") == []
+        assert [gap.cause for gap in gaps_of(run, "/mast/wind")] == [
+            "the driver ended (killed: Killed)"
+        ]
+        assert run.streams["/diagnostics"].messages > 1
+
+
+def test_after_kill_9_the_recovered_run_lacks_at_most_the_last_second(tmp_path):
+    trip = tmp_path / "trip"
+    with Anemometer() as mast:
+        rig = write_rig(tmp_path, {"mast": {**mast.device, "mount": {"xyz_m": [1, 2, 3]}}})
+        with recording(tmp_path, rig) as recorder:
+            wait_for_more(trip, "mast", "/mast/wind", 100)
+            victims = [*drivers(recorder).values(), psutil.Process(recorder.process.pid)]
+            killed_s = time.time()
+            for victim in victims:
+                victim.kill()
+            recorder.process.wait(60)
+        assert "reeds recover" in reeds("info", trip).stderr
+        assert reeds("recover", trip).returncode == 0
+        with verified(trip) as run:
+            kept = counts(run, "mast")
+            assert kept == list(range(len(kept)))
+            assert len(kept) >= sum(sent_s < killed_s - 1 for sent_s in mast.sent_s)
+            middle_ns = list(run.stamps("/mast/wind"))[50]
+            assert next(run.messages(["/mast/wind"], middle_ns)).stamp_ns == middle_ns
+            assert run.calibration.transform("base_link", "mast")[:3, 3].tolist() == [1, 2, 3]
+
+        assert reeds("record", trip, "--config", rig).returncode == 2
+        assert reeds("record", trip, "--config", rig, "--resume", "--seconds", 1).returncode == 0
+    with verified(trip) as run:
+        assert len(counts(run, "mast")) > len(kept)
+        assert [gap.cause for gap in gaps_of(run, "/mast/wind")] == ["the host was not recording"]
+
+
+def test_drivers_close_their_bags_when_their_host_is_killed(tmp_path):
+    with Anemometer() as mast, recording(tmp_path, write_rig(tmp_path, {"mast": mast.device})) as r:
+        wait_for_more(tmp_path / "trip", "mast", "/mast/wind")
+        r.process.send_signal(signal.SIGHUP)
+        wait_for_more(tmp_path / "trip", "mast", "/mast/wind", 30)
+        r.process.kill()
+        wait_for((tmp_path / "trip/bags/mast/content.json").exists)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A 64 MB file system, mounted where only a process of this test's has it."""
+    folder = tmp_path / "disk"
+    folder.mkdir()
+    script = 'mount -t tmpfs -o size=64m small "$0" && echo mounted && exec cat'
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["unshare", "--mount", "sh", "-c", script, folder], **pipes) as holder:
+        if not holder.stdout.readline():
+            missing("the right to mount a file system")
+        yield holder.pid, folder
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+def test_a_filling_disk_gives_a_warning_then_a_clean_stop(tmp_path, small_disk, at_once):
+    pid, folder = small_disk
+    seen = type(folder)(f"/proc/{pid}/root{folder}")
+    inside = ["nsenter", f"--mount=/proc/{pid}/ns/mnt"]
+    with Anemometer(200) as mast:
+        host = {"reserve_gb": 0.01, "warn_minutes": 0.5}
+        rig = write_rig(tmp_path, {"mast": mast.device}, host_settings=host)
+        arguments = ("record", folder / "trip", "--config", rig)
+        with (
+            Running(tmp_path / "record.log", *arguments, prefix=inside) as recorder,
+            (seen / "other").open("wb", 0) as other,
+        ):
+            wait_for_more(seen / "trip", "mast", "/mast/wind")
+            assert "nearly full" not in recorder.output
+            if not at_once:
+                other.write(bytes(36 << 20))
+                recorder.wait_to_say("nearly full")
+                wait_for_more(seen / "trip", "mast", "/mast/wind")
+            before = stored(seen / "trip", "mast", "/mast/wind")
+            if at_once:  # and the drivers find out before their host does
+                recorder.process.send_signal(signal.SIGSTOP)
+            other.write(bytes(64 << 20 if at_once else 5 << 20))
+            if at_once:
+                wait_for(
+                    lambda: all(
+                        _has_ended(each) for each in psutil.Process(recorder.process.pid).children()
+                    )
+                )
+                recorder.process.send_signal(signal.SIGCONT)
+            assert recorder.process.wait(120) == 1
+    assert f"the disk of {folder} is full" in recorder.output
+    assert "Traceback" not in recorder.output
+    with verified(seen / "trip") as run:
+        assert counts(run, "mast")[:before] == list(range(before))
+
+
+def _has_ended(process):
+    return process.status() == psutil.STATUS_ZOMBIE
+
+
+def test_loss_of_ptp_lock_is_flagged_on_the_data_that_it_touches(tmp_path):
+    with Anemometer() as mast, master_and_follower() as (master, follower):
+        ptp = {"driver": "ptp", "socket": str(follower.socket), "free_running": True}
+        rig = write_rig(tmp_path, {"mast": mast.device, "ptp": {**ptp, "max_offset_s": 1}})
+        with recording(tmp_path, rig) as recorder:
+            recorder.wait_to_say("OK mast: recording")
+            wait_for_more(tmp_path / "trip", "mast", "/mast/wind", 50)
+            assert "clock_offset_us" in status(rig)["boat"]["values"]
+            master.stop()
+            lost_ns, said = time.time_ns(), recorder.output.count("mast: the clock is not locked")
+            recorder.wait_to_say("mast: the clock is not locked", said + 1)
+            back_ns, said = time.time_ns(), recorder.output.count("OK mast: recording")
+            master.start()
+            recorder.wait_to_say("OK mast: recording", said + 1)
+            wait_for_more(tmp_path / "trip", "mast", "/mast/wind")
+    with verified(tmp_path / "trip") as run:
+        spans = run.unlocked_spans("/mast/wind")
+        flagged = {
+            stamp_ns: any(span.start_ns <= stamp_ns <= span.end_ns for span in spans)
+            for stamp_ns in run.stamps("/mast/wind")
+        }
+        assert all(flag for ns, flag in flagged.items() if lost_ns <= ns <= back_ns)
+        assert not all(flag for ns, flag in flagged.items() if ns < lost_ns)
+        assert not flagged[max(flagged)]
+        assert {status.locked for status in read(run, "/ptp/status")} == {True, False}
+
+
+USER = """
+import rclpy
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
+from rclpy.qos import qos_profile_sensor_data
+from reeds_ros.msg import Wind
+
+rclpy.init()
+node, winds = rclpy.create_node("user"), []
+node.create_subscription(Wind, "/mast/wind", winds.append, qos_profile_sensor_data)
+client = node.create_client(ChangeState, "/mast/change_state")
+for step in (Transition.TRANSITION_DEACTIVATE, Transition.TRANSITION_ACTIVATE, None):
+    winds.clear()
+    while len(winds) < 20 and step != Transition.TRANSITION_ACTIVATE:
+        rclpy.spin_once(node)
+    if step:
+        assert client.wait_for_service(60)
+        call = client.call_async(ChangeState.Request(transition=Transition(id=step)))
+        rclpy.spin_until_future_complete(node, call)
+        assert call.result().success
+print(winds[-1].header.frame_id, winds[-1].speed_m_s)
+rclpy.shutdown()
+"""
+
+
+def test_a_user_subscribes_to_a_driver_and_steers_its_lifecycle(tmp_path):
+    cpu = max(os.sched_getaffinity(0))
+    with Anemometer() as mast:
+        rig = write_rig(tmp_path, {"mast": {**mast.device, "cpus": [cpu], "priority": 1}})
+        with recording(tmp_path, rig) as recorder:
+            said = subprocess.check_output([sys.executable, "-c", USER], text=True, timeout=120)
+            threads = [thread.id for thread in drivers(recorder)["mast"].threads()]
+            urgent = [t for t in threads if os.sched_getscheduler(t) == os.SCHED_FIFO]
+            assert [os.sched_getaffinity(thread) for thread in urgent] == [{cpu}]
+    frame_id, speed_m_s = said.split()
+    with verified(tmp_path / "trip") as run:
+        assert frame_id == "mast"
+        assert round(float(speed_m_s) * 100) in counts(run, "mast")
+        assert [gap.cause for gap in gaps_of(run, "/mast/wind")] == ["the driver was deactivated"]
+
+
+def test_a_device_that_never_answers_is_named_and_the_run_is_whole(tmp_path):
+    rig = write_rig(tmp_path, {"mast": {"driver": "airmar", "serial": "no-such-port"}})
+    done = reeds("record", tmp_path / "trip", "--config", rig, "--seconds", 0.1)
+    assert done.returncode == 1
+    assert "mast gave no data" in done.stderr
+    assert "no-such-port" in done.stderr
+    with verified(tmp_path / "trip") as run:
+        assert len(gaps_of(run, "/mast/wind")) == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "settings", "code", "message"),
+    [
+        (["--host", "boot"], {}, 2, "has no host 'boot'; did you mean 'boat'?"),
+        (["--standby"], {}, 1, "there is no such folder"),
+        ([], {"disk": "/no/such/disk"}, 1, "is its disk mounted?"),
+    ],
+)
+def test_a_wrong_start_leaves_nothing(tmp_path, words, settings, code, message):
+    rig = write_rig(tmp_path, {"mast": {"driver": "airmar", "serial": "port", **settings}})
+    done = reeds("record", tmp_path / "trip", "--config", rig, *words)
+    assert (done.returncode, message in done.stderr) == (code, True)
+    assert list(tmp_path.iterdir()) == [rig]
