@@ -11,12 +11,15 @@ from reeds_ros.log.recovery import Recovery, recover_run
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a run, or one of its bags")
+    parser.add_argument(
+        "--thorough", action="store_true", help="look for damage in all of each bag, not its end"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
 
 
 def run(arguments: argparse.Namespace) -> int:
     with progress_bar("Recovering") as progress:
-        recoveries, faults = recover_run(arguments.run, progress)
+        recoveries, faults = recover_run(arguments.run, progress, thorough=arguments.thorough)
     if arguments.json:
         bags = {recovery.folder.name: _facts(recovery) for recovery in recoveries}
         print_json({"bags": bags, "faults": [str(fault) for fault in faults]})

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from reeds_ros.errors import DataError, UsageError
 from reeds_ros.log import messages
@@ -161,14 +161,14 @@ class BagWriter:
         self._tally(topic, type_name)
         start, end = map(messages.time_message, span_ns)
         gap = messages.message_class(GAP)(topic, start, end, count, packets, estimated, cause, [])
-        self._write_gap(span_ns[0], messages.serialize(gap), topic, count, packets)
+        self._write_gap(span_ns[0], gap, messages.serialize(gap))
 
     def copy_gap(self, stamp_ns: int, data: bytes | memoryview) -> None:
         """Stores another bag's Gap message, of a stream that this bag has. Raises ValueError."""
         gap = messages.deserialize(data, GAP)
         if gap.topic not in self._tallies:
             raise ValueError(f"the gap is of {gap.topic}, which is not in this bag")
-        self._write_gap(stamp_ns, data, gap.topic, gap.count, gap.packets)
+        self._write_gap(stamp_ns, gap, data)
 
     def produced(self, topic: str) -> int:
         """How many of the stream's messages have been stored or lost."""
@@ -258,15 +258,13 @@ class BagWriter:
             raise UsageError(f"{topic} holds {tally.topic.type}, not {type_name}")
         return tally
 
-    def _write_gap(
-        self, stamp_ns: int, data: bytes | memoryview, topic: str, count: int, packets: int
-    ) -> None:
+    def _write_gap(self, stamp_ns: int, gap: Any, data: bytes | memoryview) -> None:  # noqa: ANN401
         """A gap precedes the jump that it explains in the files, so no cut leaves a jump alone."""
-        tally = self._tallies[topic]
+        tally = self._tallies[gap.topic]
         self._state.segment.declare(tally.topic)  # recovery must know a stream that has only gaps
         # The gaps of several streams share one topic, whose log times must not decrease.
         self.write(GAPS_TOPIC, GAP, max(stamp_ns, self._tally(GAPS_TOPIC, GAP).end_ns), data)
-        tally.add_loss(count, packets)
+        tally.add_gap(gap)
 
     def _choose_frames(self, topic: Topic) -> None:
         """Segments can start on the key frames of one stream only."""

@@ -13,7 +13,12 @@ from reeds_ros.log.checkpoints import CHECKPOINTS_FILE
 from reeds_ros.log.documents import NewerFormatError
 from reeds_ros.log.durability import SPARE_FILE, WORK_FOLDER
 from reeds_ros.log.files import BufferPool, RangeReader, cut_short, unreadable
-from reeds_ros.log.manifest import MANIFEST_FILE, Manifest, read_manifest, segment_name
+from reeds_ros.log.manifest import (
+    MANIFEST_FILE,
+    Manifest,
+    read_manifest,
+    segment_name,
+)
 from reeds_ros.log.mcap_reader import McapSegment
 from reeds_ros.log.mcap_summary import Summary, read_summary
 from reeds_ros.log.mcap_writer import HEADER

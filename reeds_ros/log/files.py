@@ -113,9 +113,14 @@ def sync_tree(folder: Path) -> None:
         sync_path(path)
 
 
+def partial_file(path: Path) -> Path:
+    """Where a file is written before it takes its name."""
+    return path.with_name(f".{path.name}.partial")
+
+
 def replace_file(path: Path, text: str, *, sync: bool = True) -> None:
     """The file appears whole or not at all. With `sync`, that holds over a power cut too."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = partial_file(path)
     try:
         partial.write_text(text, encoding="utf-8")
         if sync:

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import xxhash
 from pydantic import BaseModel
@@ -18,7 +18,30 @@ from reeds_ros.log.streams import Stream
 
 MANIFEST_FILE = "content.json"
 
+_MAX_CAUSES, _MAX_CAUSE_LENGTH = 32, 200
 _STAMP_AND_SIZE = struct.Struct("<QQ")
+
+
+@dataclass
+class GapTotals:
+    """Of one stream's gaps with one cause. `estimated` counts gaps, as `gaps` does."""
+
+    gaps: int = 0
+    lost: int = 0
+    packets: int = 0
+    estimated: int = 0
+
+
+def add_to_totals(by_cause: dict[str, GapTotals], gap: Any) -> None:  # noqa: ANN401
+    """`gap` has the fields of Gap.msg. The number and length of the causes are bounded."""
+    cause = gap.cause[:_MAX_CAUSE_LENGTH]
+    if cause not in by_cause and len(by_cause) >= _MAX_CAUSES:
+        cause = "other causes"
+    totals = by_cause.setdefault(cause, GapTotals())
+    totals.gaps += 1
+    totals.lost += int(gap.count)
+    totals.packets += int(gap.packets)
+    totals.estimated += bool(gap.estimated)
 
 
 class StreamEntry(BaseModel):
@@ -29,6 +52,7 @@ class StreamEntry(BaseModel):
     messages: int
     key_frames: int
     lost_packets: int
+    gaps: dict[str, GapTotals]
     start_ns: int
     end_ns: int
     rate_hz: float | None

@@ -41,11 +41,12 @@ def overview(run: Run) -> dict[str, Any]:
 
 
 def _gaps_by_cause(run: Run) -> dict[str, dict[str, Counter[str]]]:
-    """By topic and cause. `estimated` counts gaps, as `gaps` does."""
+    """By topic and cause, from the manifests."""
     totals: dict[str, dict[str, Counter[str]]] = {}
-    for gap in run.gaps():
-        total = totals.setdefault(gap.topic, {}).setdefault(gap.cause, Counter())
-        total.update(gaps=1, lost=gap.count, packets=gap.packets, estimated=int(gap.estimated))
+    for bag in run._bags:
+        for topic, entry in bag.manifest.streams.items() if bag.manifest else ():
+            for cause, part in entry.gaps.items():
+                totals.setdefault(topic, {}).setdefault(cause, Counter()).update(asdict(part))
     return totals
 
 

@@ -1,5 +1,6 @@
 """A run that several hosts record in place: each host's part, and the bags that belong to it."""
 
+import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
@@ -114,11 +115,17 @@ def bag_names(run_path: Path, described: RunFile) -> set[str]:
     """Of all the bags that are there or should be."""
     found = [p for p in (run_path / "bags").glob("[!.]*") if p.is_dir() or p.is_symlink()]
     noted = run_path.glob("parts/*/bags/[!.]*")
-    return {path.name for path in (*found, *noted)} | set(described.bags)
+    unfinished = {p.stem[1:] for p in (run_path / "bags").glob(".*.offloading")}
+    return {path.name for path in (*found, *noted)} | unfinished | set(described.bags)
 
 
 def missing_hosts(run_path: Path, described: RunFile) -> list[str]:
     return [host for host in described.hosts if not (run_path / "parts" / host).is_dir()]
+
+
+def unfinished_copy(folder: Path) -> Path:
+    """What an offload calls a bag or a version until its copy is proved."""
+    return folder.with_name(f".{folder.name}.offloading")
 
 
 def never_begun(folder: Path) -> bool:
@@ -130,6 +137,8 @@ def absent_bag(folder: Path) -> DataError:
     """Why a run's `bags/NAME` is not there."""
     if never_begun(folder):
         return unclosed_bag(folder)
+    if os.path.lexists(unfinished_copy(folder)):
+        return DataError(folder, "the bag is missing: run its `reeds offload` again, to the end")
     if folder.is_symlink():
         target = folder.readlink()
         relink = (

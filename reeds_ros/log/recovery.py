@@ -4,6 +4,7 @@ All that follows the first damage is moved to a work folder, and written back fr
 that folder lets a recovery that was itself cut short start again.
 """
 
+import math
 import os
 import shutil
 from collections import deque
@@ -28,7 +29,7 @@ from reeds_ros.log.checkpoints import (
 )
 from reeds_ros.log.documents import FORMAT, NewerFormatError, read_text, read_yaml, yaml_text
 from reeds_ros.log.durability import SPARE_FILE, WORK_FOLDER, locked, placeholder
-from reeds_ros.log.files import BufferPool, RangeReader, replace_file, sync_path, sync_tree
+from reeds_ros.log.files import RangeReader, replace_file, sync_path, sync_tree
 from reeds_ros.log.manifest import (
     MANIFEST_FILE,
     Manifest,
@@ -37,13 +38,18 @@ from reeds_ros.log.manifest import (
     segment_name,
     text_hash,
 )
-from reeds_ros.log.mcap_reader import McapSegment
 from reeds_ros.log.mcap_scan import Declaration, FoundChunk, scan
-from reeds_ros.log.mcap_summary import read_summary
 from reeds_ros.log.mcap_writer import McapWriter
 from reeds_ros.log.messages import GAP, GAPS_TOPIC, deserialize
 from reeds_ros.log.parts import absent_bag, bag_names, never_begun
-from reeds_ros.log.retracing import Channels, Retraced, ends_as_written, retrace, segment_numbers
+from reeds_ros.log.retracing import (
+    Channels,
+    Retraced,
+    ends_as_written,
+    reads_as_written,
+    retrace,
+    segment_numbers,
+)
 from reeds_ros.log.run_files import RUN_FILE, RunFile
 from reeds_ros.log.salvage import Salvage
 from reeds_ros.log.streams import Stream
@@ -76,9 +82,12 @@ class _Plan(BaseModel):
 
 
 def recover_run(
-    path: Path, progress: Callable[[float], None] | None = None
+    path: Path, progress: Callable[[float], None] | None = None, *, thorough: bool = False
 ) -> tuple[list[Recovery], list[DataError]]:
-    """Of a run or one bag: each bag's recovery, and why the other bags could not have one."""
+    """Of a run or one bag: each bag's recovery, and why the other bags could not have one.
+
+    A crash harms only the end of a bag. If `thorough`, damage is looked for in all of it.
+    """
     if (path / RUN_FILE).exists() or (path / "bags").is_dir():
         names = bag_names(path, read_yaml(path / RUN_FILE, RunFile))
         folders = [path / "bags" / name for name in sorted(names)]
@@ -91,7 +100,9 @@ def recover_run(
     recoveries, faults = [], []
     for number, folder in enumerate(folders, 1):
         try:
-            recoveries.append(recover_bag(folder, read_closed=True))
+            recoveries.append(
+                recover_bag(folder, check_bytes=math.inf if thorough else 2 * SEGMENT_BYTES)
+            )
         except DataError as error:
             faults.append(error)
         if progress:
@@ -99,10 +110,10 @@ def recover_run(
     return recoveries, faults
 
 
-def recover_bag(folder: Path, *, read_closed: bool = False) -> Recovery:
+def recover_bag(folder: Path, *, check_bytes: float = 0) -> Recovery:
     """Does nothing to a closed bag that is whole, and refuses one that is being written.
 
-    With `read_closed`, it looks for damage in a closed bag's last chunks, and not only its endings.
+    Of a closed bag it checks each segment's ending, and the chunks in the last `check_bytes`.
     """
     try:
         if never_begun(folder):
@@ -110,7 +121,7 @@ def recover_bag(folder: Path, *, read_closed: bool = False) -> Recovery:
         if not folder.is_dir():
             raise absent_bag(folder)
         with locked(folder, "the bag is still being recorded or recovered, so it is left alone"):
-            return _recover(folder, read_closed)
+            return _recover(folder, check_bytes)
     except OSError as error:
         cause = f"cannot be recovered: {error.strerror}. Nothing was lost; mend that and try again"
         raise DataError(folder, cause) from error
@@ -145,7 +156,7 @@ def _count(chunk: FoundChunk, channels: Channels, tallies: dict[str, Tally]) -> 
             for each in channels.topics():
                 tallies.setdefault(each.name, Tally(each))
             if gap.topic in tallies:
-                tallies[gap.topic].add_loss(gap.count, gap.packets)
+                tallies[gap.topic].add_gap(gap)
 
 
 def _last_checkpoint(folder: Path) -> tuple[int, dict[str, Tally]]:
@@ -165,17 +176,17 @@ def _manifest(folder: Path) -> Manifest | None:
         return None
 
 
-def _recover(folder: Path, read_closed: bool) -> Recovery:
+def _recover(folder: Path, check_bytes: float) -> Recovery:
     if any(folder.glob("[!.]*")) and not is_own_bag(folder):
         raise DataError(folder, "the bag was not written by reeds_ros, so it is left alone")
     work, retraced = folder / WORK_FOLDER, None
     if not (work / _PLAN_FILE).exists():
         manifest = _manifest(folder)
-        damaged = _first_damaged(folder, manifest, read_closed) if manifest else None
+        damaged = _first_damaged(folder, manifest, check_bytes) if manifest else None
         shutil.rmtree(work, ignore_errors=True)
         if manifest and damaged is None and _documents_are_whole(folder, manifest):
             return Recovery(folder, False, sum(s.messages for s in manifest.streams.values()))
-        retraced = retrace(folder, damaged)
+        retraced = retrace(folder, 0 if math.isinf(check_bytes) and not manifest else damaged)
         _make_plan(folder, manifest, retraced)
     plan = read_yaml(work / _PLAN_FILE, _Plan)
     _cut(folder, plan)
@@ -192,20 +203,14 @@ def _recover(folder: Path, read_closed: bool) -> Recovery:
     return recovery
 
 
-def _first_damaged(folder: Path, manifest: Manifest, read_closed: bool) -> int | None:
-    """Of a closed bag. Chunks are read only in as much of its end as two segments can hold."""
-    remaining, pool = sum(entry.size for entry in manifest.segments), BufferPool()
+def _first_damaged(folder: Path, manifest: Manifest, check_bytes: float) -> int | None:
+    remaining = sum(entry.size for entry in manifest.segments)
     for number, entry in enumerate(manifest.segments):
         path, remaining = folder / segment_name(number), remaining - entry.size
         if not ends_as_written(path, entry):
             return number
-        if read_closed and remaining < 2 * SEGMENT_BYTES:
-            segment = McapSegment(path, pool, read_summary, entry)
-            try:
-                deque(segment.messages_as_stored(), maxlen=0)
-                segment.check_rest()
-            except DataError:
-                return number
+        if remaining < check_bytes and not reads_as_written(path, entry):
+            return number
     return None
 
 
@@ -236,6 +241,11 @@ def _make_plan(folder: Path, manifest: Manifest | None, retraced: Retraced | Non
     work.mkdir()
     if damaged.exists():
         _copy_range(damaged, (offset, damaged.stat().st_size), work / damaged.name)
+    later = sum((folder / segment_name(n)).stat().st_size for n in numbers if n > segment)
+    if later > (free := shutil.disk_usage(folder).free):
+        shutil.rmtree(work)
+        cause = f"what follows the damage needs {later:,} free bytes to be rewritten, not {free:,}"
+        raise DataError(damaged, cause, place=f"byte {offset}")
     sync_tree(folder)
     plan = _Plan(format=FORMAT, segment=segment, offset=offset, known=known)
     replace_file(work / _PLAN_FILE, yaml_text(plan.model_dump()))

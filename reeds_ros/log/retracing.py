@@ -1,23 +1,27 @@
 """Finds how far a bag is as it was written, and the state that its writer had there."""
 
 import re
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
 from mcap.records import Channel, Schema
 from zlib_ng import zlib_ng
 
+from reeds_ros.errors import DataError
 from reeds_ros.log import mcap_layout as layout
 from reeds_ros.log.bag_metadata import Topic, qos_text
 from reeds_ros.log.bag_writer import BagState
 from reeds_ros.log.checkpoints import read_checkpoints
-from reeds_ros.log.files import RangeReader
+from reeds_ros.log.files import BufferPool, RangeReader
 from reeds_ros.log.key_frames import is_key_frame
 from reeds_ros.log.manifest import SegmentEntry, segment_name
+from reeds_ros.log.mcap_reader import McapSegment
 from reeds_ros.log.mcap_scan import Declaration, FoundChunk, intact_start
-from reeds_ros.log.mcap_summary import MAX_SUMMARY_BYTES
+from reeds_ros.log.mcap_summary import MAX_SUMMARY_BYTES, read_summary
 from reeds_ros.log.mcap_writer import McapWriter
 from reeds_ros.log.messages import GAP, GAPS_TOPIC, Definition, deserialize
 from reeds_ros.log.tally import Tally
@@ -79,6 +83,17 @@ def ends_as_written(path: Path, entry: SegmentEntry) -> bool:
         if (crc, magic) != (entry.summary_crc, layout.MAGIC) or not 0 < size <= MAX_SUMMARY_BYTES:
             return False
         return zlib_ng.crc32(file.read(offset, size)) == entry.summary_crc
+
+
+def reads_as_written(path: Path, entry: SegmentEntry) -> bool:
+    """Whether all of the segment's checksums hold."""
+    segment = McapSegment(path, BufferPool(), lru_cache(read_summary), entry)
+    try:
+        deque(segment.messages_as_stored(), maxlen=0)
+        segment.check_rest()
+    except DataError:
+        return False
+    return True
 
 
 def retrace(folder: Path, first_suspect: int | None = None) -> Retraced | None:
@@ -146,4 +161,4 @@ def _retrace_chunk(state: BagState, chunk: FoundChunk, tallies: dict[int, Tally]
         state.add(tallies[channel], stamp_ns, [data], is_key_frame(topic.type, data))
         if (topic.name, topic.type) == (GAPS_TOPIC, GAP):
             gap = deserialize(data, GAP)
-            state.tallies[gap.topic].add_loss(gap.count, gap.packets)
+            state.tallies[gap.topic].add_gap(gap)

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from reeds_ros.log.bag_metadata import Topic
-from reeds_ros.log.manifest import StreamEntry, StreamHash
+from reeds_ros.log.manifest import GapTotals, StreamEntry, StreamHash, add_to_totals
 from reeds_ros.log.streams import RateMeter
 
 
@@ -14,16 +15,20 @@ class Tally:
     messages: int = 0
     key_frames: int = 0
     lost: int = 0
-    lost_packets: int = 0
     lost_since_last: int = 0
     start_ns: int = 0
     end_ns: int = 0
+    gaps: dict[str, GapTotals] = field(default_factory=dict)
     rate: RateMeter = field(default_factory=RateMeter)
     stored_hash: StreamHash = field(default_factory=StreamHash)
 
     @property
     def produced(self) -> int:
         return self.messages + self.lost
+
+    @property
+    def lost_packets(self) -> int:
+        return sum(totals.packets for totals in self.gaps.values())
 
     def add(self, stamp_ns: int, parts: Sequence[bytes | memoryview], key_frame: bool) -> None:
         self.stored_hash.add(stamp_ns, *parts)
@@ -35,10 +40,14 @@ class Tally:
         self.messages += 1
         self.key_frames += key_frame
 
-    def add_loss(self, count: int, packets: int = 0) -> None:
+    def add_loss(self, count: int) -> None:
         self.lost += count
         self.lost_since_last += count
-        self.lost_packets += packets
+
+    def add_gap(self, gap: Any) -> None:  # noqa: ANN401
+        """`gap` has the fields of Gap.msg."""
+        self.add_loss(int(gap.count))
+        add_to_totals(self.gaps, gap)
 
     def missing_before(self, sequence: int) -> int:
         """How many messages before the one with this MCAP sequence number are not accounted for."""
@@ -51,6 +60,7 @@ class Tally:
             messages=self.messages,
             key_frames=self.key_frames,
             lost_packets=self.lost_packets,
+            gaps=self.gaps,
             start_ns=self.start_ns,
             end_ns=self.end_ns,
             rate_hz=self.rate.rate_hz,

@@ -15,7 +15,15 @@ from reeds_ros.log.documents import read_text
 from reeds_ros.log.frames import StoredFrame, describe, parse_frame
 from reeds_ros.log.key_frames import CODED_TYPES, is_key_frame
 from reeds_ros.log.losses import read_gap
-from reeds_ros.log.manifest import MANIFEST_FILE, Manifest, StreamHash, content_id, text_hash
+from reeds_ros.log.manifest import (
+    MANIFEST_FILE,
+    GapTotals,
+    Manifest,
+    StreamHash,
+    add_to_totals,
+    content_id,
+    text_hash,
+)
 from reeds_ros.log.mcap_reader import McapSegment
 from reeds_ros.log.messages import ENCODED_FRAME, GAP, GAPS_TOPIC
 from reeds_ros.log.run import Run
@@ -38,7 +46,7 @@ def verify_run(run: Run, progress: Callable[[float], None] | None = None) -> lis
     checks: list[Callable[[], None]] = [partial(verify_bag, bag, count) for bag in run._bags]
     checks += [partial(_check_version, folder, read_calibration) for folder in run._calibrations]
     checks += [partial(_check_version, folder, read_truth) for folder in run._truths]
-    faults = [*run._unopened, *_missing_parts(run)]
+    faults = list(missing_parts(run))
     for check in checks:
         try:
             check()
@@ -97,7 +105,7 @@ class _Ledger:
 
     stored: int = 0
     lost: int = 0
-    lost_packets: int = 0
+    gaps: dict[str, GapTotals] = field(default_factory=dict)
     stored_hash: StreamHash = field(default_factory=StreamHash)
     gap_counts: list[int] = field(default_factory=list)
     # At each jump in the numbers: the total lost so far, and the fault if no gap explains it.
@@ -141,7 +149,7 @@ def _enter_gap(message: Message, ledgers: dict[str, _Ledger]) -> None:
     if gap.topic not in ledgers:
         raise message.error(f"the gap is of {gap.topic}, which is not in this bag")
     ledgers[gap.topic].gap_counts.append(gap.count)
-    ledgers[gap.topic].lost_packets += gap.packets
+    add_to_totals(ledgers[gap.topic].gaps, gap)
 
 
 def _check_manifest(folder: Path, manifest: Manifest, ledgers: dict[str, _Ledger]) -> None:
@@ -152,9 +160,9 @@ def _check_manifest(folder: Path, manifest: Manifest, ledgers: dict[str, _Ledger
         if entry.produced != ledger.stored + (lost := sum(ledger.gap_counts)):
             cause = f"{entry.produced} were produced, but {ledger.stored} stored and {lost} in gaps"
             raise DataError(path, cause, place=topic)
-        if entry.lost_packets != ledger.lost_packets:
-            cause = f"{entry.lost_packets} packets were lost, but {ledger.lost_packets} are in gaps"
-            raise DataError(path, cause, place=topic)
+        packets = sum(totals.packets for totals in ledger.gaps.values())
+        if (entry.gaps, entry.lost_packets) != (ledger.gaps, packets):
+            raise DataError(path, "the totals are not those of the stored gaps", place=topic)
         if entry.stored_hash != ledger.stored_hash.hexdigest:
             raise DataError(path, "the messages are not those that were written", place=topic)
     if manifest.content_id != content_id(manifest.streams):
@@ -172,7 +180,9 @@ def _check_version(folder: Path, read: Callable[[Path], object]) -> None:
     read(folder)
 
 
-def _missing_parts(run: Run) -> Iterator[DataError]:
+def missing_parts(run: Run) -> Iterator[DataError]:
+    """The bags, hosts, streams and versions that the run should have, and has not."""
+    yield from run._unopened
     for host in run.missing_hosts:
         cause = f"the part of the host {host} is missing; add it with `reeds offload`"
         yield DataError(run.path / "parts" / host, cause)

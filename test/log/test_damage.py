@@ -195,6 +195,7 @@ def test_verify_finds_dropped_frames(tmp_path, codec, kept, message):
     [
         ("produced", 13, "13 were produced, but 12 stored and 0 in gaps"),
         ("messages", 13, "declares 13 messages, but 12 were found"),
+        ("lost_packets", 1, "not those of the stored gaps"),
         ("stored_hash", "0", "not those that were written"),
         ("content_hash", "0", "content id is not that of the streams"),
     ],
