@@ -66,11 +66,11 @@ def cloud(at_ns, points):
 
 
 class Evaluation:
-    """Evaluates classes of probes.py, given as name=class."""
+    """Evaluates classes of a file of probes, given as name=class."""
 
-    def __init__(self, run, out, probes, **options):
+    def __init__(self, run, out, probes, file=PROBES, **options):
         self.out = out
-        specs = {name: f"{PROBES}:{probe}" for name, probe in probes.items()}
+        specs = {name: f"{file}:{probe}" for name, probe in probes.items()}
         self.result = evaluate(run, specs, out=out, **options)
 
     def rows(self, name):

@@ -4,7 +4,6 @@ import ctypes
 import errno
 import os
 import socket
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +16,7 @@ _IP_MULTICAST_ALL = 49
 
 _BATCH_BYTES = 1 << 20
 _MAX_BATCH = 512
+_MAX_BATCHES = 64  # of one read, which must end even in a flood
 
 
 class _Message(ctypes.Structure):
@@ -43,12 +43,8 @@ _SENDER = np.dtype([("family_and_port", "u4"), ("address", ">u4"), ("zero", "u8"
 _STAMP = np.dtype([("header", f"V{socket.CMSG_LEN(0)}"), ("s", "l"), ("ns", "l")])
 
 
-class Batch(NamedTuple):
-    """`senders` are IPv4 addresses as numbers."""
-
-    datagrams: list[bytes]
-    arrivals_ns: list[int]
-    senders: list[int]
+# The bytes, their time of arrival, and the sender's IPv4 address as a number.
+Datagram = tuple[bytes, int, int]
 
 
 class Receiver:
@@ -79,7 +75,7 @@ class Receiver:
             self._socket.close()
             raise
         self._slot_bytes = max_bytes + 1
-        self.batch_size = count = min(_BATCH_BYTES // self._slot_bytes, _MAX_BATCH)
+        self._batch_size = count = min(_BATCH_BYTES // self._slot_bytes, _MAX_BATCH)
         self._slots = np.empty((count, self._slot_bytes), np.uint8)
         self._senders, self._stamps = np.zeros(count, _SENDER), np.zeros(count, _STAMP)
         self._vectors = np.full((count, 2), self._slot_bytes, np.uintp)
@@ -96,25 +92,31 @@ class Receiver:
     def fileno(self) -> int:
         return self._socket.fileno()
 
-    def read(self) -> Batch:
-        """What has come, up to `batch_size` datagrams. Never waits."""
-        received = ctypes.c_void_p(self._received.ctypes.data)
-        count = self._recvmmsg(self.fileno(), received, self.batch_size, socket.MSG_DONTWAIT, None)
-        if count < 0:
-            if (code := ctypes.get_errno()) != errno.EAGAIN:
-                raise OSError(code, os.strerror(code))
-            return Batch([], [], [])
-        slots = self._slots.reshape(-1).data
-        starts = range(0, count * self._slot_bytes, self._slot_bytes)
-        sizes, stamps = self._received["bytes"][:count].tolist(), self._stamps[:count]
-        return Batch(
-            [slots[at : at + size].tobytes() for at, size in zip(starts, sizes, strict=True)],
-            (stamps["s"].astype(np.int64) * 10**9 + stamps["ns"]).tolist(),
-            self._senders["address"][:count].tolist(),
-        )
+    def read(self) -> list[Datagram]:
+        """What has come. Never waits."""
+        datagrams: list[Datagram] = []
+        for _ in range(_MAX_BATCHES):
+            datagrams += (batch := self._read_batch())
+            if len(batch) < self._batch_size:
+                break
+        return datagrams
 
     def close(self) -> None:
         self._socket.close()
+
+    def _read_batch(self) -> list[Datagram]:
+        received = ctypes.c_void_p(self._received.ctypes.data)
+        count = self._recvmmsg(self.fileno(), received, self._batch_size, socket.MSG_DONTWAIT, None)
+        if count < 0:
+            if (code := ctypes.get_errno()) != errno.EAGAIN:
+                raise OSError(code, os.strerror(code))
+            return []
+        slots = self._slots.reshape(-1).data
+        starts = range(0, count * self._slot_bytes, self._slot_bytes)
+        sizes, stamps = self._received["bytes"][:count].tolist(), self._stamps[:count]
+        data = [slots[at : at + size].tobytes() for at, size in zip(starts, sizes, strict=True)]
+        arrivals_ns = (stamps["s"].astype(np.int64) * 10**9 + stamps["ns"]).tolist()
+        return list(zip(data, arrivals_ns, self._senders["address"][:count].tolist(), strict=True))
 
 
 def buffer_check(wanted_bytes: int) -> Check:

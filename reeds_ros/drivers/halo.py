@@ -106,6 +106,8 @@ class Halo(Driver[HaloSettings]):
         return heard
 
     def disconnect(self) -> None:
+        with suppress(OSError):
+            self._receive(timeout_s=0)
         with suppress(OSError):  # the link is down, and without keep-alives the radar stops itself
             self._send(self._control.leave())
         self._listen([])
@@ -166,12 +168,11 @@ class Halo(Driver[HaloSettings]):
             for command in commands:
                 self._sender.sendto(command, self._channel.commands)
 
-    def _receive(self) -> bool:
+    def _receive(self, timeout_s: float = POLL_S) -> bool:
         receivers = list(self._receivers.values())
-        select.select(receivers, [], [], POLL_S)
+        select.select(receivers, [], [], timeout_s)
         now_ns = time.time_ns()
-        batches = [receiver.read() for receiver in receivers]
-        arrived = [each for batch in batches for each in zip(*batch, strict=True)]
+        arrived = [each for receiver in receivers for each in receiver.read()]
         heard = [self._take(data, at_ns) for data, at_ns, _ in sorted(arrived, key=itemgetter(1))]
         if not arrived:
             self._sequence.advance(now_ns)

@@ -3,6 +3,7 @@
 import select
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from ipaddress import IPv4Address
 
@@ -90,29 +91,21 @@ class Velodyne(Driver[VelodyneSettings]):
             self._receivers.append(receiver)
 
     def poll(self) -> bool:
-        data = self._receivers[0]
         time.sleep(max(0.0, self._read_at_s - time.monotonic()))
         select.select(self._receivers, [], [], POLL_S)
-        now_s, heard, is_behind = time.monotonic(), False, False
-        for receiver in reversed(self._receivers):  # the state of PPS comes before what it stamps
-            batch = receiver.read()
-            is_behind = len(batch.datagrams) == receiver.batch_size
-            for datagram, arrival_ns, sender in zip(*batch, strict=True):
-                if sender != self._sender and self._sender is not None:
-                    self._other_sender = sender
-                    self.sink.reject("another sender")
-                elif self._take(datagram, arrival_ns):
-                    self._sender, heard = sender, True
+        now_s, heard = time.monotonic(), self._receive()
         # Packets gather meanwhile, in a small part of the buffer: waking for each would cost more.
-        pause_s = min(_MAX_PAUSE_S, data.buffer_bytes / (3 * _SINGLE_BYTES_PER_S) / 8)
-        self._read_at_s = 0.0 if is_behind else now_s + pause_s
+        full_in_s = self._receivers[0].buffer_bytes / (3 * _SINGLE_BYTES_PER_S)
+        self._read_at_s = now_s + min(_MAX_PAUSE_S, full_in_s / 8)
         if heard:
-            self._heard_s = now_s
+            self._heard_s = time.monotonic()
         elif now_s - self._heard_s > _STOPPED_S:
             self._turns.flush()
         return heard
 
     def disconnect(self) -> None:
+        with suppress(OSError):
+            self._receive()
         for receiver in self._receivers:
             receiver.close()
         self._receivers = []
@@ -168,6 +161,17 @@ class Velodyne(Driver[VelodyneSettings]):
             "check its power and cable, that its web page names this host and UDP port "
             f"{self.settings.port} as the destination, and that no firewall is in the way"
         )
+
+    def _receive(self) -> bool:
+        heard = False
+        for receiver in reversed(self._receivers):  # the state of PPS comes before what it stamps
+            for data, arrival_ns, sender in receiver.read():
+                if sender != self._sender and self._sender is not None:
+                    self._other_sender = sender
+                    self.sink.reject("another sender")
+                elif self._take(data, arrival_ns):
+                    self._sender, heard = sender, True
+        return heard
 
     def _take(self, data: bytes, arrival_ns: int) -> bool:
         """True for a data packet of this model."""

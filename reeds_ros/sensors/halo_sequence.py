@@ -62,15 +62,17 @@ class SpokeSequence:
         spokes = parse_spokes(data)
         self.advance(arrival_ns)
         is_soon = bool(self._marks) and abs(arrival_ns - self._marks[-1][0]) < _RECENT_NS
-        if (is_soon and data in self._recent) or any(data == held for held, _ in self._held):
+        if any(data == held for held, _ in self._held):
             self._reject("duplicate")
         elif is_soon and self._ahead(spokes) >= COUNTER_WRAP - _MAX_BEHIND:
-            self._reject("too late")
+            self._reject("duplicate" if data in self._recent else "too late")
         else:
             self._held.append((data, spokes))
             self._held.sort(key=lambda each: self._ahead(each[1]))
             self._arrivals_ns.append(arrival_ns)
             self.advance(arrival_ns)
+            if not is_soon:  # the counter no longer tells what is ahead from what is behind
+                self.flush()
 
     def advance(self, now_ns: int) -> None:
         """Gives up waiting for what should have come by now."""

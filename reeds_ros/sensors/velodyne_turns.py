@@ -18,6 +18,7 @@ from reeds_ros.sensors.velodyne import (
 REORDER_WINDOW = 64  # packets
 
 _NOMINAL_PERIOD_US = 166.0  # 160 to 173.3, by firmware; a third of that in dual return
+_NOMINAL_DOUBT_US = 7.5
 _NOMINAL_CDEG_PER_US = 0.36  # 600 rpm
 _JITTER_US = 4
 _DRIFT = 5e-6  # of the period, between its measurement and an outage
@@ -120,7 +121,7 @@ class Turns:
             if at < len(known) and known[at][3] == data:
                 self._reject("duplicate")
                 return True
-        if time_us == newest[0] or self._has_stepped(packet, newest):
+        if time_us == newest[0] or self._points_next(packet, newest):
             return False
         if self._settled and time_us <= self._settled[0]:
             self._reject("too late")
@@ -149,6 +150,9 @@ class Turns:
 
     def _bridge(self, before: Packet, after: Packet) -> None:
         """Accounts for what lies between two packets that are not neighbours on the clock."""
+        doubt_us = _NOMINAL_DOUBT_US
+        if self._intervals:
+            doubt_us = _JITTER_US * self._runs**0.5 / self._intervals
         self._runs += 1
         self._measure_rotation()
         period_us, span_us = self.period_us, after[0] - before[0]
@@ -161,23 +165,26 @@ class Turns:
             self._end_turn()
         self._turn.clock_stepped |= stepped
         if (lost := round(span_us / period_us) - 1) > 0:
-            doubt_us = _JITTER_US * self._runs**0.5 / self._intervals if self._intervals else 7.0
             is_exact = lost * (doubt_us + period_us * _DRIFT) < period_us / 2
             span = (after[0] - round(span_us - period_us), after[0] - round(period_us))
             self._note(Loss(span, lost, max(zeros_passed - 1, 0), stepped or not is_exact))
 
     def _has_stepped(self, packet: Packet, before: Packet) -> bool:
-        """Whether the clock has jumped between them, going by their azimuths and arrivals."""
+        """Whether the clock has jumped ahead between them, going by their azimuths and arrivals."""
         span_us, waited_us = packet[0] - before[0], (packet[2] - before[2]) // 1000
         if span_us > waited_us + _MAX_DELAY_US:
             return True
         turned_cdeg, expected_cdeg = packet[1] - before[1], span_us * self._cdeg_per_us
-        step_cdeg = self._nominal_us * self._cdeg_per_us
-        leeway_cdeg = step_cdeg / 2 + abs(expected_cdeg) / 50
+        leeway_cdeg = self._nominal_us * self._cdeg_per_us / 2 + expected_cdeg / 50
         if _angle_cdeg(turned_cdeg - expected_cdeg) < leeway_cdeg < FULL_TURN_CDEG / 4:
             return False
-        is_next = _angle_cdeg(turned_cdeg - step_cdeg) < step_cdeg / 2
-        return (is_next and waited_us < abs(span_us) / 2) or waited_us > span_us + _MAX_DELAY_US
+        is_prompt = waited_us < span_us / 2 and self._points_next(packet, before)
+        return is_prompt or waited_us > span_us + _MAX_DELAY_US
+
+    def _points_next(self, packet: Packet, before: Packet) -> bool:
+        """Whether its azimuth is that of the packet after `before`."""
+        step_cdeg = self._nominal_us * self._cdeg_per_us
+        return _angle_cdeg(packet[1] - before[1] - step_cdeg) < step_cdeg / 2
 
     def _note(self, loss: Loss) -> None:
         losses = self._turn.losses
