@@ -10,7 +10,7 @@ from conftest import missing
 from namespaces import Namespace
 
 # Namespaces share the machine's clock. On the command line, these override any file.
-HARMLESS = ["--free_running=1", "--time_stamping=software"]
+HARMLESS = ["--free_running=1", "--time_stamping=software", "--boundary_clock_jbod=0"]
 NO_CLOCK_RIGHTS = ["setpriv", "--bounding-set", "-sys_time", "--inh-caps", "-sys_time"]
 QUICK = ["--logAnnounceInterval=-2", "--announceReceiptTimeout=8", "--logSyncInterval=-3"]
 

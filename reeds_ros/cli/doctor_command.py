@@ -7,7 +7,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from reeds_ros.cli.terminal import positive, print_json
+from reeds_ros.drivers.driver import Check
 from reeds_ros.drivers.rig_file import read_rig
+from reeds_ros.drivers.settings import DeviceSettings
 from reeds_ros.recording.doctor import TRIP_MINUTES, Finding, examine
 
 _MARKS = {"ok": "ok", "warning": "WARN", "failed": "FAIL"}
@@ -37,12 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     rig = read_rig(arguments.config)
     host = rig.choose_host(arguments.host, socket.gethostname())
-    hook = None
-    if any(device.driver == "topics" for device in rig.devices_of(host).values()):
-        from reeds_ros.nodes.topics import probe_topics as hook  # only these need ROS
-
     folder = arguments.folder.absolute()
-    findings = examine(rig, host, folder, minutes=arguments.minutes, probe_topics=hook)
+    findings = examine(rig, host, folder, minutes=arguments.minutes, probe_topics=_probe_topics)
     verdicts = Counter(finding.verdict for finding in findings)
     ready = not verdicts["failed"]
     if arguments.json:
@@ -55,6 +53,12 @@ def run(arguments: argparse.Namespace) -> int:
             f"warnings: {verdicts['warning']}, failed: {verdicts['failed']}."
         )
     return 0 if ready else 1
+
+
+def _probe_topics(name: str, settings: DeviceSettings) -> list[Check]:
+    from reeds_ros.nodes.topics import probe_topics  # only these devices need ROS
+
+    return probe_topics(name, settings)
 
 
 def _print_findings(findings: list[Finding]) -> None:

@@ -18,7 +18,7 @@ from reeds_ros.sensors.kvh_stamps import Stamped, Stamper, Unwrapper
 
 SELF_TEST_FAILED = "self-test failed"
 
-_PAUSE_S = 0.5
+_PAUSE_S = 0.2
 _CLOCK_STEP_NS = 200_000
 _RATE_TOLERANCE = 0.1
 

@@ -58,8 +58,7 @@ def examine(
     """`folder` is the run, which need not exist. A device of the driver topics needs the hook."""
     findings = []
     for name, checks in _probe(rig, host, probe_topics, patience or Patience()).items():
-        checks += scheduling_checks(rig.devices[name])
-        findings += [Finding.of(name, check) for check in checks]
+        findings += [Finding.of(name, c) for c in checks + scheduling_checks(rig.devices[name])]
     # Only now, so that the disks' load costs the devices no data.
     findings += _disk_findings(rig, host, folder, minutes)
     return findings + [Finding.of("rig", warning) for warning in _rig_warnings(rig, host)]

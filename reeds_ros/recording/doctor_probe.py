@@ -96,7 +96,10 @@ class Probe:
 
     @property
     def _is_usable(self) -> bool:
-        return bool(self.sink.written) or self._driver.silence_s is None
+        """A main stream with no fixed rate may be silent, as a radar's is in standby."""
+        if self._driver.silence_s is None:
+            return True
+        return bool(self._main_count if self._driver.outputs[0].steady else self.sink.written)
 
     def _judge(self, own: list[Check]) -> list[Check]:
         sink, checks = self.sink, [self._answer()]
@@ -107,7 +110,7 @@ class Probe:
             causes = ", ".join(f"{cause} ({count})" for cause, count in sink.rejected.most_common())
             fix = "a few at the start are normal; else check its cable, and what it is set to send"
             checks.append(Warn("rejected", causes, fix))
-        if not checks[0].fix and all(check.name != "clock" for check in own):
+        if not checks[0].fix and all(check.name not in ("clock", "PTP") for check in own):
             checks += self._clock()
         return checks + own
 

@@ -98,18 +98,20 @@ class Stamper:
         elif self._late_ns(read) < self._tolerance_ns:
             ready = True
         elif self._is_steady():
-            return done + self._release_after_loss()
+            return done + self._release_late()
         else:
-            ready = held_ns >= _LONGEST_HOLD_NS and len(self._held) >= _STEADY_READS
+            # Given up only after a fair chance to settle, however much of the hold was silence.
+            ready = (
+                held_ns >= _LONGEST_HOLD_NS
+                and len(self._held) >= 4 * _STEADY_READS
+                and self._held_samples * self.line.period_ns >= 2 * _HOLD_NS
+            )
         return done + self._release() if ready or self._held_samples > _MAX_HELD else done
 
     def finish(self) -> list[Stamped]:
         """Gives all that is held, when the stream has ended or paused."""
-        if not (self._held and self._last) or self.line.is_empty:
-            return self._release()
         # With no more to come, only a jump of the counter tells a loss from a backlog.
-        jumped = self._counter.number - self._last.number > self._held_samples
-        return self._release_after_loss() if jumped else self._release()
+        return self._release_late() if self._has_jumped else self._release()
 
     def shift(self, step_ns: int) -> None:
         """The host's clock was stepped."""
@@ -117,6 +119,13 @@ class Stamper:
         self._arrival_ns += step_ns
         for read in self._held:
             read.arrival_ns += step_ns
+
+    @property
+    def _has_jumped(self) -> bool:
+        """Whether the counter shows a loss since the last sample that the line has placed."""
+        if self._last is None or self.line.is_empty:
+            return False
+        return self._counter.number - self._last.number > self._held_samples
 
     @property
     def _wrap_ns(self) -> float:
@@ -154,34 +163,48 @@ class Stamper:
         count = max(sum(read.arrival_ns >= since_ns for read in self._held) + 1, _STEADY_READS)
         late_ns = [self._late_ns(read) for read in self._held[-count:]]
         half = len(late_ns) // 2
-        return abs(min(late_ns[:half]) - min(late_ns[half:])) < self._tolerance_ns / 2
+        drift_ns = abs(min(late_ns[:half]) - min(late_ns[half:]))
+        # The last read sets the count of wraps, so it must not be one that was held up itself.
+        last_ns = late_ns[-1] - min(late_ns)
+        return drift_ns < self._tolerance_ns / 2 and last_ns < self._tolerance_ns / 4
 
-    def _release_after_loss(self) -> list[Stamped]:
-        """Adds the wraps that the lateness shows, each at a jump of the counter if there is one."""
-        assert self._last
+    def _release_late(self) -> list[Stamped]:
+        """Adds the wraps that the lateness shows, if they explain it or the counter jumped."""
         # A read was no more behind than the least late of those after it.
         floors_ns = list(accumulate(map(self._late_ns, reversed(self._held)), min))[::-1]
-        samples = [
-            (number, max(round(floor_ns / self._wrap_ns), 0))
-            for read, floor_ns in zip(self._held, floors_ns, strict=True)
-            for number, _ in read.samples
-        ]
-        wraps = _placed(samples, self._last.number)
-        added = iter(wraps)
-        for read in self._held:
-            read.samples = [(n + next(added) * SEQUENCE_WRAP, each) for n, each in read.samples]
-        self._counter.number += wraps[-1] * SEQUENCE_WRAP
-        if abs(floors_ns[-1] - wraps[-1] * self._wrap_ns) < self._tolerance_ns / 2:
-            return self._release()
-        # The unit was restarted, or the delay has changed: the old line no longer holds.
-        self.line.forget()
-        return self._release(doubt=True)
+        wraps = max(round(floors_ns[-1] / self._wrap_ns), 0)
+        rest_ns = floors_ns[-1] - wraps * self._wrap_ns
+        explained = abs(rest_ns) < self._tolerance_ns / 2
+        if explained or self._has_jumped:
+            slack_ns = self._tolerance_ns - rest_ns
+            self._add_wraps([max(int((ns + slack_ns) // self._wrap_ns), 0) for ns in floors_ns])
+        if not explained:  # the unit was restarted, or the delay has changed
+            self.line.forget()
+        return self._release(doubt=not explained and wraps > 0)
+
+    def _add_wraps(self, most_wraps: list[int]) -> None:
+        """Takes for each held read the most wraps that can lie before its end.
+
+        A full buffer keeps old samples and drops new ones, so a loss may lie well inside a backlog.
+        Wraps go where the counter jumps, if it does.
+        """
+        assert self._last
+        before, wraps = self._last.number, 0
+        for most, group in groupby(zip(self._held, most_wraps, strict=True), lambda pair: pair[1]):
+            reads = [read for read, _ in group]
+            jumped = reads[-1].samples[-1][0] - before > sum(len(read.samples) for read in reads)
+            for read in reads:
+                for at, (number, sample) in enumerate(read.samples):
+                    if number > before + 1 or (most == most_wraps[-1] and not jumped):
+                        wraps = most
+                    read.samples[at], before = (number + wraps * SEQUENCE_WRAP, sample), number
+        self._counter.number += wraps * SEQUENCE_WRAP
 
     def _release(self, *, doubt: bool = False) -> list[Stamped]:
         held, self._held, self._held_samples = self._held, [], 0
         for read in held:
             self.line.add(read.samples[-1][0], read.arrival_ns)
-        done = []
+        done: list[Stamped] = []
         for number, sample in (pair for read in held for pair in read.samples):
             stamp_ns, steps = self.line.due_ns(number), 1
             if last := self._last:
@@ -191,18 +214,3 @@ class Stamper:
             self._last = Stamped(number, stamp_ns, sample, doubt and (steps > 1 or not done))
             done.append(self._last)
         return done
-
-
-def _placed(samples: list[tuple[int, int]], before: int) -> list[int]:
-    """From each sample's number and the most wraps that can lie before it, the wraps that do.
-
-    A full buffer keeps its old samples and drops new ones, so a loss may lie well inside a backlog.
-    """
-    wraps: list[int] = []
-    for most, group in groupby(samples, key=lambda sample: sample[1]):
-        numbers = [number for number, _ in group]
-        jumps = (at for at, number in enumerate(numbers) if number != before + at + 1)
-        first = next(jumps, 0)
-        wraps += [wraps[-1] if wraps else 0] * first + [most] * (len(numbers) - first)
-        before = numbers[-1]
-    return wraps

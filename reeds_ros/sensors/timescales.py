@@ -13,12 +13,6 @@ def gps_to_utc_ns(week: int, seconds: float, gps_minus_utc_s: int = GPS_MINUS_UT
     return (_GPS_EPOCH_S + week * WEEK_S - gps_minus_utc_s) * 10**9 + round(seconds * 1e9)
 
 
-def utc_to_gps(stamp_ns: int) -> tuple[int, float]:
-    """The week, and the seconds into it."""
-    week, rest_ns = divmod(stamp_ns - (_GPS_EPOCH_S - GPS_MINUS_UTC_S) * 10**9, WEEK_S * 10**9)
-    return week, rest_ns / 1e9
-
-
 def ptp_minus_utc_s(ptp_timescale: bool, current_utc_offset_s: int) -> int:
     """From what a master announces. One that sends UTC still announces an offset of 37."""
     return current_utc_offset_s if ptp_timescale else 0
