@@ -19,6 +19,10 @@ class RayCaster:
     def cast(self, pixels):
         """For each pixel (N, 2): the number of the first body hit, and of its face, or -1."""
         rays = _unit(np.column_stack([pixels, np.ones(len(pixels))]) @ self._ray_from_pixel.T)
+        return self.trace(rays)[1:]
+
+    def trace(self, rays):
+        """For unit rays in the world: the distance to a body or the water, then as `cast`."""
         middle = _unit(rays.mean(0))
         spread = np.arccos((rays @ middle).min())
         nearest = np.where(rays[:, 2] < 0, -self._eye[2] / rays[:, 2], np.inf)
@@ -32,7 +36,7 @@ class RayCaster:
                 nearer = distances < nearest[close]
                 nearest[close[nearer]] = distances[nearer]
                 bodies[close[nearer]], faces[close[nearer]] = number, face_number
-        return bodies, faces
+        return nearest, bodies, faces
 
 
 def _unit(vectors):

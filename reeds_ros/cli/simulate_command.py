@@ -92,8 +92,8 @@ def _play(arguments: argparse.Namespace) -> int:
     )
     for name, tally in tallies.items():
         print(
-            f"{name}: {tally.sent} sent, {tally.unheard} with no reader, "
-            f"{tally.skipped_s:.2f} s skipped for lack of CPU"
+            f"{name}: {tally.sent} sent, {tally.dropped} dropped; "
+            f"{tally.idle_s:.1f} s with no reader, {tally.skipped_s:.1f} s skipped for lack of CPU"
         )
     if arguments.run:
         print(f"Wrote the frames that were sent, and the truth, to {arguments.run}")

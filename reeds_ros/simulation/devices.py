@@ -45,7 +45,7 @@ def radar_number(rig: Rig, name: str) -> int:
 
 
 def instrument(rig: Rig, name: str, scene: Scene, start_ns: int, *, live: bool) -> Instrument:
-    """Live, a device waits for its driver's commands. Otherwise it starts as they would leave it."""
+    """Live, it waits for its driver's commands. Otherwise it starts as they would leave it."""
     settings: Any = rig.devices[name]
     installation = Installation(name, scene, start_ns, _base_from_device(rig, name))
     if settings.driver == "halo":

@@ -1,7 +1,6 @@
 """Records a voyage's devices through their real drivers, from the bytes that they would send."""
 
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
@@ -39,13 +38,14 @@ _DEVICES: dict[str, dict[str, object]] = {
 }
 _ROLES = {"lidar": "/lidar/packets", "radar": "/radar/spokes", "imu": "/imu/data_raw"}
 _CLOCK = Clock(ClockSource.SIMULATED, locked=True)
+_EARLY_NS = 10_000_000  # A stamp that a driver fits may fall just before the voyage.
 _PROGRESS_NS = 100_000_000
 
 
 class _SimulatedSink(BagSink):
     def clock(self, since_ns: int, clock: Clock) -> None:
-        """A device that stamps its own data names its source, which here is the simulator."""
-        super().clock(since_ns, replace(clock, source=ClockSource.SIMULATED))
+        """Whatever source a device names for its stamps, here it is the simulator."""
+        super().clock(since_ns, _CLOCK)
 
 
 class Outfit:
@@ -71,8 +71,7 @@ class Outfit:
             sink = _SimulatedSink(name, partial(writer.topic_bag, name), calibration)
             driver = driver_class(settings.driver)(name, settings, sink, context)
             sink.declare(driver.outputs)
-            if driver.stamped_by_host:
-                sink.clock(start_ns, _CLOCK)
+            sink.clock(start_ns - _EARLY_NS, _CLOCK)
             shown_ns = 0
             for sent in self._sent(name, scene, start_ns, end_ns):
                 driver.feed(sent.data, start_ns + sent.time_ns)

@@ -98,10 +98,8 @@ class Scanner:
         which.ravel()[doubtful] = further
         echoes = self._echoes(faces, planes, directions, which)
         # A beam that slips past both faces grazes an edge, and what lies behind that is not known.
-        solid = further < len(faces.tones)
-        lost = doubtful[solid][
-            self._misses(faces, planes, directions, doubtful[solid], further[solid])
-        ]
+        doubtful, further = (each[further < len(faces.tones)] for each in (doubtful, further))
+        lost = doubtful[self._misses(faces, planes, directions, doubtful, further)]
         echoes.range_m.ravel()[lost], echoes.strength.ravel()[lost] = np.inf, 0
         return echoes
 

@@ -31,7 +31,7 @@ _SKY, _GROUND = 0xFFFF, 0xFFFE
 
 
 class Sketchbook:
-    """What a scene's cameras share. `atlas` holds each material, halved again and again each way."""
+    """What a scene's cameras share. `atlas` holds each material, at many widths and heights."""
 
     def __init__(self, scene: Scene) -> None:
         self.scene = scene

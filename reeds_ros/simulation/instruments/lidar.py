@@ -68,10 +68,7 @@ class Lidar(Instrument):
         return [self._position(index * self.tick_ns), *sent]
 
     def _measure(self, index: int, echoes: Echoes) -> dict[str, np.ndarray]:
-        rng, (range_m, strength) = (
-            self.installation.random(index),
-            (echoes.range_m, echoes.strength),
-        )
+        rng, range_m, strength = self.installation.random(index), echoes.range_m, echoes.strength
         # Water mirrors the beam away, unless a near wave happens to face it.
         tried = rng.integers(range_m.size, size=range_m.size // 32)
         lucky = range_m.take(tried) < rng.exponential(15.0, len(tried))

@@ -4,6 +4,7 @@ import os
 import socket
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Self
 
 from reeds_ros.simulation.instruments.instrument import Sent
@@ -22,15 +23,19 @@ class Port:
         self._closing = ExitStack()
 
     def __enter__(self) -> Self:
-        with ExitStack() as self._closing:
+        with self._closing:  # in case it fails half way
             self._open()
-            self._closing = self._closing.pop_all()
+            opened = self._closing.pop_all()
+        self._closing = opened
         return self
 
     def __exit__(self, *_: object) -> None:
         self._closing.close()
 
     def _open(self) -> None:
+        raise NotImplementedError
+
+    def has_reader(self) -> bool:
         raise NotImplementedError
 
     def send(self, sent: Sent) -> bool:
@@ -80,6 +85,11 @@ class UdpPort(Port):
         self._sender = self._socket(socket.SOCK_DGRAM)
         self._sender.bind((self._source, 0))
 
+    def has_reader(self) -> bool:
+        """Whether any socket is bound to one of the ports."""
+        table = Path("/proc/thread-self/net/udp").read_text()
+        return any(f":{port:04X} " in table for _, port in self._targets.values())
+
     def send(self, sent: Sent) -> bool:
         if sent.channel not in self._targets:
             return False
@@ -112,6 +122,9 @@ class MulticastPort(UdpPort):
             listener.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, membership)
             self._listeners.append(listener)
 
+    def has_reader(self) -> bool:
+        return True  # A beacon is for those who have yet to join.
+
     def descriptors(self) -> list[int]:
         return [listener.fileno() for listener in self._listeners]
 
@@ -137,6 +150,9 @@ class TcpPort(Port):
         self._server.bind(self._address)
         self._server.listen()
         self._closing.callback(self._drop_all)
+
+    def has_reader(self) -> bool:
+        return bool(self._clients)
 
     def send(self, sent: Sent) -> bool:
         taken = False

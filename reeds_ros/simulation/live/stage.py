@@ -10,9 +10,10 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from multiprocessing.connection import Connection, wait
+from functools import cache, partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 from reeds_ros.drivers.rig import Rig
@@ -20,13 +21,11 @@ from reeds_ros.errors import DataError, ReedsError
 from reeds_ros.log import create_run
 from reeds_ros.log.run_writer import RunWriter
 from reeds_ros.simulation import devices
-from reeds_ros.simulation.camera import Film, Frame, opencv_unthreaded
+from reeds_ros.simulation.camera import Film, opencv_unthreaded
 from reeds_ros.simulation.instruments.instrument import Instrument
 from reeds_ros.simulation.live import wiring
-from reeds_ros.simulation.live.gige_camera import GigeCamera
-from reeds_ros.simulation.live.players import Showtime, Tally, play_film, play_instrument
+from reeds_ros.simulation.live.players import FilmPlayer, InstrumentPlayer, Showtime, Tally
 from reeds_ros.simulation.live.ports import Port
-from reeds_ros.simulation.live.rtsp_camera import RtspCamera
 from reeds_ros.simulation.logbook import Logbook, times_around
 from reeds_ros.simulation.scene import build_scene
 from reeds_ros.simulation.sensor_names import ALL, SENSORS, check_sensors
@@ -35,8 +34,6 @@ from reeds_ros.simulation.sketcher import Sketchbook, Sketcher
 _CAMERAS = ("oryx", "rtsp")
 _PATIENCE_S = 30.0
 _WATCH_S = 0.1
-
-_Send = Callable[[Frame], bool]
 
 
 def choose_devices(rig: Rig, sensors: Sequence[str]) -> list[str]:
@@ -89,13 +86,14 @@ def play(
             for name, port in ports.items():  # Forked before the cameras start their threads.
                 instrument = devices.instrument(rig, name, scene, start_ns, live=True)
                 pipes[name] = stack.enter_context(_process(instrument, port))
-            book = Sketchbook(scene) if viewpoints else None
-            films = {}
-            for viewpoint in viewpoints:
-                assert book
-                film = Film(scene, viewpoint, Sketcher(book, viewpoint.intrinsics))
-                camera = stack.enter_context(cameras[viewpoint.name])
-                films[film] = _sender(film, camera, start_ns, logbook, writer)
+            sketchbook, films = cache(partial(Sketchbook, scene)), {}
+            for view in viewpoints:
+                film, keep = Film(scene, view, Sketcher(sketchbook(), view.intrinsics)), None
+                if writer and view.topic in rig.calibration().cameras:
+                    keep = partial(
+                        logbook.store, writer.camera(view.topic, view.frame_format), view
+                    )
+                films[view.name] = FilmPlayer(film, stack.enter_context(cameras[view.name]), keep)
             begin_ns = time.time_ns() - start_ns
             show = Showtime(start_ns, begin_ns, begin_ns + seconds * 1e9)
             tallies = _perform(show, pipes, films, ready)
@@ -117,59 +115,37 @@ def _new_run(rig: Rig, run: Path | None, names: Sequence[str]) -> Iterator[RunWr
         yield writer
 
 
-def _sender(
-    film: Film,
-    camera: GigeCamera | RtspCamera,
-    start_ns: int,
-    logbook: Logbook,
-    writer: RunWriter | None,
-) -> _Send:
-    view = film.viewpoint
-    if isinstance(camera, RtspCamera):
-        return lambda frame: camera.send(frame.eight_bit(), start_ns + frame.time_ns)
-    stream = writer.camera(view.topic, view.frame_format) if writer else None
-
-    def send(frame: Frame) -> bool:
-        taken = camera.send(frame.samples, start_ns + frame.time_ns, view.exposure_s, view.gain_db)
-        if taken and stream:
-            logbook.store(stream, view, frame)
-        return taken
-
-    return send
-
-
 def _perform(
     show: Showtime,
     pipes: dict[str, Connection],
-    films: dict[Film, _Send],
+    films: dict[str, FilmPlayer],
     ready: Callable[[], None],
 ) -> dict[str, Tally]:
     stop = threading.Event()
     with ThreadPoolExecutor(len(films) or 1) as pool:
         try:
-            filming = {
-                film.viewpoint.name: pool.submit(play_film, film, send, show, stop.wait)
-                for film, send in films.items()
-            }
+            filming = {name: pool.submit(film.play, show, stop) for name, film in films.items()}
             for pipe in pipes.values():
                 pipe.send(show)
             with suppress(KeyboardInterrupt):
                 ready()
-                # A player ends early only if it fails. One that is late may finish.
-                while True:
-                    ended = [each.done() for each in filming.values()]
-                    ended += [pipe.poll() for pipe in pipes.values()]
-                    failed = any(each.done() and each.exception() for each in filming.values())
-                    if show.now_ns() < show.end_ns:
-                        if failed or wait(list(pipes.values()), 0):
-                            break
-                    elif all(ended) or show.now_ns() > show.end_ns + _PATIENCE_S * 1e9:
-                        break
-                    time.sleep(_WATCH_S)
+                _watch(show, list(pipes.values()), list(filming.values()))
         finally:
             stop.set()
         tallies = {name: _last_word(name, pipe) for name, pipe in pipes.items()}
         return tallies | {name: each.result() for name, each in filming.items()}
+
+
+def _watch(show: Showtime, pipes: list[Connection], filming: list[Future[Tally]]) -> None:
+    """Until all players have reached the end, or one has failed."""
+    while show.now_ns() < show.end_ns + _PATIENCE_S * 1e9:
+        spoken = [pipe.poll() for pipe in pipes]
+        if show.now_ns() < show.end_ns:
+            if any(spoken) or any(each.done() and each.exception() for each in filming):
+                return
+        elif all(spoken) and all(each.done() for each in filming):
+            return
+        time.sleep(_WATCH_S)
 
 
 def _last_word(name: str, pipe: Connection) -> Tally:
@@ -193,7 +169,7 @@ def _process(instrument: Instrument, port: Port) -> Iterator[Connection]:
             signal.signal(each, signal.SIG_IGN)
         ours.close()
         with suppress(EOFError, BrokenPipeError, ConnectionResetError):
-            theirs.send(play_instrument(instrument, port, theirs.recv(), theirs.fileno()))
+            theirs.send(InstrumentPlayer(instrument, port, theirs.recv()).play(theirs.fileno()))
 
     process = context.Process(target=main)
     process.start()

@@ -35,6 +35,9 @@ class SerialPort(Port):
         os.set_blocking(self._master, False)
         self._closing.enter_context(_link(self._path, target))
 
+    def has_reader(self) -> bool:
+        return self._outlet is not None
+
     def send(self, sent: Sent) -> bool:
         try:
             return self._outlet is not None and self._outlet.write(sent.data)
