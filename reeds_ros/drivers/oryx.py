@@ -29,6 +29,7 @@ _HOLD_S = 0.2
 # Of the buffers: the most that may wait for the writer, and when no frame is held any longer.
 _WRITERS_SHARE, _CROWDED_SHARE = 0.75, 0.85
 _STALE_READING_NS = 2 * 10**9
+_STRAY_NS = 60 * 10**9
 # How long after its stamp a frame is taken to arrive, where the camera's clock cannot be read.
 _MAX_DELAY_NS = 100_000_000
 # A missing packet holds up the frames behind it this long. A simulator may stall; a camera not.
@@ -65,7 +66,7 @@ class Oryx(Driver[OryxSettings]):
         self._cause: str | None = None
         self._underruns = 0
         self._previewed_s = -math.inf
-        self._facts: dict[str, str] = {}
+        self._without_chunks = 0
 
     def connect(self) -> None:
         if self._link and not self._link.close(_CLOSING_S):
@@ -112,7 +113,7 @@ class Oryx(Driver[OryxSettings]):
             "goes_without": ", ".join(setup.lacks),
             "ptp": self._clock.state if self._clock else "",
             "temperature_c": "" if link.temperature_c is None else f"{link.temperature_c:.1f}",
-            **self._facts,
+            "frames_without_chunks": str(self._without_chunks or ""),
         }
         return {key: value for key, value in facts.items() if value}
 
@@ -140,7 +141,7 @@ class Oryx(Driver[OryxSettings]):
             reading = link.readings[0]
             before, after = self._timescale, self._follow(reading)
             if after is None and len(link.readings) == 1:
-                break
+                break  # The last one is kept for the first frame.
             link.readings.popleft()
             while after and held and held[0].arrival.arrival_ns <= reading.host_ns:
                 arrival = held.popleft().arrival
@@ -168,7 +169,7 @@ class Oryx(Driver[OryxSettings]):
         return self._timescale
 
     def _take(self, link: CameraLink, arrival: Arrival, timescale: Timescale | None) -> None:
-        if not arrival.block_id or timescale is None:
+        if timescale is None or _is_stray(arrival, timescale):
             # It cannot be placed. If it was a frame, the next one's id will count it.
             arrival.give_back()
             self.sink.reject("packets of no known frame")
@@ -189,8 +190,7 @@ class Oryx(Driver[OryxSettings]):
             # With no buffer left, Aravis would lose frames unseen, and the camera seem silent.
             self._drop(arrival, stamp_ns, "no free buffer")
         else:
-            if link.setup.chunks and not chunks:
-                self._facts = {"chunks": "missing, so exposure and gain are as they were set"}
+            self._without_chunks += link.setup.chunks and not chunks
             frame = RawFrame(
                 self._stream,
                 arrival.data[: self._picture_bytes],
@@ -215,14 +215,9 @@ class Oryx(Driver[OryxSettings]):
         self.sink.gap(self.image, (stamp_ns, stamp_ns), 1, cause)
 
     def _write(self, frame: RawFrame) -> None:
-        clock, last = frame.clock, self._clock
-        if not last or (last.source, last.locked, last.state) != (
-            clock.source,
-            clock.locked,
-            clock.state,
-        ):
-            self._clock = clock
-            self.sink.clock(frame.stamp_ns, clock)
+        if frame.clock != self._clock:
+            self._clock = frame.clock
+            self.sink.clock(frame.stamp_ns, frame.clock)
         if self.sink.wanted(self.preview):
             self._show(frame)
         self.sink.write(self.image, frame.stamp_ns, frame)
@@ -234,6 +229,12 @@ class Oryx(Driver[OryxSettings]):
             small = packed10.thumbnail(frame.packed, self._stream.format, PREVIEW_WIDTH)
             stamp_ns, frame_id = frame.stamp_ns, self._stream.frame_id
             self.sink.show(self.preview, lambda: _jpeg_message(small, stamp_ns, frame_id))
+
+
+def _is_stray(arrival: Arrival, timescale: Timescale) -> bool:
+    """Whether it has no leader, or is incomplete and has one that cannot be believed."""
+    delay_ns = arrival.arrival_ns - (arrival.camera_ns - timescale.ahead_ns)
+    return not arrival.block_id or (not arrival.data and abs(delay_ns) > _STRAY_NS)
 
 
 def _jpeg_message(pixels: NDArray[np.uint8], stamp_ns: int, frame_id: str) -> bytes:

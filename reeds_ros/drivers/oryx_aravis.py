@@ -16,7 +16,7 @@ from reeds_ros.drivers.driver import LinkError
 
 CHUNKS = {"ExposureTime": float, "Gain": float, "Timestamp": int, "FrameID": int}
 SOCKET_BUFFER_BYTES = 32 << 20
-_HEARTBEAT_REGISTER = 0x938
+_HEARTBEAT_REGISTER, _PRIVILEGE_REGISTER = 0x938, 0xA00
 # Aravis is heard from once a second. After a crash, the next process must wait this out.
 _HEARTBEAT_MS = 1500
 _TYPE_NAMES = {bool: "boolean", int: "integer", float: "float", str: "string"}
@@ -95,6 +95,13 @@ class Device:
         self._device.set_packet_size_adjustment(library.aravis.GvPacketSizeAdjustment.NEVER)
         with _doing("set the heartbeat"):
             self._device.write_register(_HEARTBEAT_REGISTER, _HEARTBEAT_MS)
+
+    def check_control(self) -> None:
+        """Serves as a heartbeat too."""
+        with _doing("keep control"):
+            privilege = self._device.read_register(_PRIVILEGE_REGISTER)
+        if not privilege:
+            raise LinkError("control of the camera was lost")
 
     def has(self, feature: str) -> bool:
         with _doing(f"look for {feature}"):

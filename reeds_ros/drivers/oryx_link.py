@@ -101,6 +101,7 @@ class CameraLink:
 
     def _read(self) -> None:
         device, lacks = self._device, self.setup.lacks
+        device.check_control()
         host_ns, ahead_ns = time.time_ns(), None
         state = device.get("GevIEEE1588Status", str) if self._ptp else "PTP off"
         if "TimestampLatch" not in lacks:

@@ -1,6 +1,8 @@
 """Sets an Oryx's features from the rig file, whatever state the camera was left in."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from reeds_ros.drivers.oryx_aravis import CHUNKS, Device, RefusedError
@@ -45,12 +47,11 @@ class _Steps:
 
     def run(self, mtu: int) -> Setup:
         device, setup = self._device, self._setup
-        device.execute("AcquisitionStop")
+        with suppress(RefusedError):  # It may not have been acquiring.
+            device.execute("AcquisitionStop")
         setup.model = device.get("DeviceModelName", str)
-        if self._offers("DeviceSerialNumber"):
+        with self._optional("DeviceSerialNumber"):
             setup.serial = device.get("DeviceSerialNumber", str)
-        self._offers("TimestampLatch")
-        self._offers("DeviceTemperature")
         device.set("AcquisitionMode", "Continuous")
         device.set("TriggerSelector", "FrameStart")
         device.set("TriggerMode", "Off")
@@ -62,20 +63,24 @@ class _Steps:
         self._exposure()
         self._gain()
         self._timing()
+        with self._optional("TimestampLatch"):
+            device.execute("TimestampLatch")
+            device.get("TimestampLatchValue", int)
+        with self._optional("DeviceTemperature"):
+            device.get("DeviceTemperature", float)
         return setup
 
-    def _offers(self, feature: str) -> bool:
-        if not (offered := self._device.has(feature)):
-            self._setup.lacks.append(feature)
-        return offered
-
-    def _prefer(self, feature: str, value: float | str) -> bool:
+    @contextmanager
+    def _optional(self, feature: str) -> Iterator[None]:
         try:
-            self._device.set(feature, value)
+            yield
         except RefusedError:
-            self._setup.lacks.append(feature)
-            return False
-        return True
+            if feature not in self._setup.lacks:
+                self._setup.lacks.append(feature)
+
+    def _prefer(self, feature: str, value: float | str) -> None:
+        with self._optional(feature):
+            self._device.set(feature, value)
 
     def _nearest(self, feature: str, value: float) -> float:
         low, high = self._device.bounds(feature, type(value))
@@ -113,7 +118,8 @@ class _Steps:
             device.set(offset, spare // 2 // step * step)
 
     def _chunks(self) -> None:
-        self._setup.chunks = self._prefer("ChunkModeActive", True)
+        self._prefer("ChunkModeActive", True)
+        self._setup.chunks = "ChunkModeActive" not in self._setup.lacks
         for chunk in CHUNKS if self._setup.chunks else ():
             self._device.set("ChunkSelector", chunk)
             self._device.set("ChunkEnable", True)
@@ -123,22 +129,26 @@ class _Steps:
         wanted = self._nearest("GevSCPSPacketSize", min(self._settings.packet_bytes or mtu, mtu))
         device.set("GevSCPSPacketSize", wanted // 4 * 4)
         setup.packet_bytes = device.get("GevSCPSPacketSize", int)
-        if self._offers(limit := "DeviceLinkThroughputLimit"):
-            self._prefer(limit, device.bounds(limit, int)[1])
-        if self._offers("DeviceLinkSpeed"):
+        with self._optional(limit := "DeviceLinkThroughputLimit"):
+            device.set(limit, device.bounds(limit, int)[1])
+        with self._optional("DeviceLinkSpeed"):
             setup.link_bytes_per_s = device.get("DeviceLinkSpeed", int)
 
     def _exposure(self) -> None:
         device, settings = self._device, self._settings
         self._prefer("ExposureMode", "Timed")
+        self._prefer("ExposureAuto", "Off")
         if settings.exposure_s is not None:
-            self._prefer("ExposureAuto", "Off")
             device.set("ExposureTime", settings.exposure_s * 1e6)
             self._setup.exposure_s = device.get("ExposureTime", float) / 1e6
-        elif self._prefer("ExposureAuto", "Continuous") and self._offers(
-            limit := "AutoExposureExposureTimeUpperLimit"
-        ):
-            self._prefer(limit, self._nearest(limit, _LONGEST_EXPOSURE * 1e6 / settings.rate_hz))
+            return
+        longest_us = _LONGEST_EXPOSURE * 1e6 / settings.rate_hz
+        with self._optional("ExposureTime"):
+            # The exposure of the moment bounds the rate that can be set.
+            device.set("ExposureTime", min(longest_us, device.get("ExposureTime", float)))
+        self._prefer("ExposureAuto", "Continuous")
+        with self._optional(limit := "AutoExposureExposureTimeUpperLimit"):
+            device.set(limit, self._nearest(limit, longest_us))
 
     def _gain(self) -> None:
         gain_db = self._settings.gain_db
@@ -154,9 +164,10 @@ class _Steps:
         if not follows:
             rate = "AcquisitionFrameRate"
             device.set(rate, self._nearest(rate, self._settings.rate_hz))
-            if self._offers("AcquisitionResultingFrameRate"):
-                rate = "AcquisitionResultingFrameRate"
-            if not (rate_hz := device.get(rate, float)) > 0:
+            rate_hz = device.get(rate, float)
+            with self._optional(resulting := "AcquisitionResultingFrameRate"):
+                rate_hz = device.get(resulting, float)
+            if not 0 < rate_hz < math.inf:
                 raise RefusedError(f"the camera says that its rate is {rate_hz:g} Hz")
             self._setup.rate_hz = rate_hz
         if trigger is None:

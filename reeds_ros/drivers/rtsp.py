@@ -19,7 +19,7 @@ COMPRESSED_VIDEO = "foxglove_msgs/msg/CompressedVideo"
 MAX_FRAME_BYTES = 32 << 20
 # How far the camera's time may be behind and ahead of a frame's arrival.
 _BEHIND_NS, _AHEAD_NS = 2 * 10**9, 500_000_000
-_LAST_FRAME_S = 0.3
+_LAST_POLLS = 3
 
 _NTP = Clock(ClockSource.NTP, True, "sender reports")
 _NO_REPORT = Clock(ClockSource.HOST, False, "arrival time: no sender report yet")
@@ -63,29 +63,18 @@ class Rtsp(Driver[RtspSettings]):
     def poll(self) -> bool:
         link = self._link
         assert link
-        # Sleeping costs far less than waking for each packet, and the link notes the arrivals.
-        time.sleep(POLL_S / 2)
-        failure, waiting = link.failure, link.pieces.qsize()
-        for _ in range(waiting):
-            self._gather(link.pieces.get_nowait())
-        if failure and not waiting:
+        failure = link.failure
+        if not (heard := self._drain(link, POLL_S / 2)) and failure:
             raise LinkError(failure)
-        return waiting > 0
+        return heard
 
     def disconnect(self) -> None:
         link, self._link = self._link, None
         if link is None:
             return
-        # Stop where a frame ends. If no other begins, the last one is as whole as it will get.
-        ended = False
-        for _ in range(round(_LAST_FRAME_S / POLL_S)):
-            last = self._gathering
-            time.sleep(0 if link.failure else POLL_S)
-            for _ in range(link.pieces.qsize()):
-                self._gather(link.pieces.get_nowait())
-            if ended := self._gathering is not last and not link.failure:
-                break
-        if self._gathering and not ended:
+        # A frame is whole if a pause follows it. One that is still arriving is past the end.
+        paused = not all(self._drain(link, POLL_S) for _ in range(_LAST_POLLS))
+        if self._gathering and paused:
             self._finish(self._gathering)
         self._gathering = None
         link.close()
@@ -106,6 +95,14 @@ class Rtsp(Driver[RtspSettings]):
 
     def advice(self) -> str:
         return "check its power and its cable, and the url, user and password in the rig file"
+
+    def _drain(self, link: VideoLink, wait_s: float) -> bool:
+        # Sleeping costs far less than waking for each packet, and the link notes the arrivals.
+        time.sleep(wait_s)
+        waiting = link.pieces.qsize()
+        for _ in range(waiting):
+            self._gather(link.pieces.get_nowait())
+        return waiting > 0
 
     def _gather(self, piece: Piece) -> None:
         if piece.late:

@@ -165,4 +165,6 @@ def _cause(error: av.FFmpegError) -> str:
         return "the camera has no stream at that url"
     if isinstance(error, av.ExitError):
         return "the camera does not answer"
+    if isinstance(error, av.InvalidDataError):
+        return "the camera does not answer, or not in RTSP"
     return f"the camera cannot be read: {error.strerror}"

@@ -197,9 +197,12 @@ class GigeCamera:
         state = self.ptp_status if registers.number("GevIEEE1588") else "Disabled"
         registers.set("GevIEEE1588Status", PTP_STATES[state])
         chunks = self._chunks(dict.fromkeys(CHUNKS, 0))
-        registers.set("PayloadSize", packed10.packed_bytes(self._format) + len(chunks))
+        payload_bytes = packed10.packed_bytes(self._format) + len(chunks)
+        registers.set("PayloadSize", payload_bytes)
         rate_hz = min(
-            registers.number("AcquisitionFrameRate"), 1e6 / registers.number("ExposureTime")
+            registers.number("AcquisitionFrameRate"),
+            1e6 / registers.number("ExposureTime"),
+            registers.number("DeviceLinkSpeed") / payload_bytes,
         )
         registers.set("AcquisitionResultingFrameRate", rate_hz)
 

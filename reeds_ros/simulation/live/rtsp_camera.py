@@ -248,9 +248,9 @@ def _request(requests: BinaryIO) -> tuple[str, str, dict[str, str]]:
     """The method, the address and the headers. Raises ValueError when there are no more."""
     while (first := requests.read(1)) == b"$":  # The viewer's own reports.
         requests.read(int.from_bytes(requests.read(3)[1:]))
-    method, url, _ = (first + requests.readline(_MAX_LINE_BYTES)).decode().split()
-    headers = {}
-    for _line in range(_MAX_LINES):
+    method, url = (first + requests.readline(_MAX_LINE_BYTES)).decode().split()[:2]
+    headers: dict[str, str] = {}
+    for _ in range(_MAX_LINES):
         if not (line := requests.readline(_MAX_LINE_BYTES).decode().strip()):
             return method, url, headers
         name, _, value = line.partition(":")
