@@ -107,6 +107,8 @@ class BagSink:
         estimated: bool = False,
     ) -> None:
         account = self._account(output)
+        if output.topic not in self._declared:  # a driver that has just started knows of no outage
+            self._end_outage(account, min(span_ns))
         if account.outage:  # the driver has counted what the outage cost
             cause, account.outage = f"{account.outage[1]}; {cause}", None
         start_ns, end_ns = sorted(min(max(each, 0), MAX_HEADER_NS) for each in span_ns)
