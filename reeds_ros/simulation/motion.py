@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-# One time or many. Results have the same shape.
+# One time, or a row of times, which gives a row of results.
 Times = float | NDArray[np.float64]
 
 
@@ -65,8 +65,8 @@ class Course:
         yaw_rad = self._angle_rad(time_s) + off_radial_rad + self.yaw_rad
         angles_rad = [yaw_rad, self.pitch_rad.value(time_s), self.roll_rad.value(time_s)]
         pose = np.tile(np.eye(4), (*np.shape(time_s), 1, 1))
-        pose[..., :3, :3] = Rotation.from_euler("ZYX", np.transpose(angles_rad)).as_matrix()
-        pose[..., :3, 3] = np.transpose(self.position_m(time_s))
+        pose[..., :3, :3] = Rotation.from_euler("ZYX", np.array(angles_rad).T).as_matrix()
+        pose[..., :3, 3] = np.array(self.position_m(time_s)).T
         return pose
 
     def _angle_rad(self, time_s: Times) -> Times:

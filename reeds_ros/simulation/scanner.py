@@ -98,7 +98,8 @@ class Scanner:
         which.ravel()[doubtful] = further
         echoes = self._echoes(faces, planes, directions, which)
         # A beam that slips past both faces grazes an edge, and what lies behind that is not known.
-        doubtful, further = (each[further < len(faces.tones)] for each in (doubtful, further))
+        solid = further < len(faces.tones)
+        doubtful, further = doubtful[solid], further[solid]
         lost = doubtful[self._misses(faces, planes, directions, doubtful, further)]
         echoes.range_m.ravel()[lost], echoes.strength.ravel()[lost] = np.inf, 0
         return echoes
@@ -130,10 +131,10 @@ class Scanner:
         with np.errstate(divide="ignore", invalid="ignore"):
             slopes = (z * next_y - next_z * y) / (x * next_y - next_x * y)
         slopes[(y > 0) == (next_y > 0)] = np.nan
-        low, high = (np.searchsorted(self._slopes, f.reduce(slopes)) for f in (np.fmin, np.fmax))
+        low, high = self._slopes.searchsorted([np.fmin.reduce(slopes), np.fmax.reduce(slopes)])
         normals = pick(faces.normals, which)
         offsets_m = pick(planes.origins_m, plane) - pick(faces.corners_m[:, 0], which)
-        high[np.einsum("in,in->n", normals, offsets_m) <= 0] = 0
+        high[_dot(normals, offsets_m) <= 0] = 0
         cut, cells = spread(plane * len(self._slopes) + low, plane * len(self._slopes) + high)
         first = np.full((count, len(self._slopes)), len(faces.tones), np.int16)
         np.minimum.at(first.ravel(), cells, pick(which.astype(np.int16), cut))
@@ -177,24 +178,31 @@ class Scanner:
         self, faces: Faces, planes: _Planes, directions: Floats, which: NDArray[np.int16]
     ) -> Echoes:
         """Where each ray meets the plane of its face, or else the water's."""
-        rows = (faces.corners_m[:, 0], faces.velocities_m_s)
-        table = [*faces.normals, *(np.einsum("in,in->n", faces.normals, each) for each in rows)]
-        table = np.column_stack([[*table, faces.tones], np.float32([0, 0, 1, 0, 0, 0])])
+        offsets_m = _dot(faces.normals, faces.corners_m[:, 0])
+        speeds_m_s = _dot(faces.normals, faces.velocities_m_s)
+        table = np.vstack([faces.normals, offsets_m, speeds_m_s, faces.tones])
+        table = np.insert(table, table.shape[1], (0, 0, 0, 1, 0, 0), axis=1)  # for no face
         echoes = Echoes(*np.empty((2, *which.shape), np.float32))
         for start in range(0, len(which), _BEAMS_AT_ONCE):
             part = np.s_[start : start + _BEAMS_AT_ONCE]
             found = pick(table, which[part].astype(np.intp))
             normals, (offsets_m, speeds_m_s, tones) = found[:3], found[3:]
-            lift_m = self._lift_m[part, np.newaxis]
-            cosines = np.einsum("ibn,ibn->bn", normals, directions[:, part])
-            depths_m = offsets_m + speeds_m_s * planes.times_s
-            depths_m -= np.einsum("ibn,in->bn", normals, planes.origins_m)
-            depths_m -= np.einsum("ibn,in->bn", normals, planes.axes[2]) * lift_m
+            lifts_m = planes.axes[2, :, np.newaxis] * self._lift_m[part, np.newaxis]
+            starts_m = planes.origins_m[:, np.newaxis] + lifts_m
+            cosines = _dot(normals, directions[:, part])
+            depths_m = offsets_m + speeds_m_s * planes.times_s - _dot(normals, starts_m)
+            # In reciprocals, a plane that a ray never meets needs no case of its own.
             with np.errstate(divide="ignore", invalid="ignore"):
-                ranges_m = depths_m / cosines
-                flat_m = (-planes.origins_m[2] - planes.axes[2, 2] * lift_m) / directions[2, part]
-            ranges_m[~(ranges_m > 0)] = np.inf
-            flat_m[~(flat_m > 0)] = np.inf
-            np.minimum(ranges_m, flat_m, out=echoes.range_m[part])
-            echoes.strength[part] = tones * (0.3 + 0.7 * np.abs(cosines)) * (ranges_m < flat_m)
+                solid = cosines / depths_m
+                flat = np.fmax(-directions[2, part] / starts_m[2], 0)
+                np.reciprocal(np.abs(np.fmax(solid, flat)), out=echoes.range_m[part])
+            echoes.strength[part] = tones * (0.3 + 0.7 * np.abs(cosines)) * (solid > flat)
         return echoes
+
+
+def _dot(first: Floats, second: Floats) -> Floats:
+    """Over the first axis, which has three entries."""
+    total: Floats = first[0] * second[0]
+    total += first[1] * second[1]
+    total += first[2] * second[2]
+    return total

@@ -38,7 +38,7 @@ class Sketchbook:
         artwork = Artwork(scene)
         self.backdrop = artwork.backdrop
         patterns = [artwork.textures[material].filtered(0, 0) for material in Material]
-        self.atlas = np.vstack([_with_halves(_with_halves(each).T).T for each in patterns]).copy()
+        self.atlas = np.vstack([_with_halves(_with_halves(each, 1), 0) for each in patterns])
         self.ground_level = float(artwork.textures[Material.GROUND].filtered(1, 1)[0, 0])
         rows = [(n, f) for n, b in enumerate(scene.bodies) for t in b.shape for f in t.faces]
         self.bodies = np.array([number for number, _ in rows])
@@ -90,11 +90,11 @@ class Sketcher:
         corners_m = faces.corners_m.T.astype(np.float64)
         inside = corners_m @ bounds[:, :3].T + bounds[:, 3] >= 0
         turned = np.einsum("in,ni->n", faces.normals, eye_m - corners_m[:, 0]) > 1e-6
-        whole = inside.all((1, 2))
+        whole, partly = np.asarray(inside.all((1, 2))), np.all(inside.any(1), axis=1)
         polygons = np.zeros((*corners_m.shape[:2], 2), np.int32)
         polygons[whole] = fixed_point(corners_m[whole])
         windows = np.array([polygons.min(1), polygons.max(1)])
-        for number in np.flatnonzero(turned & inside.any(1).all(1))[::-1].tolist():
+        for number in np.flatnonzero(turned & partly)[::-1].tolist():
             polygon = polygons[number]
             if not whole[number]:
                 if len(clipped_m := clip_polygon(corners_m[number], bounds)) < 3:
@@ -131,7 +131,7 @@ class Sketcher:
         gain = sunlight(to_sun[2]) * (1 - haze)
         ground = (*[0] * 8, 1, 0, (book.ground_level * gain + HAZE * haze) / 255)
         columns = np.vstack([*above, below, gains / 255, hazes * (HAZE / 255)])
-        return np.column_stack([columns, ground]).astype(np.float32)
+        return np.column_stack([columns, np.array(ground)]).astype(np.float32)
 
     def _texture(self, light: Floats, seen: NDArray[np.uint16], top: int, table: Floats) -> None:
         solid = (seen != _SKY).view(np.uint8)
@@ -173,10 +173,9 @@ class Sketcher:
         return sightings
 
 
-def _with_halves(pattern: cv2.typing.MatLike) -> NDArray[np.uint8]:
-    """Twice as wide: the pattern, then half of it, and so on. The last fills what is left."""
-    levels = [np.ascontiguousarray(pattern, np.uint8)]
+def _with_halves(pattern: cv2.typing.MatLike, axis: int) -> NDArray[np.uint8]:
+    """Twice as long: the pattern, then half of it, and so on. The last fills what is left."""
+    levels, (down, across) = [pattern], (1, 0.5) if axis else (0.5, 1)
     for _ in range(_LEVELS - 1):
-        half = cv2.resize(levels[-1], None, fx=0.5, fy=1, interpolation=cv2.INTER_LINEAR)
-        levels.append(np.asarray(half, np.uint8))
-    return np.hstack([*levels, levels[-1]])
+        levels.append(cv2.resize(levels[-1], None, fx=across, fy=down))
+    return np.asarray(np.concatenate([*levels, levels[-1]], axis), np.uint8)

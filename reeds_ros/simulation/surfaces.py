@@ -101,7 +101,7 @@ class Surfaces:
 
 
 def pick(table: _Table, numbers: Numbers) -> _Table:
-    """Along the last axis. NumPy's default mode checks the bounds, at three times the cost."""
+    """Along the last axis. NumPy's default mode checks the bounds, which is slower."""
     return cast(_Table, table.take(numbers, -1, mode="wrap"))
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -18,7 +19,7 @@ import pytest
 from conftest import missing
 from listening import Listener, poll_until
 
-from reeds_ros.cli import main
+from reeds_ros.cli import main, simulate_command
 from reeds_ros.drivers.bag_sink import BagSink
 from reeds_ros.drivers.catalogue import driver_class
 from reeds_ros.drivers.driver import Context, LinkError
@@ -216,6 +217,18 @@ def test_wrong_use_is_explained(capsys, arguments, message):
 def test_the_packaged_rig_is_the_default(capsys):
     assert main(["simulate", "--live", "--sensors", "gnss", "--seconds", "0.1"]) == 0
     assert "config/simulated.yaml (not left, right," in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "packages", ["lib/python3.12/site-packages", "local/lib/python3/dist-packages"]
+)
+def test_an_installation_finds_its_rig_under_its_prefix(tmp_path, monkeypatch, capsys, packages):
+    (config := tmp_path / "share/reeds_ros/config").mkdir(parents=True)
+    shutil.copy(PACKAGED, config)
+    installed = tmp_path / packages / "reeds_ros/cli/simulate_command.py"
+    monkeypatch.setattr(simulate_command, "__file__", str(installed))
+    assert main(["simulate", "--live", "--sensors", "gnss", "--seconds", "0.1"]) == 0
+    assert str(config) in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("kind", ["serial", "tcp"])

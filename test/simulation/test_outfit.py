@@ -130,7 +130,7 @@ def test_lidar_points_lie_on_the_surfaces_as_they_were_at_each_point_s_time(run)
     assert 20 < near_water.sum() < 0.02 * len(cloud)
     assert np.linalg.norm(cloud[:, :3], axis=1).max() > 250
     errors_m, on_vessels = [], 0
-    for moment_s in np.linspace(at_s.min() + 0.002, at_s.max() - 0.002, 8):
+    for moment_s in np.linspace(at_s.min() + 0.002, at_s.max() - 0.002, 12):
         own = np.flatnonzero(np.abs(at_s - moment_s) < 1.5e-4)
         eye = np.eye(4)
         eye[:3, 3] = origin_m[own].mean(0)

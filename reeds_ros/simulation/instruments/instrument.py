@@ -53,7 +53,7 @@ class Instrument:
         self.installation = installation
 
     def tick(self, index: int) -> list[Sent]:
-        """In order of time. None is sent before the tick's start, or after one of the next tick."""
+        """In order of time. None is sent before the tick's start, or after the next's first."""
         raise NotImplementedError
 
     def hear(self, data: bytes, time_ns: int) -> list[Sent]:

@@ -118,7 +118,7 @@ class Radar(Instrument):
     def _levels(self, index: int, length_m: float) -> NDArray[np.uint8]:
         """(spokes, samples), from 0 to 15."""
         spokes = np.arange(index * _TICK - _HALF_BEAM, (index + 1) * _TICK + _HALF_BEAM)
-        azimuths_rad = spokes % _TURN * (math.tau / _TURN)
+        azimuths_rad = (spokes % _TURN).astype(np.float64) * (math.tau / _TURN)
         echoes = self._scanner.scan(spokes[0] * SPOKE_NS / 1e9, azimuths_rad, length_m)
         hit = (echoes.strength > 0) & (echoes.range_m < length_m)
         samples = np.minimum(echoes.range_m[hit] * (_SAMPLES / length_m), _SAMPLES - 1).astype(int)

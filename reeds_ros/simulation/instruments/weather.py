@@ -22,7 +22,7 @@ _CHARACTER_NS = 10**10 // 4800
 def wind_m_s(scene: Scene, time_s: float) -> Points:
     """The air's velocity. It blows the way that the longest waves go."""
     heading_rad = scene.waves[-1].heading_rad
-    speed_m_s = 5.0 + _GUST_M_S.value(time_s)
+    speed_m_s = 5.0 + float(_GUST_M_S.value(time_s))
     return speed_m_s * np.array([math.cos(heading_rad), math.sin(heading_rad), 0.0])
 
 
