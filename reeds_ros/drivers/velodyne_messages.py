@@ -8,17 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reeds_ros.log import messages
-from reeds_ros.sensors.velodyne import PACKET_BYTES
 from reeds_ros.sensors.velodyne_points import POINT, Sweep
 
 VELODYNE_SCAN = "velodyne_msgs/msg/VelodyneScan"
 POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
 
-# In CDR each packet starts on a multiple of four bytes, and nothing follows the last.
-_PADDING_BYTES = 2
-_CDR_PACKET = np.dtype(
-    [("sec", "<i4"), ("nanosec", "<u4"), ("data", f"S{PACKET_BYTES + _PADDING_BYTES}")]
-)
+# In CDR, two bytes after each packet bring the next one's stamp to a multiple of four.
+_PADDED_STAMP = np.dtype([("padding", "<u2"), ("sec", "<i4"), ("nanosec", "<u4")])
 _DATATYPES = {"u2": 4, "f4": 7}  # PointField's
 
 
@@ -26,11 +22,13 @@ def scan_message(frame_id: str, stamps_ns: NDArray[np.int64], packets: Sequence[
     """Stamped as its first packet. Laid out by hand, since an object for each packet is slow."""
     header = messages.header_message(int(stamps_ns[0]), frame_id)
     empty = messages.serialize(messages.message_class(VELODYNE_SCAN)(header, []))
-    rows = np.empty(len(packets), _CDR_PACKET)
-    rows["sec"], rows["nanosec"] = np.divmod(stamps_ns, 10**9)
-    rows["data"] = packets
+    stamps = np.zeros(len(packets), _PADDED_STAMP)
+    stamps["sec"], stamps["nanosec"] = np.divmod(stamps_ns, 10**9)
+    parts = [b""] * (2 * len(packets))
+    parts[0::2], parts[1::2] = stamps.view(f"V{stamps.itemsize}").tolist(), packets
     count = struct.pack("<I", len(packets))
-    return b"".join((empty[: -len(count)], count, rows.view(np.uint8)[:-_PADDING_BYTES].data))
+    parts[0] = empty[: -len(count)] + count + parts[0][2:]  # the first needs no padding
+    return b"".join(parts)
 
 
 def cloud_layout(frame_id: str, stamp_ns: int, points: int) -> Any:  # noqa: ANN401

@@ -166,7 +166,8 @@ class Turns:
         self._turn.clock_stepped |= stepped
         if (lost := round(span_us / period_us) - 1) > 0:
             is_exact = lost * (doubt_us + period_us * _DRIFT) < period_us / 2
-            span = (after[0] - round(span_us - period_us), after[0] - round(period_us))
+            last_us = after[0] - round(period_us)
+            span = (min(after[0] - round(span_us - period_us), last_us), last_us)
             self._note(Loss(span, lost, max(zeros_passed - 1, 0), stepped or not is_exact))
 
     def _has_stepped(self, packet: Packet, before: Packet) -> bool:

@@ -9,13 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from listening import Listener, poll_until
 from ranging import PERIOD_US, START_NS, captured, lidar_packet, lidar_packets, position_packet
+from rclpy.serialization import deserialize_message
 from scipy.spatial import KDTree
+from velodyne_msgs.msg import VelodyneScan
 
 from reeds_ros.drivers import datagrams
 from reeds_ros.drivers.driver import Context, LinkError
 from reeds_ros.drivers.sink import ClockSource
 from reeds_ros.drivers.velodyne import Velodyne
-from reeds_ros.log.messages import nanoseconds
+from reeds_ros.drivers.velodyne_messages import VELODYNE_SCAN, scan_message
+from reeds_ros.log.messages import deserialize, nanoseconds, serialize
 
 PACKETS, POINTS = "/lidar/packets", "/lidar/points"
 RMC = b"$GPRMC,221320,A,5740.0,N,01150.0,E,0.0,0.0,141123,,*00\r\n"
@@ -118,6 +121,16 @@ def test_the_points_agree_with_the_laser_table_and_with_nebula(real, captures):
     distances_m = KDTree(xyz(cloud)).query(nebula[::10])[0]
     assert np.median(distances_m) < 0.025
     assert np.quantile(distances_m, 0.99) < 0.3
+
+
+@pytest.mark.parametrize("frame_id", ["a", "lidar_port"])
+def test_a_scan_is_laid_out_as_ros_does_it(frame_id):
+    packets, stamps = zip(*TRAFFIC[:3], strict=True)
+    data = scan_message(frame_id, np.array(stamps), packets)
+    scan = deserialize_message(data, VelodyneScan)
+    assert scan.header.frame_id == frame_id
+    assert [(bytes(each.data), nanoseconds(each.stamp)) for each in scan.packets] == TRAFFIC[:3]
+    assert data == serialize(deserialize(data, VELODYNE_SCAN))
 
 
 def test_another_model_is_counted_refused_and_named(captures):
