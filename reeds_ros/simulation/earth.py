@@ -1,4 +1,7 @@
-"""Where the scene lies: on the plane that touches the sea at a spot in the open Kattegat."""
+"""Where the scene lies: on the plane that touches the sea at a spot in the open Kattegat.
+
+The GNSS driver checks its solutions with `geometry.geodesy`, so they are not made with it.
+"""
 
 import math
 

@@ -82,6 +82,9 @@ def make_driver(rig, name, sink):
 
 
 def test_every_driver_hears_its_device_and_hears_it_again_after_a_break(rig):
+    text = rig.text.replace("serial: ports/weather", "udp: 0.0.0.0:10110")
+    rig.path.write_text(text.replace("rtsp://", "rtsp://viewer:p%40ss@"))
+    rig = read_rig(rig.path)
     names = [name for name, device in rig.devices.items() if device.driver != "oryx"]
 
     def visit_twice(name):

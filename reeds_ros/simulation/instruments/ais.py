@@ -87,7 +87,10 @@ def stations(scene: Scene) -> list[Station]:
 
 
 class AisReceiver(Instrument):
-    """The stations start one after the other, a tick apart, each with all that it has to say."""
+    """The stations start one after the other, a tick apart, each with all that it has to say.
+
+    Their later particulars are spread out, so that a late listener soon hears some.
+    """
 
     tick_ns = 10**10 // 30
 
@@ -104,7 +107,7 @@ class AisReceiver(Instrument):
             ticks, reports = index - station.number, []
             if ticks >= 0 and ticks % (_TURNING if station.course.speed_m_s else _SLOW) == 0:
                 reports.append(station.position(fix_s, utc.second))
-            if ticks % _STATIC == 0:
+            if ticks == 0 or ticks % _STATIC == station.number * _STATIC // len(self._stations):
                 reports += station.particulars()
             for report in reports:
                 lines += pyais.encode_dict(

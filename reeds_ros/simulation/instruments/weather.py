@@ -23,7 +23,7 @@ def wind_m_s(scene: Scene, time_s: float) -> Points:
     """The air's velocity. It blows the way that the longest waves go."""
     heading_rad = scene.waves[-1].heading_rad
     speed_m_s = 5.0 + float(_GUST_M_S.value(time_s))
-    return speed_m_s * np.array([math.cos(heading_rad), math.sin(heading_rad), 0.0])
+    return np.array([speed_m_s * math.cos(heading_rad), speed_m_s * math.sin(heading_rad), 0.0])
 
 
 class WeatherStation(Instrument):

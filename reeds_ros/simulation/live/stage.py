@@ -90,9 +90,8 @@ def play(
             for view in viewpoints:
                 film, keep = Film(scene, view, Sketcher(sketchbook(), view.intrinsics)), None
                 if writer and view.topic in rig.calibration().cameras:
-                    keep = partial(
-                        logbook.store, writer.camera(view.topic, view.frame_format), view
-                    )
+                    stream = writer.camera(view.topic, view.frame_format)
+                    keep = partial(logbook.store, stream, view)
                 films[view.name] = FilmPlayer(film, stack.enter_context(cameras[view.name]), keep)
             begin_ns = time.time_ns() - start_ns
             show = Showtime(start_ns, begin_ns, begin_ns + seconds * 1e9)
