@@ -4,7 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from reeds_ros.codec.bitplane import BitplaneEncoder
 from reeds_ros.drivers import oryx_checks
 from reeds_ros.drivers.driver import POLL_S, Check, Context, Driver, LinkError
 from reeds_ros.drivers.oryx_aravis import Arrival
-from reeds_ros.drivers.oryx_clock import CameraClock, Reading, Timescale, between
+from reeds_ros.drivers.oryx_clock import CameraClock, Reading, Timescale
 from reeds_ros.drivers.oryx_link import CameraLink
 from reeds_ros.drivers.oryx_settings import OryxSettings
 from reeds_ros.drivers.raw_frame import PackedStream, RawFrame
@@ -28,7 +28,6 @@ _PREVIEW_INTERVAL_S = 0.25
 _HOLD_S = 0.2
 # Of the buffers: the most that may wait for the writer, and when no frame is held any longer.
 _WRITERS_SHARE, _CROWDED_SHARE = 0.75, 0.85
-_STALE_READING_NS = 2 * 10**9
 _STRAY_NS = 60 * 10**9
 # How long after its stamp a frame is taken to arrive, where the camera's clock cannot be read.
 _MAX_DELAY_NS = 100_000_000
@@ -60,8 +59,6 @@ class Oryx(Driver[OryxSettings]):
         self._held = deque[_Held]()
         self._counter = FrameCounter()
         self._camera_clock = CameraClock()
-        self._timescale: Timescale | None = None
-        self._read_ns = 0
         self._clock: Clock | None = None
         self._cause: str | None = None
         self._underruns = 0
@@ -73,7 +70,7 @@ class Oryx(Driver[OryxSettings]):
             raise LinkError("the camera does not answer")
         patience_s = _SIMULATED_PATIENCE_S if self.context.simulated else _PATIENCE_S
         self._link = link = CameraLink(self.settings, patience_s)
-        self._connected, self._timescale, self._underruns = True, None, 0
+        self._connected, self._camera_clock, self._underruns = True, CameraClock(), 0
         self._counter.restart(link.setup.rate_hz)
         self._cause = "camera was not acquiring" if self._clock else None
 
@@ -120,7 +117,8 @@ class Oryx(Driver[OryxSettings]):
     def checks(self) -> Iterator[Check]:
         yield from oryx_checks.host_checks(self.settings)
         if self._link:
-            clock = self._timescale.clock if self._timescale else None
+            latest = self._camera_clock.latest
+            clock = latest.clock if latest else None
             yield from oryx_checks.camera_checks(self.settings, self._link.setup, clock)
 
     def advice(self) -> str:
@@ -136,37 +134,27 @@ class Oryx(Driver[OryxSettings]):
 
     def _settle(self, link: CameraLink, overdue_s: float) -> None:
         """Passes on each frame once the camera's state after it is known, or it is overdue."""
-        held = self._held
-        while link.readings:
-            reading = link.readings[0]
-            before, after = self._timescale, self._follow(reading)
-            if after is None and len(link.readings) == 1:
-                break  # The last one is kept for the first frame.
-            link.readings.popleft()
-            while after and held and held[0].arrival.arrival_ns <= reading.host_ns:
-                arrival = held.popleft().arrival
-                ahead_ns = arrival.camera_ns - arrival.arrival_ns
-                self._take(link, arrival, between(before or after, after, ahead_ns))
+        self._follow(link.readings)
+        held, clock = self._held, self._camera_clock
         crowded = link.stream.lent > _CROWDED_SHARE * link.stream.buffers
-        while held and (crowded or held[0].since_s < overdue_s):
-            arrival, timescale = held.popleft().arrival, self._timescale
-            if timescale and arrival.arrival_ns - self._read_ns > _STALE_READING_NS:
-                timescale = replace(timescale, clock=Clock(timescale.clock.source, False, "Silent"))
-            self._take(link, arrival, timescale)
+        while held and (
+            crowded or held[0].since_s < overdue_s or clock.read_since(held[0].arrival.arrival_ns)
+        ):
+            arrival = held.popleft().arrival
+            self._take(link, arrival, clock.at(arrival.arrival_ns, arrival.camera_ns))
 
-    def _follow(self, reading: Reading) -> Timescale | None:
-        """None until the camera's clock has been compared with the host's."""
-        ahead_ns = reading.ahead_ns
-        if ahead_ns is None:
-            arrivals = [held.arrival for held in self._held if held.arrival.block_id]
-            if arrivals:
+    def _follow(self, readings: deque[Reading]) -> None:
+        """A camera whose clock cannot be read is compared with the host by its frames."""
+        while readings:
+            ahead_ns = readings[0].ahead_ns
+            if ahead_ns is None:
+                arrivals = [held.arrival for held in self._held if held.arrival.block_id]
+                if not arrivals:
+                    return
                 least_ns = max(each.camera_ns - each.arrival_ns for each in arrivals)
                 ahead_ns = least_ns, least_ns + _MAX_DELAY_NS
-        if ahead_ns:
-            host = self.context.host_clock()
-            self._timescale = self._camera_clock.update(reading.state, ahead_ns, host)
-            self._read_ns = reading.host_ns
-        return self._timescale
+            reading, host = readings.popleft(), self.context.host_clock()
+            self._camera_clock.update(reading.host_ns, reading.state, ahead_ns, host)
 
     def _take(self, link: CameraLink, arrival: Arrival, timescale: Timescale | None) -> None:
         if timescale is None or _is_stray(arrival, timescale):

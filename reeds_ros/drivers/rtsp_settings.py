@@ -110,7 +110,7 @@ class RtspSettings(DeviceSettings):
             return self.password.get_secret_value() if self.password else ""
         try:
             with self.password_file.open(encoding="utf-8-sig") as file:
-                password = file.readline(4096).rstrip("\n")
+                password = file.readline(4096).strip()
             if password and password.isprintable():
                 return password
             cause = "its first line should be the password, in UTF-8"

@@ -325,7 +325,7 @@ def test_frames_that_found_no_buffer_while_nobody_polled_are_counted(start):
     bench.send(25)
     stream = bench.driver._link.stream
     deadline_s = time.monotonic() + 30
-    while stream.count("n_underruns") < 9 * 6:
+    while stream.count("n_underruns") < 9 * len(bench.camera._kept[1].packets):
         assert time.monotonic() < deadline_s
         time.sleep(0.01)
     poll_until(bench.driver, lambda: len(bench.frames) == 16)

@@ -89,7 +89,7 @@ def test_the_description_of_a_rig_has_no_password():
     assert "hunter" not in str(rig.description())
 
 
-@pytest.mark.parametrize("content", ["pä ss", "pä ss\n", "\ufeffpä ss\r\n\r\n"])
+@pytest.mark.parametrize("content", ["pä ss", "pä ss \n", "\ufeffpä ss\r\n\r\n"])
 def test_a_password_file_lies_beside_the_rig_file_and_is_read_late(tmp_path, content):
     text = f"{RIG}    url: {URL}\n    user: root\n    password_file: deck.txt\n"
     settings = parse_rig(text, tmp_path / "rig.yaml").devices["deck"]
