@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -40,8 +41,16 @@ class Ptp4l:
         self.process = None
 
     def start(self):
+        """Returns once the daemon has its socket."""
+        self.socket.unlink(missing_ok=True)
         with self._namespace.entered(), self.log.open("a") as log:
             self.process = subprocess.Popen(self._command, stdout=log, stderr=log)
+        deadline_s = time.monotonic() + 30
+        while not self.socket.exists():
+            if self.process.poll() is not None or time.monotonic() > deadline_s:
+                self.stop()
+                raise RuntimeError(f"ptp4l did not start:\n{self.log.read_text()}")
+            time.sleep(0.02)
 
     def stop(self):
         self.process.kill()

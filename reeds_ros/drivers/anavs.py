@@ -6,13 +6,13 @@ import numpy as np
 from pydantic import Field, FiniteFloat
 
 from reeds_ros.drivers.driver import Check, Context
+from reeds_ros.drivers.gnss_clock import IMPOSSIBLE_TIME, is_possible
 from reeds_ros.drivers.gnss_sentences import GnssSentences
 from reeds_ros.drivers.gnss_streams import Rank
 from reeds_ros.drivers.links import LinkDriver, LinkSettings
 from reeds_ros.drivers.sink import Sink
 from reeds_ros.log import Transform
 from reeds_ros.sensors.anavs import WRONG_LAYOUT, Frame, Splitter, read_solution
-from reeds_ros.sensors.gnss import Quality
 from reeds_ros.sensors.nmea0183 import parse_line
 from reeds_ros.sensors.timescales import GPS_MINUS_UTC_S, gps_to_utc_ns
 
@@ -62,8 +62,14 @@ class Anavs(LinkDriver[AnavsSettings]):
         self._take(self._splitter.feed(b"", last=True))
         self._gnss.finish()
 
+    @property
+    def warning(self) -> str | None:
+        if self._wrong_layouts:
+            return f"{self._wrong_layouts} binary solutions are of an unknown layout"
+        return None if self._gnss.has_fix else "it has no fix"
+
     def status(self) -> dict[str, str]:
-        quality = self._quality()
+        quality = self._gnss.quality(self._gnss.clock.now_ns(self._arrival_ns))
         facts = {"fix": _QUALITIES.get(quality.code, "yes") if self._gnss.has_fix else "none"}
         if quality.satellites >= 0:
             facts["satellites"] = str(quality.satellites)
@@ -78,17 +84,20 @@ class Anavs(LinkDriver[AnavsSettings]):
             )
         if not self._gnss.clock.is_set:
             return
-        fix = None if self._gnss.has_fix else "give the antennas open sky, and check their cables"
-        yield Check("fix", ", ".join(f"{k}: {v}" for k, v in self.status().items()), fix)
+        facts = self.status()
+        finding = facts["fix"] + (
+            f", {facts['satellites']} satellites" if "satellites" in facts else ""
+        )
+        fix = "give the antennas open sky, and check their cables"
+        yield Check("fix", finding, None if self._gnss.has_fix else fix)
         ahead_s = self._gnss.clock.ahead_of_host_ns / 1e9
         fix = "set this host's clock, through PTP from a grandmaster that keeps UTC"
-        if 0 <= (offset_s := self.settings.gps_minus_utc_s + round(ahead_s)) <= 60:
+        # The receiver may count UTC, or there may have been another leap second.
+        offset_s = self.settings.gps_minus_utc_s + round(ahead_s)
+        if offset_s in (0, GPS_MINUS_UTC_S, GPS_MINUS_UTC_S + 1):
             fix += f"; if it is right, set gps_minus_utc_s: {offset_s}"
         finding = f"the receiver's stamps minus this host's time: {ahead_s:+.3f} s"
         yield Check("clock", finding, None if self._gnss.clock.agrees else fix)
-
-    def _quality(self) -> Quality:
-        return self._gnss.quality(self._gnss.clock.now_ns(self._arrival_ns))
 
     def _take(self, pieces: list[Frame | bytes | str]) -> None:
         for piece in pieces:
@@ -106,6 +115,8 @@ class Anavs(LinkDriver[AnavsSettings]):
     def _solution(self, frame: Frame) -> None:
         solution, gnss, streams = read_solution(frame), self._gnss, self._gnss.streams
         stamp_ns = gps_to_utc_ns(solution.week, solution.seconds, self.settings.gps_minus_utc_s)
+        if not is_possible(stamp_ns):
+            raise ValueError(IMPOSSIBLE_TIME)
         gnss.observe(stamp_ns, self._arrival_ns)
         gnss.has_fix = solution.position.is_known
         gnss.report_clock(stamp_ns)

@@ -1,11 +1,19 @@
 """A GNSS receiver's time beside the host's."""
 
+from reeds_ros.drivers.bag_sink import MAX_HEADER_NS
 from reeds_ros.drivers.gnss_streams import FRESH_NS
 from reeds_ros.drivers.sink import Clock, ClockSource
 
 # Under a leap second, and over the delay of a receiver's first sentence in an epoch.
 AGREEMENT_NS = 500_000_000
+IMPOSSIBLE_TIME = "time that no message can hold"
+
 _DAY_NS = 86400 * 10**9
+
+
+def is_possible(stamp_ns: int) -> bool:
+    """With a day to spare, for the stamps that are reckoned from this one."""
+    return _DAY_NS < stamp_ns < MAX_HEADER_NS - _DAY_NS
 
 
 class ReceiverClock:

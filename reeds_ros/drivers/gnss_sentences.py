@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from reeds_ros.drivers.driver import Driver
-from reeds_ros.drivers.gnss_clock import AGREEMENT_NS, ReceiverClock
+from reeds_ros.drivers.gnss_clock import AGREEMENT_NS, IMPOSSIBLE_TIME, ReceiverClock, is_possible
 from reeds_ros.drivers.gnss_streams import FRESH_NS, GnssStreams, Rank
 from reeds_ros.sensors.gnss import KINDS, UNKNOWN, Position, Quality, Report, Velocity, read_report
 from reeds_ros.sensors.nmea0183 import Sentence
@@ -20,6 +20,10 @@ class _Heard:
     line: bytes
     report: Report
     arrival_ns: int
+
+    @property
+    def rank(self) -> Rank:
+        return Rank.UNTIMED if self.report.time_of_day_ns is None else Rank.SENTENCE
 
 
 class GnssSentences:
@@ -67,11 +71,10 @@ class GnssSentences:
         self.streams.settle()
 
     def observe(self, stamp_ns: int, arrival_ns: int) -> None:
-        """Takes a full time, date included, that the receiver gave."""
+        """Takes a time whose date is known, and dates by it the sentences that were waiting."""
         self.clock.observe(stamp_ns, arrival_ns)
         if self._waiting is not None:
             self._release()
-            self.clock.observe(stamp_ns, arrival_ns)
 
     def quality(self, stamp_ns: int) -> Quality:
         """What GGA said at about that time. Nothing else tells the RTK state."""
@@ -91,11 +94,10 @@ class GnssSentences:
         waiting.append(heard)
         report, arrival_ns = heard.report, heard.arrival_ns
         if report.time_of_day_ns is not None:
-            if report.midnight_ns is not None:
-                self.observe(report.midnight_ns + report.time_of_day_ns, arrival_ns)
-                return
-            if abs(self.clock.dated(report.time_of_day_ns, arrival_ns) - arrival_ns) < AGREEMENT_NS:
-                self._release()
+            stamp_ns = self._stamp_ns(report, arrival_ns)
+            dated = report.midnight_ns is not None or abs(stamp_ns - arrival_ns) < AGREEMENT_NS
+            if dated and is_possible(stamp_ns):
+                self.observe(stamp_ns, arrival_ns)
                 return
         if len(waiting) == _MAX_WAITING or abs(arrival_ns - waiting[0].arrival_ns) > FRESH_NS:
             self._release()
@@ -108,15 +110,19 @@ class GnssSentences:
     def _handle(self, heard: _Heard) -> None:
         report, arrival_ns = heard.report, heard.arrival_ns
         stamp_ns = self._stamp_ns(report, arrival_ns)
-        rank = Rank.UNTIMED if report.time_of_day_ns is None else Rank.SENTENCE
+        if heard.rank == Rank.SENTENCE:
+            if not is_possible(stamp_ns):
+                self._driver.sink.reject(IMPOSSIBLE_TIME)
+                return
+            self.clock.observe(stamp_ns, arrival_ns)
         if report.deviations_m:
             self._gst = stamp_ns, report.deviations_m
         if report.position:
             self._position(stamp_ns, heard, report.position)
-        if report.attitude and self.streams.attitudes.admit(rank, stamp_ns, arrival_ns):
+        if report.attitude and self.streams.attitudes.admit(heard.rank, stamp_ns, arrival_ns):
             self.streams.write_attitude(stamp_ns, report.attitude)
         if report.velocity:
-            self._velocity(rank, stamp_ns, arrival_ns, report.velocity)
+            self._velocity(heard.rank, stamp_ns, arrival_ns, report.velocity)
         if report.position or report.attitude:
             self.report_clock(stamp_ns)
         self.write_raw(stamp_ns, "nmea0183", heard.line)
@@ -125,15 +131,12 @@ class GnssSentences:
         if report.time_of_day_ns is None:
             return self.clock.now_ns(arrival_ns)
         if report.midnight_ns is None:
-            stamp_ns = self.clock.dated(report.time_of_day_ns, arrival_ns)
-        else:
-            stamp_ns = report.midnight_ns + report.time_of_day_ns
-        self.clock.observe(stamp_ns, arrival_ns)
-        return stamp_ns
+            return self.clock.dated(report.time_of_day_ns, arrival_ns)
+        return report.midnight_ns + report.time_of_day_ns
 
     def _position(self, stamp_ns: int, heard: _Heard, position: Position) -> None:
         self.has_fix = position.is_known
-        self._epoch_ns = None if heard.report.time_of_day_ns is None else stamp_ns
+        self._epoch_ns = stamp_ns if heard.rank == Rank.SENTENCE else None
         if heard.report.quality:
             self._gga, self._first_rmc = (stamp_ns, heard.report.quality), None
             self._write_fix(stamp_ns, heard)
@@ -151,8 +154,7 @@ class GnssSentences:
 
     def _write_fix(self, stamp_ns: int, heard: _Heard) -> None:
         position, quality = heard.report.position, heard.report.quality or Quality()
-        rank = Rank.UNTIMED if heard.report.time_of_day_ns is None else Rank.SENTENCE
-        if not (position and self.streams.fixes.admit(rank, stamp_ns, heard.arrival_ns)):
+        if not (position and self.streams.fixes.admit(heard.rank, stamp_ns, heard.arrival_ns)):
             return
         gst_ns, deviations_m = self._gst
         if abs(stamp_ns - gst_ns) < FRESH_NS:

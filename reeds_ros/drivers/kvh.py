@@ -19,6 +19,7 @@ from reeds_ros.sensors.kvh_stamps import Stamped, Stamper, Unwrapper
 SELF_TEST_FAILED = "self-test failed"
 
 _PAUSE_S = 0.2
+_STOPPED_S = 1.0
 _CLOCK_STEP_NS = 200_000
 _RATE_TOLERANCE = 0.1
 
@@ -59,11 +60,12 @@ class Kvh(LinkDriver[KvhSettings]):
         if data := self.link.read():
             self._heard_s, self._may_be_stopped = time.monotonic(), False
             self.feed(data, self._now_ns())
-        elif time.monotonic() - self._heard_s > _PAUSE_S + 1 / self.settings.rate_hz:
+        overdue_s = time.monotonic() - self._heard_s - 1 / self.settings.rate_hz
+        if not data and overdue_s > _PAUSE_S:
             self._write(self._stamper.finish())
-            if self._may_be_stopped:  # by a program that died while configuring it
-                self.link.write(RESUME)
-                self._may_be_stopped = False
+        if self._may_be_stopped and overdue_s > _STOPPED_S:
+            self.link.write(RESUME)  # some program may have died while configuring it
+            self._may_be_stopped = False
         return bool(data)
 
     def feed(self, data: bytes, arrival_ns: int) -> None:
@@ -90,6 +92,10 @@ class Kvh(LinkDriver[KvhSettings]):
         self._write(self._stamper.finish())
         self._streams.lose_next(self._damaged_since_last, self._stamper.line.period_ns)
         self._frames, self._damaged_since_last = Frames(), 0
+
+    @property
+    def warning(self) -> str | None:
+        return next((f"{c.name}: {c.finding}" for c in self.checks() if c.fix), None)
 
     def status(self) -> dict[str, str]:
         facts = {"measured_rate_hz": f"{self._rate_hz:.2f}"}

@@ -141,35 +141,33 @@ class Ptp(Driver[PtpSettings]):
         return None if status.ptp_minus_utc_s is None else status
 
     def _take(self, status: PtpStatus, asked_ns: int, now_ns: int) -> None:
-        follows = status.state in FOLLOWING
-        leads = status.state in LEADING and not status.has_other_master
-        extras = {"grandmaster": status.grandmaster}
-        if follows:
+        if status.state in FOLLOWING:
             self._fault = self._follower_fault(status, asked_ns, now_ns)
-            if status.path_delay_ns is not None:
-                extras["path_delay_s"] = f"{status.path_delay_ns / 1e9:.9f}"
         else:
+            leads = status.state in LEADING and not status.has_other_master
             self._fault = None if leads and self.settings.grandmaster else _no_master(leads)
+        if not self._fault:
+            if status.state in FOLLOWING and self._clock.locked and self._good_ns:
+                # The port goes on following for seconds after the last Sync.
+                self._good_ns = max(self._good_ns, min(_last_sync_ns(status), now_ns))
+            else:
+                self._good_ns = now_ns
+        self._report(clock := self._clock_of(status), now_ns)
+        self.sink.write(self._status, now_ns, clock.message(now_ns, self.name, []))
+
+    def _clock_of(self, status: PtpStatus) -> Clock:
+        follows, locked = status.state in FOLLOWING, not self._fault
+        offset_s = status.offset_ns / 1e9 if locked or (follows and status.ingress_ns) else math.nan
         # With no master, ptp4l tells its own timescale, though its clock still runs on the old one.
-        offset_s = (
-            status.ptp_minus_utc_s if follows or not self._fault else self._clock.ptp_minus_utc_s
-        )
-        if offset_s is not None:
-            extras["ptp_minus_utc_s"] = str(offset_s)
+        timescale_s = (status if follows or locked else self._clock).ptp_minus_utc_s
+        extras = {"grandmaster": status.grandmaster}
+        if follows and status.path_delay_ns is not None:
+            extras["path_delay_s"] = f"{status.path_delay_ns / 1e9:.9f}"
+        if timescale_s is not None:
+            extras["ptp_minus_utc_s"] = str(timescale_s)
         if self._fault:
             extras["cause"] = self._fault.cause
-        elif follows and self._clock.locked and self._good_ns:
-            # The port goes on following for seconds after the last Sync.
-            self._good_ns = max(self._good_ns, min(_last_sync_ns(status), now_ns))
-        else:
-            self._good_ns = now_ns
-        measured = (follows and status.ingress_ns) or not self._fault
-        from_master_s = status.offset_ns / 1e9 if measured else math.nan
-        clock = Clock(
-            ClockSource.PTP, not self._fault, status.state, from_master_s, offset_s, extras
-        )
-        self._report(clock, now_ns)
-        self.sink.write(self._status, now_ns, clock.message(now_ns, self.name, []))
+        return Clock(ClockSource.PTP, locked, status.state, offset_s, timescale_s, extras)
 
     def _report(self, clock: Clock, now_ns: int) -> None:
         self._clock = clock

@@ -6,7 +6,7 @@ import time
 from reeds_ros.drivers.catalogue import driver_class
 from reeds_ros.drivers.driver import Check, Context
 from reeds_ros.drivers.settings import DeviceSettings
-from reeds_ros.drivers.sink import ClockSource
+from reeds_ros.drivers.sink import ClockSource, Deferred, Output
 from reeds_ros.drivers.tally import TallySink
 from reeds_ros.errors import ReedsError
 
@@ -22,19 +22,38 @@ class Warn(Check):
     """A finding that deserves a look, and does not fail the examination."""
 
 
+class _TimedTally(TallySink):
+    """Keeps each stream's first and last stamp, which tell its rate whatever was buffered."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.spans_ns: dict[str, tuple[int, int]] = {}
+
+    def write(
+        self,
+        output: Output,
+        stamp_ns: int,
+        data: bytes | Deferred,
+        *,
+        key_frame: bool = True,
+        packets: int = 0,
+    ) -> None:
+        super().write(output, stamp_ns, data)
+        self.spans_ns[output.topic] = self.spans_ns.get(output.topic, (stamp_ns,))[0], stamp_ns
+
+
 class Probe:
     """Polls on a thread of its own until `stop`, because one device may trigger or time another."""
 
     def __init__(
         self, name: str, settings: DeviceSettings, context: Context, listen_s: float
     ) -> None:
-        self.sink = TallySink()
+        self.sink = _TimedTally()
         self._driver = driver_class(settings.driver)(name, settings, self.sink, context)
         self._listen_s = listen_s
         self._problem: str | None = None
         self._heard = False
-        # When the measuring of the rate began, and the main stream's count then.
-        self._first: tuple[float, int] | None = None
+        self._usable_since_s: float | None = None
         self._checks: list[Check] | None = None
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
@@ -48,7 +67,8 @@ class Probe:
             return True
         clock = self.sink.last_clock
         may_yet_lock = clock and not clock.locked and clock.source in _CLOCK_FIXES
-        listened = self._first and time.monotonic() - self._first[0] >= self._listen_s
+        since_s = self._usable_since_s
+        listened = since_s and time.monotonic() - since_s >= self._listen_s
         return bool(listened and not may_yet_lock)
 
     def stop(self) -> None:
@@ -87,8 +107,8 @@ class Probe:
     def _poll(self) -> None:
         while not self._stopping.is_set():
             self._heard |= self._driver.poll()
-            if not self._first and self._is_usable:
-                self._first = time.monotonic(), self._main_count
+            if not self._usable_since_s and self._is_usable:
+                self._usable_since_s = time.monotonic()
 
     @property
     def _main_count(self) -> int:
@@ -115,16 +135,18 @@ class Probe:
         return checks + own
 
     def _answer(self) -> Check:
-        if self._problem or not self._first:
+        if self._problem or not self._usable_since_s:
             silence = "it sends nothing usable" if self._heard else "nothing came"
             return Check("answer", self._problem or silence, self._driver.advice())
         if not self.sink.written:
             return Check("answer", "its link is open; it may rightly be silent")
-        since_s, count = self._first
         topic = self._driver.outputs[0].topic
         if not self._main_count:
             return Check("answer", f"it gives {', '.join(self.sink.written)}; {topic} is silent")
-        rate_hz = (self._main_count - count) / (time.monotonic() - since_s)
+        first_ns, last_ns = self.sink.spans_ns[topic]
+        if last_ns <= first_ns:
+            return Check("answer", f"{topic} came, too briefly to tell its rate")
+        rate_hz = (self._main_count - 1) / (last_ns - first_ns) * 1e9
         return Check("answer", f"{topic} comes at {rate_hz:.1f} Hz")
 
     def _clock(self) -> list[Check]:

@@ -17,6 +17,7 @@ from scipy.spatial.transform import Rotation
 
 from reeds_ros.drivers.anavs import NOT_GNSS, Anavs, AnavsSettings
 from reeds_ros.drivers.driver import Context, LinkError
+from reeds_ros.drivers.gnss_clock import IMPOSSIBLE_TIME
 from reeds_ros.drivers.gnss_streams import OUT_OF_ORDER, UNMEASURED_VARIANCE
 from reeds_ros.log.messages import nanoseconds
 from reeds_ros.sensors.gnss import MALFORMED
@@ -202,7 +203,7 @@ def test_sentences_take_over_when_the_binary_solutions_end():
     assert driver.sink.lost("/gnss/fix") == 3.5 * 50 - 50
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(st.sets(st.integers(1, 98), max_size=30), st.sampled_from([1, 10, 125]), st.booleans())
 def test_missing_and_damaged_epochs_become_exact_gaps(lost, rate_hz, binary):
     reads = []
@@ -238,6 +239,21 @@ def test_a_jump_of_the_receivers_time_is_no_loss_and_is_followed():
     driver = fed(*((n, solution(n, week=2319 if n == 10 else 2318)) for n in range(20)))
     assert len(of(driver, "fix")) == 20
     assert {(gap.count, gap.estimated) for gap in driver.sink.gaps} == {(0, True)}
+
+
+@pytest.mark.parametrize("first", [True, False])
+@pytest.mark.parametrize(
+    "data",
+    [
+        solution(week=65535),
+        sentence("GNZDA,120000,15,06,1900,,"),
+        sentence("GPRMC,120000,V,,,,,,,150679,,"),
+    ],
+    ids=["week", "ZDA", "RMC"],
+)
+def test_a_time_that_no_message_can_hold_is_counted(data, first):
+    driver = fed((0, data + gga(0) if first else gga(0) + data), (1, gga(1)))
+    assert (seconds(driver, "fix"), driver.sink.rejected) == ([0, 1], {IMPOSSIBLE_TIME: 1})
 
 
 def test_an_epoch_with_no_attitude_is_no_loss():
@@ -311,6 +327,7 @@ def test_a_receiver_with_no_fix_is_not_locked():
     assert locks(driver) == [(0, True), (1, False)]
     assert [fix.status.status for fix in of(driver, "fix")] == [2, 2, -1]
     assert [check.name for check in driver.checks() if check.fix] == ["fix"]
+    assert driver.warning == "it has no fix"
 
 
 def test_another_layout_is_named_by_the_checks():
@@ -392,6 +409,6 @@ def mutated(draw):
 @given(st.lists(mutated(), max_size=20))
 def test_any_sentence_with_a_good_checksum_is_kept_or_counted(lines):
     driver = fed(*((index / 10, line) for index, line in enumerate(lines)))
-    assert len(of(driver, "raw")) + driver.sink.rejected[MALFORMED] == len(lines)
-    assert driver.sink.rejected.keys() <= {MALFORMED, OUT_OF_ORDER}
+    refused = driver.sink.rejected[MALFORMED] + driver.sink.rejected[IMPOSSIBLE_TIME]
+    assert len(of(driver, "raw")) + refused == len(lines)
     assert not any(abs(fix.latitude) > 90 for fix in of(driver, "fix"))

@@ -87,7 +87,7 @@ def test_an_invalid_sensor_is_stored_as_nan_and_shown():
     assert [m.angular_velocity_covariance[0] for m in (good, gyro, accelerometer)] == [0, -1, 0]
     assert [m.linear_acceleration_covariance[0] for m in (good, gyro, accelerometer)] == [0, 0, -1]
     assert (driver.sink.rejected, driver.status()["invalid_samples"]) == ({INVALID_SENSOR: 2}, "2")
-    assert [check.name for check in driver.checks() if check.fix] == ["sensors"]
+    assert driver.warning == "sensors: 2 samples have a sensor marked invalid"
 
 
 @settings(max_examples=15)

@@ -3,7 +3,6 @@ import math
 import re
 import signal
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -136,21 +135,11 @@ def test_with_no_daemon_the_clock_is_unlocked_and_connecting_fails(program, tmp_
     assert (latest(driver).source, latest(driver).locked) == (ClockSource.PTP, False)
 
 
-def connect(driver, timeout_s=30):
-    """Once the daemon has made its socket."""
-    deadline_s = time.monotonic() + timeout_s
-    while time.monotonic() < deadline_s:
-        with suppress(LinkError):
-            return driver.connect()
-        time.sleep(0.05)
-    return driver.connect()
-
-
 def test_a_real_follower_locks_loses_its_master_and_finds_it_again(program):
     program("pmc")
     with master_and_follower(domain=3) as (master, follower):
         driver = watcher(socket=follower.socket, domain=3, **LENIENT)
-        connect(driver)
+        driver.connect()
         poll_until(driver, lambda: latest(driver).locked)
         assert (latest(driver).state, latest(driver).ptp_minus_utc_s) == ("UNCALIBRATED", 0)
 
@@ -193,6 +182,6 @@ def test_ptp4l_runs_each_example(program, role, follows):
             Ptp4l(host, None, config=EXAMPLES / f"{role}.conf") as daemon,
         ):
             driver = watcher(socket=daemon.socket, grandmaster=not follows, **LENIENT)
-            connect(driver)
+            driver.connect()
             poll_until(driver, lambda: latest(driver).locked)
     assert latest(driver).state == ("UNCALIBRATED" if follows else "MASTER")

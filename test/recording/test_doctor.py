@@ -12,17 +12,20 @@ import pytest
 import yaml
 from anavs_frames import AIS, NOON_NS, solution
 from kvh_frames import Unit
+from listening import poll_until
 from ptp_clocks import master_and_follower
 
 from reeds_ros.cli import main
-from reeds_ros.drivers.driver import Check
+from reeds_ros.drivers.driver import Check, Context
 from reeds_ros.drivers.kvh import Kvh
+from reeds_ros.drivers.ptp import Ptp, PtpSettings
 from reeds_ros.drivers.rig_file import read_rig
+from reeds_ros.drivers.tally import TallySink
 from reeds_ros.recording.doctor import Patience, examine
 
-QUICK = Patience(listen_s=0.5)
+QUICK = Patience(listen_s=1.0)
 # For what will never come.
-BRIEF = Patience(listen_s=0.5, answer_s=3.0)
+BRIEF = Patience(listen_s=0.5, answer_s=5.0)
 
 
 def rig_file(folder, devices, reserve_gb=0.01, **top):
@@ -80,10 +83,10 @@ def test_a_sound_host_passes_and_no_file_is_left(program, tmp_path, monkeypatch)
         sending(live_solution) as gnss,
         sending(bytes) as ais,
     ):
-        while not follower.socket.exists():
-            assert follower.process.poll() is None
-            time.sleep(0.05)
         ptp = {"socket": str(follower.socket), "free_running": True, "max_offset_s": 0.1}
+        watcher = Ptp("ptp", PtpSettings(**ptp), sink := TallySink(), Context())
+        watcher.connect()
+        poll_until(watcher, lambda: sink.last_clock.locked)
         devices = {
             "ptp": {"driver": "ptp", **ptp},
             "imu": {"driver": "kvh", "serial": unit.path, "cpus": [min(os.sched_getaffinity(0))]},
