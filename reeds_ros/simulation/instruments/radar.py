@@ -37,8 +37,9 @@ class _State:
 
 def groups(number: int) -> dict[str, tuple[str, int]]:
     """Each channel's multicast group and port, for a rig's first, second or later radar."""
+    # Each Fast DDS process takes a port from 7000 up, and does not share it.
     return {BEACON: ("236.6.7.5", 6878)} | {
-        channel: (str(IPv4Address("236.6.8.1") + place), 7000 + place)
+        channel: (str(IPv4Address("236.6.8.1") + place), 6700 + place)
         for place, channel in enumerate((SPOKES, COMMANDS, REPORTS), 3 * number)
     }
 

@@ -94,10 +94,10 @@ class InstrumentPlayer:
 
     def _make_tick(self, now_ns: int) -> None:
         tick_ns = self._instrument.tick_ns
-        if self._next_tick_ns + tick_ns < now_ns - LATE_NS:
-            self._tally.skipped_s += tick_ns / 1e9
-        elif not self._port.has_reader():
+        if not self._port.has_reader():
             self._tally.idle_s += tick_ns / 1e9
+        elif self._next_tick_ns + tick_ns < now_ns - LATE_NS:
+            self._tally.skipped_s += tick_ns / 1e9
         else:
             made = self._instrument.tick(self._index)
             self._pending += (s for s in made if self._from_ns <= s.time_ns < self._show.end_ns)
