@@ -23,7 +23,7 @@ from reeds_ros.log.mcap_reader import McapSegment
 from reeds_ros.log.mcap_summary import Summary, read_summary
 from reeds_ros.log.mcap_writer import HEADER
 from reeds_ros.log.merge import merge, message_key, stamp_key
-from reeds_ros.log.parts import absent_bag, recover_advice, unclosed_bag
+from reeds_ros.log.parts import absent_bag, unclosed_bag, with_advice
 from reeds_ros.log.streams import MAX_STAMP_NS, Message, Segment, Stream, joined
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
@@ -107,8 +107,7 @@ def open_own_bag(folder: Path, pool: BufferPool) -> Bag:
     except NewerFormatError:
         raise
     except DataError as error:
-        cause = f"{error.cause}. After a crash or a power cut, {recover_advice(folder)}"
-        raise DataError(error.path, cause, place=error.place) from error
+        raise with_advice(error, folder) from error
 
 
 def is_own_bag(folder: Path) -> bool:

@@ -14,6 +14,7 @@ from reeds_ros.log.manifest import SegmentEntry
 from reeds_ros.log.mcap_summary import Chunk, Summary
 from reeds_ros.log.merge import merge, message_key, stamp_key
 from reeds_ros.log.messages import Definition
+from reeds_ros.log.parts import with_advice
 from reeds_ros.log.streams import MAX_STAMP_NS, Message, Stream, sampled_rate_hz
 
 _MESSAGE = int(Opcode.MESSAGE)
@@ -42,7 +43,12 @@ class McapSegment:
             self.end_ns = max((chunk.end_ns for chunk in chunks), default=0)
 
     def summary(self) -> Summary:
-        summary = self._read_summary(self.path)
+        try:
+            summary = self._read_summary(self.path)
+        except DataError as error:
+            if self._entry:
+                raise with_advice(error, self.path.parent) from error
+            raise
         if self._entry and summary.crc != self._entry.summary_crc:
             cause = "is not the segment that was written here: its summary has another checksum"
             raise DataError(self.path, cause, place=f"byte {summary.offset}")

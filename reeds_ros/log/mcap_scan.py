@@ -11,15 +11,15 @@ from typing import NamedTuple
 from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
 from mcap.opcode import Opcode
-from mcap.records import Channel, MessageIndex, Schema
+from mcap.records import Channel, Schema
 from zlib_ng import zlib_ng
 
 from reeds_ros.log import mcap_layout as layout
 from reeds_ros.log.bag_metadata import qos_text
 from reeds_ros.log.files import BufferPool, RangeReader
-from reeds_ros.log.mcap_writer import HEADER, LARGE_BYTES, Entries, chunk_head
+from reeds_ros.log.mcap_writer import HEADER, LARGE_BYTES, Entries, chunk_head, message_index
 
-_WINDOW_BYTES = 1 << 20
+_WINDOW_BYTES = 1 << 16
 _MAX_DECLARATION_BYTES = 16 << 20
 _MAX_ENDING_BYTES = 64 << 20
 _METADATA_NAME = b"\x07\x00\x00\x00rosbag2"
@@ -129,12 +129,10 @@ def _record_at(file: RangeReader, offset: int, skim: bool) -> Found | None:
 def _declaration(offset: int, data: bytes) -> Declaration | None:
     """These have no checksum, but they are text, in which a zeroed byte shows."""
     stream = ReadDataStream(BytesIO(data[layout.RECORD.size :]))
-    record: Schema | Channel
-    if data[0] == Opcode.SCHEMA:
-        record = Schema.read(stream)
+    record: Schema | Channel = (Schema if data[0] == Opcode.SCHEMA else Channel).read(stream)
+    if isinstance(record, Schema):
         texts = [record.name, record.encoding, record.data.decode()]
     else:
-        record = Channel.read(stream)
         qos = record.metadata.get("offered_qos_profiles")
         if qos not in (qos_text(False), qos_text(True)) or not record.schema_id:
             return None
@@ -163,7 +161,7 @@ def _chunk(file: RangeReader, offset: int, head: bytes, skim: bool) -> FoundChun
         messages.append(FoundMessage(channel, sequence, stamp_ns, data))
         entries.setdefault(channel, []).append((stamp_ns, position))
         position = end
-    indexes = layout.packed(*(MessageIndex(*item) for item in entries.items()))
+    indexes = b"".join(message_index(*item) for item in entries.items())
     exact = head.startswith(chunk_head(entries, size, crc))
     exact = exact and _read(file, start + size, len(indexes)) == indexes
     if skimmed and not exact:

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from itertools import starmap
 from pathlib import Path
 
 from mcap import records
@@ -177,7 +178,7 @@ class McapWriter:
         indexes, offsets = b"", {}
         for channel, found in entries.items():
             offsets[channel] = self.size + length + len(indexes)
-            indexes += packed(records.MessageIndex(channel, found))
+            indexes += message_index(channel, found)
         # MCAP leaves these without a checksum; a lone stamp is in the summary.
         if sum(map(len, entries.values())) > 1:
             self._index_crc = zlib_ng.crc32(indexes, self._index_crc)
@@ -240,6 +241,12 @@ class McapWriter:
         except OSError as error:
             self._failure = unwritable(self.path, error, f"byte {self.size}")
             raise self._failure from error
+
+
+def message_index(channel: int, found: list[tuple[int, int]]) -> bytes:
+    entries = b"".join(starmap(layout.INDEX_ENTRY.pack, found))
+    length = layout.INDEX.size - layout.RECORD.size + len(entries)
+    return layout.INDEX.pack(Opcode.MESSAGE_INDEX, length, channel, len(entries)) + entries
 
 
 def chunk_head(entries: Entries, size: int, crc: int) -> bytes:

@@ -20,7 +20,7 @@ from reeds_ros.log.offload_plan import (
     same_bytes,
     same_size,
 )
-from reeds_ros.log.parts import recover_advice, unfinished_copy
+from reeds_ros.log.parts import unfinished_copy
 from reeds_ros.log.run_files import RUN_FILE
 from reeds_ros.log.verify import verify_bag
 
@@ -148,7 +148,7 @@ class _Copier:
         try:
             verify_bag(open_own_bag(source, BufferPool()))
         except DataError as error:
-            cause = f"{error.cause}; {recover_advice(source)} with --thorough, and offload again"
+            cause = f"{error.cause}. Offload again after `reeds recover --thorough` on this source"
             raise DataError(error.path, cause, place=error.place) from error
         for path, copy in pairs:
             if path.is_file() and not same_bytes(path, copy):

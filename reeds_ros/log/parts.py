@@ -97,11 +97,11 @@ def new_bag_folder(run_path: Path, host: str, device: str, disk: Path | None = N
 
 
 def bag_folders(run_path: Path, device: str) -> list[Path]:
-    """The device's bags that exist, oldest first."""
+    """The device's bags, oldest first, with any that was noted but never made."""
     pattern = re.compile(rf"{re.escape(device)}(?:\.([0-9]+))?")
-    matches = [(pattern.fullmatch(path.name), path) for path in (run_path / "bags").glob("*")]
-    found = [(int(match[1] or 1), path) for match, path in matches if match and path.is_dir()]
-    return [path for _, path in sorted(found)]
+    names = bag_names(run_path, read_yaml(run_path / RUN_FILE, RunFile))
+    numbered = sorted((int(m[1] or 1), m[0]) for m in map(pattern.fullmatch, names) if m)
+    return [run_path / "bags" / name for _, name in numbered]
 
 
 def folder_on_disk(disk: Path, run_id: str) -> Path:
@@ -161,10 +161,16 @@ def unclosed_bag(folder: Path) -> DataError:
         return DataError(
             folder, "the bag is still being recorded or recovered; wait until that ends"
         )
-    return DataError(folder, f"the bag was never closed; {recover_advice(folder)}")
+    return DataError(folder, f"the bag was never closed; {_recover_advice(folder)}")
 
 
-def recover_advice(folder: Path) -> str:
+def with_advice(error: DataError, folder: Path) -> DataError:
+    """Of a closed bag whose files are not as they were written."""
+    cause = f"{error.cause}. After a crash or a power cut, {_recover_advice(folder)}"
+    return DataError(error.path, cause, place=error.place)
+
+
+def _recover_advice(folder: Path) -> str:
     run_path = folder.parent.parent if folder.parent.name == "bags" else folder
     return f"run `reeds recover {shlex.quote(str(run_path))}`"
 

@@ -8,13 +8,12 @@ import math
 import os
 import shutil
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import xxhash
 from pydantic import BaseModel
 
 from reeds_ros.errors import DataError
@@ -29,7 +28,7 @@ from reeds_ros.log.checkpoints import (
 )
 from reeds_ros.log.documents import FORMAT, NewerFormatError, read_text, read_yaml, yaml_text
 from reeds_ros.log.durability import SPARE_FILE, WORK_FOLDER, locked, placeholder
-from reeds_ros.log.files import RangeReader, replace_file, sync_path, sync_tree
+from reeds_ros.log.files import replace_file, sync_path, sync_tree
 from reeds_ros.log.manifest import (
     MANIFEST_FILE,
     Manifest,
@@ -52,18 +51,16 @@ from reeds_ros.log.retracing import (
 )
 from reeds_ros.log.run_files import RUN_FILE, RunFile
 from reeds_ros.log.salvage import Salvage
+from reeds_ros.log.set_aside import copy_range, set_aside
 from reeds_ros.log.streams import Stream
 from reeds_ros.log.tally import Tally
 
-SET_ASIDE_FOLDER = "set_aside"
-
 _PLAN_FILE, _MOVED_FILE = "plan.yaml", "moved"
-_BLOCK_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
 class Recovery:
-    """`lost` counts the messages in the gaps that it wrote. `set_aside` are files of odd bytes."""
+    """`lost` counts the messages in the gaps that it wrote. `set_aside` hold the unusable bytes."""
 
     folder: Path
     repaired: bool
@@ -139,22 +136,22 @@ def stored_so_far(folder: Path) -> dict[str, Stream]:
         for found in scan(folder / segment_name(number), skim=True) if number >= first else ():
             if isinstance(found, Declaration):
                 channels.add(found.record)
+                tallies = {topic.name: Tally(topic) for topic in channels.topics()} | tallies
             elif isinstance(found, FoundChunk) and not found.repeats:
-                _count(found, channels, tallies)
+                _count(found, tallies)
     return {topic: tally.entry().stream(topic) for topic, tally in sorted(tallies.items())}
 
 
-def _count(chunk: FoundChunk, channels: Channels, tallies: dict[str, Tally]) -> None:
+def _count(chunk: FoundChunk, tallies: dict[str, Tally]) -> None:
+    by_channel = {tally.topic.id: tally for tally in tallies.values()}
     for channel, sequence, stamp_ns, data in chunk.messages:
-        if not (topic := channels.topic(channel)):
+        if not (tally := by_channel.get(channel)):
             continue
-        tally = tallies.setdefault(topic.name, Tally(topic))
-        tally.add_loss(max(0, tally.missing_before(sequence)))
-        tally.add(stamp_ns, [], key_frame=True)
-        if (topic.name, topic.type) == (GAPS_TOPIC, GAP) and data:
+        if (missing := tally.missing_before(sequence)) > 0:
+            tally.add_loss(missing)
+        tally.count(stamp_ns)
+        if (tally.topic.name, tally.topic.type) == (GAPS_TOPIC, GAP) and data:
             gap = deserialize(data, GAP)
-            for each in channels.topics():
-                tallies.setdefault(each.name, Tally(each))
             if gap.topic in tallies:
                 tallies[gap.topic].add_gap(gap)
 
@@ -240,7 +237,7 @@ def _make_plan(folder: Path, manifest: Manifest | None, retraced: Retraced | Non
     (folder / SPARE_FILE).unlink(missing_ok=True)
     work.mkdir()
     if damaged.exists():
-        _copy_range(damaged, (offset, damaged.stat().st_size), work / damaged.name)
+        copy_range(damaged, (offset, damaged.stat().st_size), work / damaged.name)
     later = sum((folder / segment_name(n)).stat().st_size for n in numbers if n > segment)
     if later > (free := shutil.disk_usage(folder).free):
         shutil.rmtree(work)
@@ -291,41 +288,12 @@ def _write_back(folder: Path, plan: _Plan, state: BagState) -> Recovery:
     work = folder / WORK_FOLDER
     pieces = {number: work / segment_name(number) for number in segment_numbers(work)}
     writer = BagWriter(folder, from_state=state)
-    salvage, set_aside = Salvage(writer, state, pieces.values()), []
+    salvage = Salvage(writer, state, pieces.values())
+    kept: list[Path] = []
     for number, piece in pieces.items():
         base = plan.offset if number == plan.segment else 0
-        set_aside += _set_aside(folder, piece, salvage.write_back(piece), base)
+        kept += set_aside(folder, piece, salvage.write_back(piece), base)
     salvage.settle(plan.known)
     writer.close()
     stored = sum(tally.messages for tally in state.tallies.values())
-    return Recovery(folder, True, stored, salvage.lost, tuple(set_aside))
-
-
-def _set_aside(
-    folder: Path, piece: Path, ranges: list[tuple[int, int]], base: int
-) -> Iterator[Path]:
-    """Names each file by its content too, so that no later recovery overwrites it."""
-    for span in ranges:
-        copy = piece.with_name("range")
-        if digest := _copy_range(piece, span, copy):
-            (folder / SET_ASIDE_FOLDER).mkdir(exist_ok=True)
-            path = folder / SET_ASIDE_FOLDER / f"{piece.stem}.byte_{base + span[0]}.{digest}"
-            sync_path(copy)
-            copy.replace(path)
-            sync_path(path.parent)
-            yield path
-
-
-def _copy_range(source: Path, span: tuple[int, int], target: Path) -> str | None:
-    """Zeros take no room in the copy. Returns a short hash, or None if there are only zeros."""
-    digest, empty = xxhash.xxh32(), True
-    with RangeReader(source) as file, target.open("wb") as copy:
-        for offset in range(*span, _BLOCK_BYTES):
-            block = bytes(file.read(offset, min(_BLOCK_BYTES, span[1] - offset)))
-            digest.update(block)
-            if block.count(0) < len(block):
-                copy.seek(offset - span[0])
-                copy.write(block)
-                empty = False
-        copy.truncate(span[1] - span[0])
-    return None if empty else digest.hexdigest()
+    return Recovery(folder, True, stored, salvage.lost, tuple(kept))

@@ -20,7 +20,7 @@ from reeds_ros.log.files import BufferPool, RangeReader
 from reeds_ros.log.key_frames import is_key_frame
 from reeds_ros.log.manifest import SegmentEntry, segment_name
 from reeds_ros.log.mcap_reader import McapSegment
-from reeds_ros.log.mcap_scan import Declaration, FoundChunk, intact_start
+from reeds_ros.log.mcap_scan import FoundChunk, intact_start
 from reeds_ros.log.mcap_summary import MAX_SUMMARY_BYTES, read_summary
 from reeds_ros.log.mcap_writer import McapWriter
 from reeds_ros.log.messages import GAP, GAPS_TOPIC, Definition, deserialize
@@ -131,23 +131,20 @@ def _starts_with_message(path: Path) -> bool:
 
 def _retrace_segment(state: BagState) -> SegmentEntry | None:
     """Returns its entry if it is whole."""
-    segment, channels, tallies = state.segment, Channels(state.tallies.values()), {}
+    segment, channels = state.segment, Channels(state.tallies.values())
+    tallies: dict[int, Tally] = {}
     for found in intact_start(segment.path):
         if isinstance(found, FoundChunk):
             _retrace_chunk(state, found, tallies)
             continue
         channels.add(found.record)
-        if topic := _declared(found, channels):
+        if isinstance(found.record, Channel) and (topic := channels.topic(found.record.id)):
             tallies[topic.id] = state.tallies.setdefault(topic.name, Tally(topic))
             segment.declare(topic)
     ending, entry = segment.ending()
     with RangeReader(segment.path) as file:
         whole = file.size == entry.size and bytes(file.read(segment.size, len(ending))) == ending
     return entry if whole else None
-
-
-def _declared(found: Declaration, channels: Channels) -> Topic | None:
-    return channels.topic(found.record.id) if isinstance(found.record, Channel) else None
 
 
 def _retrace_chunk(state: BagState, chunk: FoundChunk, tallies: dict[int, Tally]) -> None:

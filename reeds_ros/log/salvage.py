@@ -79,7 +79,7 @@ class Salvage:
 
     def _take_repeat(self, topic: Topic, message: FoundMessage) -> bool:
         """It stands in for an original that is lost, such as the calibration."""
-        if self._state.latched.get(topic.name) != message.data:
+        if self._state.latched.get(topic.name) != bytes(message.data):
             stamp_ns = max(message.stamp_ns, self._state.tallies[topic.name].end_ns)
             self._writer.write(topic.name, topic.type, stamp_ns, message.data)
         return True

@@ -32,13 +32,17 @@ class Tally:
 
     def add(self, stamp_ns: int, parts: Sequence[bytes | memoryview], key_frame: bool) -> None:
         self.stored_hash.add(stamp_ns, *parts)
+        self.count(stamp_ns)
+        self.key_frames += key_frame
+
+    def count(self, stamp_ns: int) -> None:
+        """Of a message whose bytes are not at hand."""
         self.rate.add(stamp_ns, self.lost_since_last)
         self.lost_since_last = 0
         if not self.messages:
             self.start_ns = stamp_ns
         self.end_ns = stamp_ns
         self.messages += 1
-        self.key_frames += key_frame
 
     def add_loss(self, count: int) -> None:
         self.lost += count

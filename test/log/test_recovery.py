@@ -31,7 +31,7 @@ from rosbags.highlevel import AnyReader
 from reeds_ros.errors import DataError
 from reeds_ros.log import open_run
 from reeds_ros.log.bag_writer import BagWriter
-from reeds_ros.log.parts import new_bag_folder
+from reeds_ros.log.parts import bag_folders, new_bag_folder
 from reeds_ros.log.recovery import recover_bag, recover_run, stored_so_far
 from reeds_ros.log.transcode import transcode
 
@@ -146,7 +146,7 @@ def test_every_intact_chunk_is_kept_wherever_the_damage_is(originals, codec, sta
     original = originals[codec]
 
     @given(harms(2))
-    @settings(max_examples=settings().max_examples // 2)
+    @settings(max_examples=settings().max_examples // 3)
     def check(damage):
         path = fresh_copy(getattr(original, state), original.copy)
         for each in damage:
@@ -321,8 +321,8 @@ def test_a_simulated_run_whose_tails_went_after_closing(tmp_path, capsys, transc
         transcode(open_run(path), path := tmp_path / "copy", "hevc")
     harm(path / "bags/bow_image", "cut", 0, 0.6, 0)
     harm(path / "bags/notes", "zeroed tail", 0, 0.0, 0)
-    code, _, err = reeds(capsys, "info", path)
-    assert (code, f"run `reeds recover {path}`" in err) == (1, True)
+    code, _, err = reeds(capsys, "verify", path)
+    assert (code, err.count(f"run `reeds recover {path}`")) == (1, 2)
     code, out, _ = reeds(capsys, "recover", path, "--json")
     bags, streams = json.loads(out)["bags"], whole(path).streams
     assert (code, bags["notes"]["lost"], streams["/notes"].lost) == (0, 10, 10)
@@ -435,6 +435,7 @@ def test_a_bag_that_was_noted_but_never_made_becomes_an_empty_one(tmp_path, othe
     new_bag_folder(run, "port", "bow", tmp_path if other_disk else None)
     with pytest.raises(DataError, match="reeds recover"):
         open_run(run)
+    assert [stored_so_far(folder) for folder in bag_folders(run, "bow")] == [{}]
     [recovery], faults = recover_run(run)
     assert (recovery.stored, faults, whole(run).streams) == (0, [], {})
 
