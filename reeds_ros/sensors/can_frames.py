@@ -35,13 +35,8 @@ def can_id(priority: int, pgn: int, source: int, destination: int = 255) -> int:
     return priority << 26 | pgn << 8 | source
 
 
-def pack_frame(packet: Packet) -> bytes:
-    """A SocketCAN `can_frame`, with its identifier big-endian as in a pcap file."""
-    return _FRAME.pack(packet.can_id | _EXTENDED, len(packet.data), packet.data)
-
-
 def unpack_frame(frame: bytes) -> Packet:
-    """Raises ValueError with a fixed cause."""
+    """Of a SocketCAN `can_frame`, big-endian as in pcaps. Raises ValueError with a fixed cause."""
     if len(frame) != _FRAME.size:
         raise ValueError(NOT_NMEA2000)
     flagged_id, length, data = _FRAME.unpack(frame)

@@ -84,7 +84,7 @@ def nmea0183_entry(line: bytes) -> Entry:
 
 def nmea2000_entry(line: bytes) -> Entry:
     line = line.strip()
-    if found := _CANBOAT.fullmatch(line):
+    if found := _CANBOAT.fullmatch(_as_plain_columns(line)):
         priority, pgn, source, destination, length = map(int, found.groups()[1:6])
         data = bytes.fromhex(found[7].decode().replace(",", ""))
         if len(data) == length and pgn < 1 << 17 and max(source, destination) < 256:
@@ -99,6 +99,11 @@ def nmea2000_entry(line: bytes) -> Entry:
     elif found := _CANDUMP.fullmatch(line):
         return _candump_entry(found)
     return Entry(NOT_A_LOG_LINE)
+
+
+def _as_plain_columns(line: bytes) -> bytes:
+    """Undoes the quotes and separators of a spreadsheet."""
+    return b",".join(each.strip(b' "') for each in re.split(rb"[,;\t]", line))
 
 
 def _candump_entry(found: re.Match[bytes]) -> Entry:

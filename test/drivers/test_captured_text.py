@@ -205,6 +205,13 @@ def test_every_nmea2000_format_gives_what_the_frames_give(log):
     assert_same(imported(nmea2000_capture, b"\n".join(log), start_ns=NOW_NS), frames)
 
 
+@pytest.mark.parametrize("separator", [b";", b"\t", b", ", b'","'])
+def test_a_canboat_log_may_have_been_through_a_spreadsheet(separator):
+    log = b"2023-11-14T22:13:20.000Z,3,127489,7,255,26," + spaced(DYNAMIC, b",")
+    saved = log.replace(b",", separator) + separator
+    assert_same(imported(nmea2000_capture, saved), imported(nmea2000_capture, log))
+
+
 def test_an_nmea2000_log_keeps_its_times_to_the_microsecond():
     sink = imported(nmea2000_capture, CANDUMP.replace(b".000000", b".869188"))
     assert stamps(sink, "engine")[0] == NOW_NS + 869_188_000
