@@ -6,8 +6,11 @@ SUITS := import sys; sys.exit(sys.version_info[:2] not in [(3, 11), (3, 12)])
 PYTHON ?= $(shell for name in python3 python3.12 python3.11; do \
   $$name -c '$(SUITS)' 2>/dev/null && echo $$name && exit; done; echo python3)
 BIN := .venv/bin
+# The camera driver's library compiles only where these are installed.
+EXTRAS := dev$(shell pkg-config --exists gobject-introspection-1.0 cairo 2>/dev/null && echo ,cameras)
 BUILT_FROM := pyproject.toml constraints.txt setup.py CMakeLists.txt \
-  $(wildcard msg/* srv/* launch/*.py config/* interfaces/*.* interfaces/*/msg/*.msg reeds_ros/*/kernel/*)
+  $(wildcard msg/* srv/* launch/*.py config/* config/*/* \
+  interfaces/*.* interfaces/*/msg/*.msg reeds_ros/*/kernel/*)
 
 .PHONY: demo test lint bench install platform
 
@@ -24,20 +27,20 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	for name in codec fanout evaluate; do $(BIN)/python bench/$$name.py || exit; done
+	for name in codec fanout evaluate record; do $(BIN)/python bench/$$name.py || exit; done
 
-install: .venv/installed
+install: .venv/installed-$(EXTRAS)
 
 platform:
 	@command -v $(PYTHON) >/dev/null || \
 	  { echo "$(PYTHON) was not found. Install Python 3.11 or 3.12."; exit 1; }
 	@$(PYTHON) scripts/check_platform.py
 
-.venv/installed: $(BUILT_FROM) | platform
+.venv/installed-$(EXTRAS): $(BUILT_FROM) | platform
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	@echo "Installing. Compiling the ROS messages takes about three minutes on two cores."
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
-	  --build-constraint constraints.txt --compile-bytecode --reinstall-package reeds_ros --editable '.[dev]'
+	  --build-constraint constraints.txt --compile-bytecode --reinstall-package reeds_ros --editable '.[$(EXTRAS)]'
 	$(BIN)/python -m compileall -q reeds_ros
 	touch $@

@@ -45,7 +45,6 @@ devices:
   lidar_port:
     driver: velodyne
     host: port
-    listen: 10.10.4.1
     address: 10.10.4.2
     mount: {xyz_m: [0.5, 0.9, 3.8]}
   ptp_port: {driver: ptp, host: port}
@@ -72,7 +71,6 @@ devices:
   lidar_starboard:
     driver: velodyne
     host: starboard
-    listen: 10.20.4.1
     address: 10.20.4.2
     mount: {xyz_m: [0.5, -0.9, 3.8]}
   ptp_starboard: {driver: ptp, host: starboard}

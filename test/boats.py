@@ -12,6 +12,7 @@ from functools import reduce
 from operator import xor
 from pathlib import Path
 
+import psutil
 import yaml
 
 from reeds_ros.log import open_run
@@ -81,6 +82,14 @@ class Running:
             return said
 
         wait_for(has_said, f"{text!r} in {self._log}")
+
+    def drivers(self):
+        """A recorder's processes, by device."""
+        family = {}
+        for child in psutil.Process(self.process.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                family[child.name()] = child
+        return {name[6:]: child for name, child in family.items() if name.startswith("reeds:")}
 
     def stop(self):
         self.process.send_signal(signal.SIGINT)

@@ -61,3 +61,16 @@ def own_network(program):
     program("ip")
     with Namespace() as namespace, namespace.entered():
         yield namespace
+
+
+@pytest.fixture
+def aravis(own_network):
+    """The library, for a test in a network namespace of its own."""
+    try:
+        import gi
+
+        gi.require_version("Aravis", "0.8")
+        from gi.repository import Aravis
+    except (ImportError, ValueError):
+        missing("Aravis")
+    return Aravis

@@ -13,8 +13,7 @@ from rclpy.node import Node
 from std_srvs.srv import Trigger
 
 from reeds_ros.drivers.rig import Rig
-from reeds_ros.nodes.context import ros_running
-from reeds_ros.nodes.recorder import host_namespace
+from reeds_ros.nodes.context import host_namespace, ros_running
 from reeds_ros.recording import health
 from reeds_ros.recording.health import HostState, Level, Report
 from reeds_ros.recording.recorder import CLOSING_S

@@ -1,10 +1,14 @@
-"""Starts and ends ROS in a process that handles its own signals."""
+"""Where our nodes live: in a process that handles its own signals, and under which names."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import rclpy
 from rclpy.signals import SignalHandlerOptions
+
+
+def host_namespace(host: str) -> str:
+    return f"/hosts/{host}"
 
 
 @contextmanager

@@ -1,12 +1,14 @@
 """A driver's lifecycle node and its process. Active, it records its device into a new bag."""
 
+import os
 import select
 import signal
-import sys
+import socket
 import threading
 import time
 import traceback
 from contextlib import suppress
+from pathlib import Path
 
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
@@ -19,7 +21,7 @@ from reeds_ros.drivers.sink import Output
 from reeds_ros.drivers.topics import Topics
 from reeds_ros.errors import ReedsError
 from reeds_ros.lending.channel import Channel, ClosedError, DeadlineError
-from reeds_ros.lending.confinement import end_with_parent, forbid_core_dumps
+from reeds_ros.lending.confinement import forbid_core_dumps
 from reeds_ros.log.calibration import camera_info, camera_info_topic
 from reeds_ros.log.messages import CAMERA_INFO
 from reeds_ros.nodes.context import ros_running
@@ -37,6 +39,7 @@ class DriverNode(LifecycleNode):  # type: ignore[misc]
     def __init__(self, plan: Plan, host: Channel) -> None:
         super().__init__(plan.device, start_parameter_services=False)
         self.error: Exception | None = None
+        self.host_is_gone = False
         self._plan, self._host = plan, host
         self._rig = parse_rig(plan.rig_text, plan.rig_path, only=plan.device)
         self._live: dict[str, Publisher] = {}
@@ -110,9 +113,11 @@ class DriverNode(LifecycleNode):  # type: ignore[misc]
         return self._live[output.topic]
 
     def _tend(self) -> None:
-        with suppress(ClosedError):
+        try:
             while select.select([self._host], [], [], 0)[0]:
                 self._plan.host_clock = ClockSince.model_validate_json(self._host.receive().body)
+        except ClosedError:
+            self.host_is_gone = True
         self._audience.topics = frozenset(
             topic for topic, publisher in self._live.items() if publisher.get_subscription_count()
         )
@@ -130,30 +135,24 @@ class DriverNode(LifecycleNode):  # type: ignore[misc]
             self._host.send(Kind.STATUS, self._status.model_dump_json().encode())
 
 
-def main(_device: str, parent_pid: str, host_fd: str) -> int:
-    """The device's name is an argument only so that `ps` shows it."""
+def run_driver(plan: Plan, host: socket.socket) -> None:
+    """The whole life of a driver's process."""
     stopping = threading.Event()
     for each in (signal.SIGTERM, signal.SIGINT):
         signal.signal(each, lambda *_: stopping.set())
-    end_with_parent(int(parent_pid), signal.SIGTERM)
+    os.setpgid(0, 0)  # Ctrl-C and Ctrl-Z are for the host
+    Path("/proc/self/comm").write_text(f"reeds:{plan.device}", encoding="ascii")
     forbid_core_dumps()
-    plan = Plan.model_validate_json(sys.stdin.buffer.read())
     with ros_running():
-        node = DriverNode(plan, Channel.from_fd(int(host_fd), timeout_s=0.05))
+        node = DriverNode(plan, Channel(host, timeout_s=0.05))
         executor = SingleThreadedExecutor()
         executor.add_node(node)
         try:
-            if not stopping.is_set():
-                node.trigger_configure()
-                node.trigger_activate()
-            while not stopping.is_set() and not node.error:
+            node.trigger_configure()
+            node.trigger_activate()
+            while not (stopping.is_set() or node.error or node.host_is_gone):
                 executor.spin_once(_STATUS_S)
         finally:
             node.close()
     if node.error and not isinstance(node.error, ReedsError | OSError):
         traceback.print_tb(node.error.__traceback__)
-    return int(node.error is not None)
-
-
-if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))

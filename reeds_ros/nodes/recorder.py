@@ -15,8 +15,10 @@ from tf2_msgs.msg import TFMessage
 from reeds_ros.drivers.rig import Rig
 from reeds_ros.errors import ReedsError, UsageError
 from reeds_ros.log.messages import TF_STATIC_TOPIC
-from reeds_ros.nodes.context import ros_running
+from reeds_ros.nodes.context import host_namespace, ros_running
+from reeds_ros.nodes.driver import run_driver
 from reeds_ros.recording import health
+from reeds_ros.recording.driver_process import prepare_processes
 from reeds_ros.recording.health import HostState, Level, Report
 from reeds_ros.recording.host_recording import HostRecording, Outcome, check_run_id
 from reeds_ros.srv import AddMark, StartRecording
@@ -27,10 +29,6 @@ _REPORT_S = 1.0
 _LINGER_S = 0.5
 
 Watcher = Callable[[list[Report]], None]
-
-
-def host_namespace(host: str) -> str:
-    return f"/hosts/{host}"
 
 
 class RecorderNode(Node):  # type: ignore[misc]
@@ -65,7 +63,7 @@ class RecorderNode(Node):  # type: ignore[misc]
 
     def start(self, run: Path, *, resume: bool) -> None:
         self._left.add(run.name)
-        self.recording = HostRecording(self._rig, self._host, run, resume=resume)
+        self.recording = HostRecording(self._rig, self._host, run, run_driver, resume=resume)
         self._fault = None
 
     def stop(self, reason: str | None = None) -> Outcome | None:
@@ -160,10 +158,11 @@ def record(
     on_reports: Watcher,
     on_end: Callable[[Outcome], None],
 ) -> None:
-    """`path` is the run, or with `standby` the folder of runs. Call it on the main thread.
+    """`path` is the run, or with `standby` the folder of runs.
 
     The `seconds` count from when every driver has tried its device.
     """
+    prepare_processes(run_driver, {device.driver for device in rig.devices_of(host).values()})
     with ros_running():
         node = RecorderNode(rig, host, path if standby else None, on_reports, on_end)
         executor, end_s = SingleThreadedExecutor(), None

@@ -1,52 +1,65 @@
 """One driver's process as its host sees it: started, watched, and started again when it ends."""
 
+import multiprocessing
 import os
 import select
 import signal
-import subprocess
-import sys
+import socket
 import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from multiprocessing import forkserver
 
+from reeds_ros.drivers.catalogue import driver_class
 from reeds_ros.lending.channel import Channel, ClosedError, DeadlineError, socket_pair
 from reeds_ros.lending.confinement import thread_limits
 from reeds_ros.recording.status import ClockSince, DeviceStatus, Kind, Plan
 
-_MODULE = "reeds_ros.nodes.driver"
+# What a driver's process runs. It must end when the socket's other end is closed.
+DriverMain = Callable[[Plan, socket.socket], None]
+
 _STARTING_S = 120.0
 _HUNG_S = 20.0
 _MAX_PAUSE_S = 30.0
 # After living this long, a process that ends is started again at once.
 _SETTLED_S = 30.0
+_SLOW_IMPORTS = ("rosbags.typesys.stores.ros2_jazzy", "scipy.spatial.transform")
+
+
+def prepare_processes(main: DriverMain, kinds: Iterable[str]) -> None:
+    """Starts the server that forks them. Importing afresh would cost each start seconds of data."""
+    # PYTHONSAFEPATH keeps a source tree in the working directory from hiding the installed package.
+    os.environ.update(thread_limits(1), PYTHONSAFEPATH="1")
+    modules = [main.__module__, *(driver_class(kind).__module__ for kind in kinds)]
+    forkserver.set_forkserver_preload([*modules, *_SLOW_IMPORTS])
+    forkserver.ensure_running()
 
 
 class DriverProcess:
-    """Make and tend it on the main thread: the kernel ends the process with that thread."""
-
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, main: DriverMain, plan: Plan) -> None:
         self.status = DeviceStatus()
         self.restarts = 0
-        self._plan = plan
+        self._main, self._plan = main, plan
         self._pause_s = 0.0
         self._restart_at_s: float | None = None
         self._start()
 
     @property
-    def pid(self) -> int:
+    def pid(self) -> int | None:
         return self._process.pid
 
     def tend(self, host_clock: ClockSince) -> None:
-        """Never waits."""
         self._plan.host_clock, now_s = host_clock, time.monotonic()
         if self._restart_at_s is not None:
             if now_s >= self._restart_at_s:
-                self.restarts, self._restart_at_s = self.restarts + 1, None
-                self._start()
+                with suppress(OSError, EOFError):  # as when memory is short; it is tried again
+                    self._start()
+                    self.restarts, self._restart_at_s = self.restarts + 1, None
         elif self.has_ended():
             self._plan_restart(now_s)
         elif now_s > self._hung_at_s:
-            self.status = DeviceStatus(problem="it stopped answering", failed=True)
-            self._process.kill()
+            self.status.problem, self.status.failed = "it stopped answering", True
+            self._signal(signal.SIGKILL)
         elif self._has_spoken and host_clock is not self._told_clock:
             with suppress(ClosedError, DeadlineError):
                 self._channel.send(Kind.HOST_CLOCK, host_clock.model_dump_json().encode())
@@ -54,47 +67,55 @@ class DriverProcess:
 
     def has_ended(self) -> bool:
         """Takes in what it has said, too."""
-        ended = self._process.poll() is not None
+        if self._restart_at_s is not None:
+            return True
+        ended = self._ends_within(0)
         with suppress(ClosedError):
-            while self._restart_at_s is None and select.select([self._channel], [], [], 0)[0]:
+            while select.select([self._channel], [], [], 0)[0]:
                 self.status = DeviceStatus.model_validate_json(self._channel.receive().body)
                 self._has_spoken, self._hung_at_s = True, time.monotonic() + _HUNG_S
         return ended
 
     def ask_to_stop(self) -> None:
-        self._process.terminate()
+        self._signal(signal.SIGTERM)
 
     def close(self) -> None:
         """Kills it if it has not ended."""
-        self._process.kill()
-        with suppress(subprocess.TimeoutExpired):  # it waits for a disk that does not answer
-            self._process.wait(_HUNG_S)
+        self._signal(signal.SIGKILL)
+        self._ends_within(_HUNG_S)
         self._channel.close()
+        if self._pidfd is not None:
+            os.close(self._pidfd)
+        self._pidfd = None
 
     def _start(self) -> None:
         ours, theirs = socket_pair()
-        plan = os.memfd_create("plan")  # not the socket, which a long rig file would fill
-        with theirs, open(plan, "w+b") as standard_input:  # noqa: PTH123
-            standard_input.write(self._plan.model_dump_json().encode())
-            standard_input.seek(0)
-            # -P keeps a source tree in the working directory from hiding the installed package.
-            command = [sys.executable, "-P", "-m", _MODULE, self._plan.device]
-            self._process = subprocess.Popen(
-                [*command, str(os.getpid()), str(theirs.fileno())],
-                stdin=standard_input,
-                stdout=sys.__stderr__,
-                pass_fds=[theirs.fileno()],
-                env={**os.environ, **thread_limits(1)},
-                process_group=0,  # Ctrl-C goes to the host, which stops its drivers in order
+        with theirs:
+            self._process = multiprocessing.get_context("forkserver").Process(
+                target=self._main, args=(self._plan, theirs), daemon=True
             )
+            self._process.start()
+        # Unlike `_process`, this follows the process even if the server that forked it is killed.
+        self._pidfd: int | None = None
+        with suppress(ProcessLookupError):
+            self._pidfd = os.pidfd_open(self._process.pid or 0)
         self._channel = Channel(ours, timeout_s=0.05)
         self._has_spoken, self._told_clock = False, self._plan.host_clock
         self._started_s = time.monotonic()
         self._hung_at_s = self._started_s + _STARTING_S
 
+    def _signal(self, number: signal.Signals) -> None:
+        if self._pidfd is not None:
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(self._pidfd, number)
+
+    def _ends_within(self, timeout_s: float) -> bool:
+        return self._pidfd is None or bool(select.select([self._pidfd], [], [], timeout_s)[0])
+
     def _plan_restart(self, now_s: float) -> None:
-        self._channel.close()
-        code = self._process.returncode
+        self.close()
+        self._process.join(1.0)
+        code = self._process.exitcode or 0
         how = f"killed: {signal.strsignal(-code)}" if code < 0 else f"exit code {code}"
         cause = f"the driver ended ({self.status.problem if self.status.failed else how})"
         self._plan.cause = cause

@@ -52,8 +52,8 @@ def device_report(host: str, name: str, status: DeviceStatus, *, is_losing: bool
         **{f"rejected: {cause}": str(count) for cause, count in status.rejected.items()},
         "backlog_s": f"{status.backlog_s:.2f}",
         **(clock_values(status.clock.clock) if status.clock else {}),
-        **status.facts,
     }
+    values |= {key: fact for key, fact in status.facts.items() if key not in values}
     if status.problem:
         starting = status.problem in ("starting", "connecting")
         return Report(host, name, Level.STALE if starting else Level.ERROR, status.problem, values)

@@ -14,9 +14,7 @@ class Kind(IntEnum):
 
 
 class _Record(BaseModel):
-    model_config = ConfigDict(
-        ser_json_inf_nan="constants", ser_json_bytes="hex", val_json_bytes="hex"
-    )
+    model_config = ConfigDict(ser_json_inf_nan="constants")
 
 
 class ClockSince(_Record):
@@ -25,7 +23,7 @@ class ClockSince(_Record):
 
 
 class Plan(_Record):
-    """It holds secrets, so is no argument. `cause` says why the last process ended."""
+    """What a driver's process starts with. `cause` says why the last process ended."""
 
     rig_path: Path
     rig_text: str = Field(repr=False)

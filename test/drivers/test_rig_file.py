@@ -48,7 +48,10 @@ def fault(text):
 def test_the_reeds_rig_has_the_whole_boat_and_owns_up_to_its_mounts():
     rig = read_rig(CONFIG / "reeds.yaml")
     assert Counter(device.driver for device in rig.devices.values()) == {
-        "oryx": 6, "velodyne": 2, "rtsp": 8, "ptp": 3,
+        "oryx": 6,
+        "velodyne": 2,
+        "rtsp": 8,
+        "ptp": 3,
         **dict.fromkeys(["halo", "anavs", "kvh", "ais", "airmar", "nmea2000"], 1),
     }
     for host in ("port", "starboard"):

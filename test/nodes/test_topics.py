@@ -1,7 +1,9 @@
 """Another ROS driver's topics, published by a node that knows nothing of this package."""
 
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from boats import Running, read, reeds, stored, verified, wait_for, write_rig
@@ -92,9 +94,10 @@ def test_what_the_middleware_or_the_queue_drops_is_counted():
         "vision_msgs/msg/Detection3DArray",
     ],
 )
-def test_a_definition_made_from_a_class_has_the_type_s_hash(name):
+def test_a_definition_made_from_a_class_has_the_hash_that_ros_generated(name):
     made = definition_of(name)
-    assert made.type_hash == messages.definition(name).type_hash
+    hashes = json.loads(Path(sys.prefix, "share", f"{name}.json").read_text())["type_hashes"]
+    assert {"type_name": name, "hash_string": made.type_hash} in hashes
     assert not may_name_ships(name, made)
 
 

@@ -34,10 +34,6 @@ def recording(tmp_path, rig, run=None, *more):
     return Running(tmp_path / "record.log", "record", run, "--config", rig, *more)
 
 
-def drivers(recorder):
-    return {child.cmdline()[-3]: child for child in psutil.Process(recorder.process.pid).children()}
-
-
 def gaps_of(run, topic):
     return [gap for gap in read(run, "/gaps") if gap.topic == topic]
 
@@ -69,7 +65,7 @@ def test_a_driver_that_dies_is_restarted_and_the_others_do_not_notice(tmp_path):
         with recording(tmp_path, rig) as recorder:
             wait_for_more(trip, "mast", "/mast/wind")
             wait_for_more(trip, "stern", "/stern/wind")
-            drivers(recorder)["mast"].kill()
+            recorder.drivers()["mast"].kill()
             wait_for_more(trip, "mast.2", "/mast/wind")
             reports = status(rig)
             assert recorder.stop() == 0
@@ -91,7 +87,7 @@ def test_after_kill_9_the_recovered_run_lacks_at_most_the_last_second(tmp_path):
         rig = write_rig(tmp_path, {"mast": {**mast.device, "mount": {"xyz_m": [1, 2, 3]}}})
         with recording(tmp_path, rig) as recorder:
             wait_for_more(trip, "mast", "/mast/wind", 100)
-            victims = [*drivers(recorder).values(), psutil.Process(recorder.process.pid)]
+            victims = [*recorder.drivers().values(), psutil.Process(recorder.process.pid)]
             killed_s = time.time()
             for victim in victims:
                 victim.kill()
@@ -159,21 +155,13 @@ def test_a_filling_disk_gives_a_warning_then_a_clean_stop(tmp_path, small_disk, 
                 recorder.process.send_signal(signal.SIGSTOP)
             other.write(bytes(64 << 20 if at_once else 5 << 20))
             if at_once:
-                wait_for(
-                    lambda: all(
-                        _has_ended(each) for each in psutil.Process(recorder.process.pid).children()
-                    )
-                )
+                wait_for(lambda: not recorder.drivers())
                 recorder.process.send_signal(signal.SIGCONT)
             assert recorder.process.wait(120) == 1
     assert f"the disk of {folder} is full" in recorder.output
     assert "Traceback" not in recorder.output
     with verified(seen / "trip") as run:
         assert counts(run, "mast")[:before] == list(range(before))
-
-
-def _has_ended(process):
-    return process.status() == psutil.STATUS_ZOMBIE
 
 
 def test_loss_of_ptp_lock_is_flagged_on_the_data_that_it_touches(tmp_path):
@@ -234,7 +222,7 @@ def test_a_user_subscribes_to_a_driver_and_steers_its_lifecycle(tmp_path):
         rig = write_rig(tmp_path, {"mast": {**mast.device, "cpus": [cpu], "priority": 1}})
         with recording(tmp_path, rig) as recorder:
             said = subprocess.check_output([sys.executable, "-c", USER], text=True, timeout=120)
-            threads = [thread.id for thread in drivers(recorder)["mast"].threads()]
+            threads = [thread.id for thread in recorder.drivers()["mast"].threads()]
             urgent = [t for t in threads if os.sched_getscheduler(t) == os.SCHED_FIFO]
             assert [os.sched_getaffinity(thread) for thread in urgent] == [{cpu}]
     frame_id, speed_m_s = said.split()
