@@ -90,28 +90,13 @@ class Stamper:
         self._arrival_ns = arrival_ns
         if not (numbered := self._numbered(samples, arrival_ns)):
             return done
-        self._held.append(read := _Read(arrival_ns, numbered))
+        self._held.append(_Read(arrival_ns, numbered))
         self._held_samples += len(numbered)
-        held_ns = arrival_ns - self._held[0].arrival_ns
-        if self.line.is_empty:
-            ready = held_ns >= _HOLD_NS
-        elif self._late_ns(read) < self._tolerance_ns:
-            ready = True
-        elif self._is_steady():
-            return done + self._release_late()
-        else:
-            # Given up only after a fair chance to settle, however much of the hold was silence.
-            ready = (
-                held_ns >= _LONGEST_HOLD_NS
-                and len(self._held) >= 4 * _STEADY_READS
-                and self._held_samples * self.line.period_ns >= 2 * _HOLD_NS
-            )
-        return done + self._release() if ready or self._held_samples > _MAX_HELD else done
+        return done + self._decide()
 
     def finish(self) -> list[Stamped]:
         """Gives all that is held, when the stream has ended or paused."""
-        # With no more to come, only a jump of the counter tells a loss from a backlog.
-        return self._release_late() if self._has_jumped else self._release()
+        return self._release_unsteady(self._late_ns(self._held[-1])) if self._held else []
 
     def shift(self, step_ns: int) -> None:
         """The host's clock was stepped."""
@@ -155,6 +140,24 @@ class Stamper:
                 self._reject(REPEATED)
         return numbered
 
+    def _decide(self) -> list[Stamped]:
+        held_ns = self._held[-1].arrival_ns - self._held[0].arrival_ns
+        is_full = self._held_samples > _MAX_HELD
+        if self.line.is_empty:
+            return self._release() if held_ns >= _HOLD_NS or is_full else []
+        if self._late_ns(self._held[-1]) < self._tolerance_ns:
+            return self._release()
+        if self._is_steady():
+            return self._release_steady()
+        # Given up only after a fair chance to settle, however much of the hold was silence.
+        if is_full or (
+            held_ns >= _LONGEST_HOLD_NS
+            and len(self._held) >= 4 * _STEADY_READS
+            and self._held_samples * self.line.period_ns >= 2 * _HOLD_NS
+        ):
+            return self._release_unsteady(min(map(self._late_ns, self._held[-_STEADY_READS:])))
+        return []
+
     def _is_steady(self) -> bool:
         """Whether the latest reads neither catch up nor fall further behind."""
         since_ns = self._held[-1].arrival_ns - _HOLD_NS
@@ -168,41 +171,56 @@ class Stamper:
         last_ns = late_ns[-1] - min(late_ns)
         return drift_ns < self._tolerance_ns / 2 and last_ns < self._tolerance_ns / 4
 
-    def _release_late(self) -> list[Stamped]:
+    def _release_steady(self) -> list[Stamped]:
         """Adds the wraps that the lateness shows, if they explain it or the counter jumped."""
-        # A read was no more behind than the least late of those after it.
-        floors_ns = list(accumulate(map(self._late_ns, reversed(self._held)), min))[::-1]
-        wraps = max(round(floors_ns[-1] / self._wrap_ns), 0)
-        rest_ns = floors_ns[-1] - wraps * self._wrap_ns
-        explained = abs(rest_ns) < self._tolerance_ns / 2
+        late_ns = self._late_ns(self._held[-1])
+        wraps = max(round(late_ns / self._wrap_ns), 0)
+        explained = abs(late_ns - wraps * self._wrap_ns) < self._tolerance_ns / 2
         if explained or self._has_jumped:
-            slack_ns = self._tolerance_ns - rest_ns
-            self._add_wraps([max(int((ns + slack_ns) // self._wrap_ns), 0) for ns in floors_ns])
+            self._add_wraps(wraps, late_ns)
         if not explained:  # the unit was restarted, or the delay has changed
             self.line.forget()
         return self._release(doubt=not explained and wraps > 0)
 
-    def _add_wraps(self, most_wraps: list[int]) -> None:
-        """Takes for each held read the most wraps that can lie before its end.
+    def _release_unsteady(self, late_ns: int) -> list[Stamped]:
+        """Only a jump of the counter tells a loss from a backlog now.
+
+        Wraps are rounded down and the line is kept, so that any that are missed show later.
+        """
+        if not self._has_jumped:
+            return self._release()
+        wraps = max(int((late_ns + self._tolerance_ns / 2) // self._wrap_ns), 0)
+        explained = late_ns - wraps * self._wrap_ns < self._tolerance_ns / 2
+        self._add_wraps(wraps, wraps * self._wrap_ns)
+        return self._release(doubt=wraps > 0 and not explained, fit=False)
+
+    def _add_wraps(self, total: int, late_ns: float) -> None:
+        """Shares wraps among the held reads. `late_ns` is the lateness that all of them explain.
 
         A full buffer keeps old samples and drops new ones, so a loss may lie well inside a backlog.
         Wraps go where the counter jumps, if it does.
         """
         assert self._last
+        # A read was no more behind than the least late of those after it.
+        floors_ns = list(accumulate(map(self._late_ns, reversed(self._held)), min))[::-1]
+        most_wraps = [
+            min(max(total + int((ns - late_ns + self._tolerance_ns) // self._wrap_ns), 0), total)
+            for ns in floors_ns
+        ]
         before, wraps = self._last.number, 0
         for most, group in groupby(zip(self._held, most_wraps, strict=True), lambda pair: pair[1]):
             reads = [read for read, _ in group]
             jumped = reads[-1].samples[-1][0] - before > sum(len(read.samples) for read in reads)
             for read in reads:
                 for at, (number, sample) in enumerate(read.samples):
-                    if number > before + 1 or (most == most_wraps[-1] and not jumped):
+                    if number > before + 1 or (most == total and not jumped):
                         wraps = most
                     read.samples[at], before = (number + wraps * SEQUENCE_WRAP, sample), number
         self._counter.number += wraps * SEQUENCE_WRAP
 
-    def _release(self, *, doubt: bool = False) -> list[Stamped]:
+    def _release(self, *, doubt: bool = False, fit: bool = True) -> list[Stamped]:
         held, self._held, self._held_samples = self._held, [], 0
-        for read in held:
+        for read in held if fit else ():
             self.line.add(read.samples[-1][0], read.arrival_ns)
         done: list[Stamped] = []
         for number, sample in (pair for read in held for pair in read.samples):

@@ -115,6 +115,24 @@ def test_a_buffer_that_overflows_in_a_stall_loses_what_came_last():
     assert np.abs(errors_s(stamp(found)[0], true_s)[500:]).max() < 0.002
 
 
+def overloaded(seed):
+    """After a calm second, ten in which the reader stalls again and again and its buffer fills."""
+    random, at_s, stalls, lost = np.random.default_rng(seed), 1.0, [], []
+    while at_s < 11:
+        stalls.append((at_s, end_s := at_s + random.uniform(0.02, 0.6)))
+        lost += range(round(at_s * 1000) + 107, round(end_s * 1000))
+        at_s = end_s + random.uniform(0.005, 0.12)
+    return reads(13, bunch_s=0.004, stalls=stalls, lost=lost, seed=seed)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_host_that_never_catches_up_for_long_still_counts_every_loss(seed):
+    true_s, found = overloaded(seed)
+    done, _ = stamp(found)
+    assert done[-1].number - done[0].number == len(true_s) - 1
+    assert abs(done[-1].stamp_ns - START_NS - true_s[-1] * 1e9) < 1e6
+
+
 def test_two_long_losses_close_together_are_told_apart():
     true_s, found = reads(3, bunch_s=0.004, lost=[*range(1000, 1300), *range(1350, 1900)])
     assert np.abs(errors_s(stamp(found)[0], true_s)[500:]).max() < 0.002
