@@ -114,7 +114,8 @@ class FilmPlayer:
         self._camera = camera
         self._keep = keep
 
-    def play(self, show: Showtime, stop: threading.Event) -> Tally:
+    def play(self, show: Showtime, stop: threading.Event, easel: threading.Lock) -> Tally:
+        """One camera draws at a time, or they would pass the GIL back and forth at every call."""
         tally, view = Tally(), self._film.viewpoint
         for index in itertools.count(math.ceil(show.begin_ns * view.rate_hz / 1e9)):
             if (time_ns := view.time_ns(index)) >= show.end_ns:
@@ -123,7 +124,10 @@ class FilmPlayer:
                 tally.skipped_s += 1 / view.rate_hz
                 continue
             is_idle = isinstance(self._camera, GigeCamera) and not self._camera.acquiring
-            frame = None if is_idle else self._film.take(index)
+            frame = None
+            if not is_idle:
+                with easel:
+                    frame = self._film.take(index)
             if stop.wait((time_ns - show.now_ns()) / 1e9 + view.exposure_s / 2):
                 break
             if frame and self._send(frame, show.start_ns + time_ns):

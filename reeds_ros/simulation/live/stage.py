@@ -120,10 +120,10 @@ def _perform(
     films: dict[str, FilmPlayer],
     ready: Callable[[], None],
 ) -> dict[str, Tally]:
-    stop = threading.Event()
+    stop, easel = threading.Event(), threading.Lock()
     with ThreadPoolExecutor(len(films) or 1) as pool:
         try:
-            filming = {name: pool.submit(film.play, show, stop) for name, film in films.items()}
+            filming = {n: pool.submit(film.play, show, stop, easel) for n, film in films.items()}
             for pipe in pipes.values():
                 pipe.send(show)
             with suppress(KeyboardInterrupt):
