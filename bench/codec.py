@@ -21,6 +21,7 @@ from figures import Figure, report
 
 from reeds_ros.codec import CODECS, FrameFormat, create_decoder, create_encoder
 from reeds_ros.codec.bitplane import BitplaneDecoder, BitplaneEncoder
+from reeds_ros.sensors import packed10
 
 IMAGES = Path(__file__).resolve().parents[2] / "shared" / "data" / "evaluation" / "codec"
 REAL = {
@@ -54,11 +55,6 @@ def expose(brightness: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     electrons = brightness.clip(0, 1) ** 2.2 * FULL_WELL_E
     noise = np.sqrt(electrons + READ_NOISE_E**2) * rng.standard_normal(electrons.shape, np.float32)
     return np.rint((electrons + noise) * (1023 / FULL_WELL_E)).clip(0, 1023).astype(np.uint16)
-
-
-def pack10(samples: np.ndarray) -> bytes:
-    groups = (samples.reshape(-1, 4).astype("<u8") << np.arange(0, 40, 10, "<u8")).sum(axis=1)
-    return groups.view(np.uint8).reshape(-1, 8)[:, :5].tobytes()
 
 
 @dataclass
@@ -128,7 +124,7 @@ def mean_ms(work: Callable[[int], object], count: int) -> float:
 
 def bitplane_jobs(frames: Sequence[np.ndarray], avx2: bool | None) -> dict[str, Callable]:
     encoder, decoder = BitplaneEncoder(CAMERA, avx2=avx2), BitplaneDecoder(CAMERA, avx2=avx2)
-    packed = [pack10(frame) for frame in frames]
+    packed = [packed10.pack(frame) for frame in frames]
     packets = [bytes(encoder.encode(frame).data) for frame in frames]
     wide = [np.empty(CAMERA.shape, np.uint16) for _ in frames]
     narrow = [np.empty(CAMERA.shape, np.uint8) for _ in frames]

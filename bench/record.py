@@ -20,7 +20,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from codec import CAMERA, FRAMES, Ffvhuff, expose, pack10, scene
+from codec import CAMERA, FRAMES, Ffvhuff, expose, scene
 from figures import Figure, report
 
 from reeds_ros.codec import Packet
@@ -37,6 +37,7 @@ from reeds_ros.log.verify import verify_run
 from reeds_ros.recording.device_recording import DeviceRecording
 from reeds_ros.recording.recorder import QUEUE_BYTES, Recorder
 from reeds_ros.recording.status import ClockSince
+from reeds_ros.sensors import packed10
 
 TMPFS = "/dev/shm"
 RATE_HZ = 91
@@ -169,7 +170,7 @@ def measure(seed: int) -> Iterator[Figure]:
     rng = np.random.default_rng(seed)
     _, brightness = scene(rng)
     frames.extend(expose(brightness, rng) for _ in range(FRAMES))
-    packed.extend(memoryview(pack10(frame)) for frame in frames)
+    packed.extend(packed10.pack(frame) for frame in frames)
 
     rounds = [(flat_out(600), flat_out(100, peer=True)) for _ in range(ROUNDS)]
     ours, peer = np.max(rounds, axis=0)

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from reeds_ros.drivers.sink import CLOCK_STATUS, Clock, Deferred, Output
+from reeds_ros.drivers.sink import Clock, Deferred, Output
 from reeds_ros.errors import CodecError
 from reeds_ros.log import Calibration, Stream
 from reeds_ros.log.bag_writer import BagWriter
 from reeds_ros.log.calibration import camera_info, camera_info_topic
-from reeds_ros.log.messages import CAMERA_INFO, TF_MESSAGE, TF_STATIC_TOPIC
+from reeds_ros.log.messages import CAMERA_INFO, CLOCK_STATUS, TF_MESSAGE, TF_STATIC_TOPIC
 from reeds_ros.log.streams import RateMeter
 
 # A message's time holds a signed 32-bit count of seconds.
@@ -60,11 +60,12 @@ class BagSink:
     def follow(self, earlier: Mapping[str, Stream], cause: str) -> None:
         """Goes on from the streams of a recording that ended. The time between becomes gaps."""
         for output in self._outputs:
-            if (stream := earlier.get(output.topic)) and stream.messages:
+            if stream := earlier.get(output.topic):
                 account = self._account(output)
                 account.stored, account.lost = stream.messages, stream.lost
-                account.end_ns, account.earlier_rate_hz = stream.end_ns, stream.rate_hz
-                account.outage = stream.end_ns, cause
+                account.lost_packets, account.earlier_rate_hz = stream.lost_packets, stream.rate_hz
+                if end_ns := max(stream.end_ns, stream.gaps_end_ns):
+                    account.end_ns, account.outage = end_ns, (end_ns, cause)
 
     def interrupt(self, since_ns: int, cause: str) -> None:
         """The device is away. Each stream gets a gap when it resumes, or at the end."""

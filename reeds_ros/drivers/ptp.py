@@ -15,7 +15,8 @@ from pydantic import Field, PositiveFloat
 
 from reeds_ros.drivers.driver import POLL_S, Check, Context, Driver, LinkError
 from reeds_ros.drivers.settings import DeviceSettings, RigPath
-from reeds_ros.drivers.sink import CLOCK_STATUS, Clock, ClockSource, Sink
+from reeds_ros.drivers.sink import Clock, ClockSource, Sink
+from reeds_ros.log.messages import CLOCK_STATUS
 from reeds_ros.sensors.pmc import FOLLOWING, LEADING, NO_ANSWER, QUERIES, PtpStatus, read_status
 
 _PERIOD_S = 0.5

@@ -11,7 +11,7 @@ from reeds_ros.codec import FrameFormat, Packet
 from reeds_ros.codec.interface import Bytes
 from reeds_ros.drivers.sink import Clock, key_values
 from reeds_ros.log import messages
-from reeds_ros.log.camera_writer import RECORDING_CODEC, _with_data
+from reeds_ros.log.camera_writer import RECORDING_CODEC, with_data
 
 
 class PackedEncoder(Protocol):
@@ -67,7 +67,7 @@ class RawFrame:
             extras=key_values(self.extras),
             data=np.empty(0, np.uint8),
         )
-        return _with_data(fields, packet.data)
+        return with_data(fields, packet.data)
 
     def release(self) -> None:
         self.give_back()

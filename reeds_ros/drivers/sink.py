@@ -7,9 +7,7 @@ from enum import IntEnum
 from typing import Protocol
 
 from reeds_ros.log import messages
-from reeds_ros.log.messages import Definition
-
-CLOCK_STATUS = "reeds_ros/msg/ClockStatus"
+from reeds_ros.log.messages import CLOCK_STATUS, Definition
 
 
 @dataclass(frozen=True)

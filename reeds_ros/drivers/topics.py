@@ -14,7 +14,7 @@ from pydantic import AfterValidator, Field, PositiveFloat
 from reeds_ros.drivers.driver import POLL_S, Context, Driver, LinkError
 from reeds_ros.drivers.settings import DeviceSettings
 from reeds_ros.drivers.sink import Output, Sink
-from reeds_ros.log.messages import GAPS_TOPIC
+from reeds_ros.log.messages import GAPS_TOPIC, MARKS_TOPIC
 from reeds_ros.sensors.ais import may_hold_ais
 
 # Pixels and points would look like a sentence by chance, every few minutes.
@@ -30,7 +30,7 @@ def _topic_name(topic: str) -> str:
     topic = "/" + topic.removeprefix("/")
     if not all(word.isascii() and word.isidentifier() for word in topic[1:].split("/")):
         raise ValueError("should be a topic's name, such as /camera/depth/image_raw")
-    if topic in (GAPS_TOPIC, "/marks"):
+    if topic in (GAPS_TOPIC, MARKS_TOPIC):
         raise ValueError("is a name that runs keep for themselves")
     return topic
 

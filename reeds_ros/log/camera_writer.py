@@ -53,10 +53,10 @@ class FrameCoder:
             key_frame=packet.key_frame,
             data=_NO_BYTES,
         )
-        return CodedFrame(_with_data(fields, packet.data), packet.key_frame)
+        return CodedFrame(with_data(fields, packet.data), packet.key_frame)
 
 
-def _with_data(fields: object, data: bytes | memoryview) -> list[bytes | memoryview]:
+def with_data(fields: object, data: bytes | memoryview) -> list[bytes | memoryview]:
     """A message whose last field is an empty `data`, with that field filled and not copied."""
     return [messages.serialize(fields)[:-4] + len(data).to_bytes(4, "little"), data]
 
@@ -170,4 +170,4 @@ class PictureWriter(_CameraStream):
         self._begin_frame(stamp_ns)
         header = messages.header_message(stamp_ns, self._camera.frame_id)
         fields = messages.message_class(COMPRESSED_IMAGE)(header, kind, _NO_BYTES)
-        self.bag.write_parts(self.topic, self._type, stamp_ns, _with_data(fields, file_content))
+        self.bag.write_parts(self.topic, self._type, stamp_ns, with_data(fields, file_content))

@@ -53,6 +53,7 @@ class StreamEntry(BaseModel):
     key_frames: int
     lost_packets: int
     gaps: dict[str, GapTotals]
+    gaps_end_ns: int
     start_ns: int
     end_ns: int
     rate_hz: float | None
@@ -62,9 +63,8 @@ class StreamEntry(BaseModel):
 
     def stream(self, topic: str) -> Stream:
         lost, span_ns = self.produced - self.messages, (self.start_ns, self.end_ns)
-        return Stream(
-            topic, self.type, self.messages, lost, *span_ns, self.rate_hz, self.lost_packets
-        )
+        losses = self.lost_packets, self.gaps_end_ns
+        return Stream(topic, self.type, self.messages, lost, *span_ns, self.rate_hz, *losses)
 
 
 class SegmentEntry(BaseModel):

@@ -71,7 +71,7 @@ def _marks(run: Run) -> list[dict[str, object]]:
 
 def _stream(run: Run, stream: Stream) -> dict[str, object]:
     facts = asdict(stream)
-    del facts["topic"]
+    del facts["topic"], facts["gaps_end_ns"]
     if stream.type in FRAME_TYPES and (message := next(run.messages([stream.topic]), None)):
         try:
             frame = parse_frame(message)

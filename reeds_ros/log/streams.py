@@ -58,6 +58,8 @@ class Stream:
     end_ns: int
     rate_hz: float | None
     lost_packets: int = 0
+    # Where its latest gap ends, so that a resumed recording does not count that time again.
+    gaps_end_ns: int = field(default=0, compare=False, repr=False)
 
 
 class Segment(Protocol):
@@ -135,6 +137,7 @@ def joined(parts: Iterable[tuple[Path, Stream]]) -> dict[str, Stream]:
             lost_packets=sum(part.lost_packets for part in group),
             start_ns=min((part.start_ns for part in group if part.messages), default=0),
             end_ns=max(part.end_ns for part in group),
+            gaps_end_ns=max(part.gaps_end_ns for part in group),
         )
         for topic, group in sorted(groups.items())
     }

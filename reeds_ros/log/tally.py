@@ -6,6 +6,7 @@ from typing import Any
 
 from reeds_ros.log.bag_metadata import Topic
 from reeds_ros.log.manifest import GapTotals, StreamEntry, StreamHash, add_to_totals
+from reeds_ros.log.messages import nanoseconds
 from reeds_ros.log.streams import RateMeter
 
 
@@ -19,6 +20,7 @@ class Tally:
     start_ns: int = 0
     end_ns: int = 0
     gaps: dict[str, GapTotals] = field(default_factory=dict)
+    gaps_end_ns: int = 0
     rate: RateMeter = field(default_factory=RateMeter)
     stored_hash: StreamHash = field(default_factory=StreamHash)
 
@@ -52,6 +54,7 @@ class Tally:
         """`gap` has the fields of Gap.msg."""
         self.add_loss(int(gap.count))
         add_to_totals(self.gaps, gap)
+        self.gaps_end_ns = max(self.gaps_end_ns, nanoseconds(gap.end))
 
     def missing_before(self, sequence: int) -> int:
         """How many messages before the one with this MCAP sequence number are not accounted for."""
@@ -65,6 +68,7 @@ class Tally:
             key_frames=self.key_frames,
             lost_packets=self.lost_packets,
             gaps=self.gaps,
+            gaps_end_ns=self.gaps_end_ns,
             start_ns=self.start_ns,
             end_ns=self.end_ns,
             rate_hz=self.rate.rate_hz,

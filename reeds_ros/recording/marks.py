@@ -9,7 +9,7 @@ from reeds_ros.errors import UsageError
 from reeds_ros.log import messages
 
 MAX_CHARACTERS = 1000
-_MARKS = Output("/marks", "reeds_ros/msg/Mark")
+_MARKS = Output(messages.MARKS_TOPIC, messages.MARK)
 
 
 @dataclass

@@ -12,7 +12,6 @@ from xml.etree import ElementTree
 import cv2
 import numpy as np
 import pytest
-from conftest import missing
 from listening import Listener, poll_until
 
 from reeds_ros.codec import create_decoder
@@ -32,14 +31,6 @@ from reeds_ros.simulation.live.gige_camera_features import camera_features
 ADDRESS = "127.0.0.2"
 IMAGE = "/bow/image"
 SECOND_NS = 10**9
-
-
-@pytest.fixture
-def aravis(own_network):
-    try:
-        return oryx_aravis._library().aravis
-    except LinkError:
-        missing("Aravis")
 
 
 class Bench:

@@ -19,6 +19,7 @@ from reeds_ros.geometry import Camera
 from reeds_ros.log import Calibration, Transform, messages
 from reeds_ros.log.bag_writer import BagWriter
 from reeds_ros.log.parts import begin_part, new_bag_folder
+from reeds_ros.log.recovery import stored_so_far
 from reeds_ros.recording import recorder as recorder_module
 from reeds_ros.recording.audience import Audience
 from reeds_ros.recording.recorder import QUEUE_FULL, Recorder
@@ -188,6 +189,21 @@ def test_an_outage_is_reckoned_from_the_rate_unless_the_driver_counts_it(tmp_pat
         found = [(gap.count, gap.estimated, gap.cause) for gap in gaps(run)]
         assert found == [(15, True, "unplugged"), (10, False, "unplugged; counter jumped")]
         assert messages.nanoseconds(gaps(run)[0].start) == at(10)
+
+
+def test_a_restart_does_not_count_an_earlier_gap_again(tmp_path):
+    recorder = begin(run := tmp_path / "run")
+    for index in range(10):
+        write_number(recorder, index)
+    recorder.gap(NUMBERS, (at(10), at(19)), 10, "wire")
+    recorder.close()
+    sink = BagSink("bow", lambda: BagWriter(new_bag_folder(run, "boat", "bow")))
+    sink.declare([NUMBERS])
+    sink.follow(stored_so_far(run / "bags/bow"), "restart")
+    write_number(sink, 25)
+    sink.bags[0].close()
+    with verified(run) as opened:
+        assert [(gap.count, gap.cause) for gap in gaps(opened)] == [(10, "wire"), (5, "restart")]
 
 
 def test_what_needs_a_lost_frame_is_lost_with_it(tmp_path):
