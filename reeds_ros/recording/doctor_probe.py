@@ -125,7 +125,9 @@ class Probe:
         sink, checks = self.sink, [self._answer()]
         if lost := sink.lost.total() + sink.lost_packets.total():
             fix = "check its cable and switch, and what else keeps this host busy"
-            checks.append(Warn("losses", f"{lost} messages or packets were lost", fix))
+            checks.append(
+                Warn("losses", f"{lost} messages or packets were lost, over all its streams", fix)
+            )
         if sink.rejected:
             causes = ", ".join(f"{cause} ({count})" for cause, count in sink.rejected.most_common())
             fix = "a few at the start are normal; else check its cable, and what it is set to send"

@@ -147,7 +147,7 @@ class Stamper:
             return self._release() if held_ns >= _HOLD_NS or is_full else []
         if self._late_ns(self._held[-1]) < self._tolerance_ns:
             return self._release()
-        if self._is_steady():
+        if held_ns >= _HOLD_NS and len(self._held) >= _STEADY_READS and self._is_steady():
             return self._release_steady()
         # Given up only after a fair chance to settle, however much of the hold was silence.
         if is_full or (
@@ -155,16 +155,18 @@ class Stamper:
             and len(self._held) >= 4 * _STEADY_READS
             and self._held_samples * self.line.period_ns >= 2 * _HOLD_NS
         ):
-            return self._release_unsteady(min(map(self._late_ns, self._held[-_STEADY_READS:])))
+            return self._release_unsteady(min(self._latest_late_ns()))
         return []
+
+    def _latest_late_ns(self) -> list[int]:
+        """Of the latest reads, back to one from before any backlog that is draining just now."""
+        since_ns = self._held[-1].arrival_ns - _HOLD_NS
+        count = max(sum(read.arrival_ns >= since_ns for read in self._held) + 1, _STEADY_READS)
+        return [self._late_ns(read) for read in self._held[-count:]]
 
     def _is_steady(self) -> bool:
         """Whether the latest reads neither catch up nor fall further behind."""
-        since_ns = self._held[-1].arrival_ns - _HOLD_NS
-        if self._held[0].arrival_ns > since_ns or len(self._held) < _STEADY_READS:
-            return False
-        count = max(sum(read.arrival_ns >= since_ns for read in self._held) + 1, _STEADY_READS)
-        late_ns = [self._late_ns(read) for read in self._held[-count:]]
+        late_ns = self._latest_late_ns()
         half = len(late_ns) // 2
         drift_ns = abs(min(late_ns[:half]) - min(late_ns[half:]))
         # The last read sets the count of wraps, so it must not be one that was held up itself.

@@ -133,6 +133,11 @@ def test_a_host_that_never_catches_up_for_long_still_counts_every_loss(seed):
     assert abs(done[-1].stamp_ns - START_NS - true_s[-1] * 1e9) < 1e6
 
 
+def test_a_long_backlog_just_after_a_loss_is_not_counted_with_it():
+    true_s, found = reads(3, 4990, bunch_s=0.004, lost=range(5000, 7000), stalls=[(1.5, 2.2)])
+    assert np.abs(errors_s(stamp(found, 5000)[0], true_s)).max() < 0.002
+
+
 def test_two_long_losses_close_together_are_told_apart():
     true_s, found = reads(3, bunch_s=0.004, lost=[*range(1000, 1300), *range(1350, 1900)])
     assert np.abs(errors_s(stamp(found)[0], true_s)[500:]).max() < 0.002
