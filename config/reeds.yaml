@@ -47,6 +47,7 @@ devices:
     host: port
     address: 10.10.4.2
     mount: {xyz_m: [0.5, 0.9, 3.8]}
+  # The grandmaster is taken to be a GNSS clock on the switch. If a host is, add grandmaster: true.
   ptp_port: {driver: ptp, host: port}
 
   bow_right:

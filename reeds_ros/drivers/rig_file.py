@@ -50,7 +50,7 @@ def parse_rig(text: str, path: Path, only: str | None = None) -> Rig:
             content = yaml.safe_load(text)
     except DataError as error:
         raise DataError(path, _QUOTED_WORD.sub("'...'", error.cause), place=error.place) from None
-    if not isinstance(content, dict):
+    if root is None or not isinstance(content, dict):
         raise DataError(path, "should have the keys name, hosts and devices")
     try:
         return _build(path, text, content, only)

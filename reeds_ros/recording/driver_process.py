@@ -44,6 +44,22 @@ class DriverProcess:
         self._restart_at_s: float | None = None
         self._start()
 
+    def _start(self) -> None:
+        ours, theirs = socket_pair()
+        with theirs:
+            self._process = multiprocessing.get_context("forkserver").Process(
+                target=self._main, args=(self._plan, theirs), daemon=True
+            )
+            self._process.start()
+        # Unlike `_process`, this follows the process even if the server that forked it is killed.
+        self._pidfd: int | None = None
+        with suppress(ProcessLookupError):
+            self._pidfd = os.pidfd_open(self._process.pid or 0)
+        self._channel = Channel(ours, timeout_s=0.05)
+        self._has_spoken, self._told_clock = False, self._plan.host_clock
+        self._started_s = time.monotonic()
+        self._hung_at_s = self._started_s + _STARTING_S
+
     @property
     def pid(self) -> int | None:
         return self._process.pid
@@ -87,22 +103,6 @@ class DriverProcess:
         if self._pidfd is not None:
             os.close(self._pidfd)
         self._pidfd = None
-
-    def _start(self) -> None:
-        ours, theirs = socket_pair()
-        with theirs:
-            self._process = multiprocessing.get_context("forkserver").Process(
-                target=self._main, args=(self._plan, theirs), daemon=True
-            )
-            self._process.start()
-        # Unlike `_process`, this follows the process even if the server that forked it is killed.
-        self._pidfd: int | None = None
-        with suppress(ProcessLookupError):
-            self._pidfd = os.pidfd_open(self._process.pid or 0)
-        self._channel = Channel(ours, timeout_s=0.05)
-        self._has_spoken, self._told_clock = False, self._plan.host_clock
-        self._started_s = time.monotonic()
-        self._hung_at_s = self._started_s + _STARTING_S
 
     def _signal(self, number: signal.Signals) -> None:
         if self._pidfd is not None:
