@@ -6,9 +6,9 @@ lidar goes through the real driver and socket, and its sender runs on the same c
 frames from a camera is not included.
 """
 
+import mmap
 import socket
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -25,7 +25,7 @@ from figures import Figure, report
 
 from reeds_ros.codec import Packet
 from reeds_ros.codec.bitplane import BitplaneEncoder
-from reeds_ros.drivers.bag_sink import BagSink
+from reeds_ros.drivers.bag_sink import Account, BagSink
 from reeds_ros.drivers.raw_frame import PackedStream, RawFrame
 from reeds_ros.drivers.rig_file import parse_rig
 from reeds_ros.drivers.sink import Clock, Output
@@ -46,6 +46,7 @@ PACKET_US, AZIMUTH_STEP = 55.3, 20
 SERVER_S, CAMERA_S = 6, 15
 LEAD_S = 4.0  # for the processes to get ready
 ROUNDS = 3
+WARM_BYTES, KEPT_EVERY_BYTES = 10 << 30, 512 << 10
 
 frames: list[np.ndarray] = []  # made before the processes are forked, so that they share them
 packed: list[memoryview] = []
@@ -63,10 +64,12 @@ class Effort:
 
 
 class Peer:
+    capacity_bytes = 1
+
     def __init__(self) -> None:
         self._ffvhuff = Ffvhuff(frames, CAMERA, "4:2:2")
 
-    def encode_packed10(self, data: memoryview) -> Packet:
+    def encode_packed10(self, data: memoryview, out: memoryview) -> Packet:
         index = next(index for index, each in enumerate(packed) if each is data)
         return Packet(memoryview(self._ffvhuff.encode(index)), key_frame=True, config=b"")
 
@@ -79,13 +82,16 @@ def camera(
     stream = PackedStream(name, CAMERA, encoder, "ffvhuff" if peer else "bitplane")
     output = Output(f"/{name}/image", ENCODED_FRAME, steady=True)
     folder = new_bag_folder(run, "server", name)
-    recorder = Recorder(BagSink(name, lambda: BagWriter(folder, durable=True)))
-    room, memory_bytes = threading.Semaphore(4), []
+    recorder = Recorder(sink := BagSink(name, lambda: BagWriter(folder, durable=True)))
+    memory_bytes = []
     sleep_until(start_s)
     began_s, cpu_s = time.monotonic(), time.process_time()
     for index in range(count):
-        sleep_until(start_s + index / RATE_HZ) if paced else room.acquire(timeout=60)
-        frame = RawFrame(stream, packed[index % FRAMES], room.release, time.time_ns(), Clock())
+        if paced:
+            sleep_until(start_s + index / RATE_HZ)
+        while not paced and index - sink.accounts.get(output.topic, Account(output)).stored > 4:
+            time.sleep(0.002)
+        frame = RawFrame(stream, packed[index % FRAMES], lambda: None, time.time_ns(), Clock())
         recorder.write(output, frame.stamp_ns, frame)
         if index + 1 in (count // 10, count):
             memory_bytes.append(psutil.Process().memory_full_info().uss)
@@ -131,6 +137,19 @@ def sleep_until(when_s: float) -> None:
     time.sleep(max(0.0, when_s - time.monotonic()))
 
 
+def warm_memory() -> mmap.mmap:
+    """Touches enough memory for a run, and frees all but scattered pages of it.
+
+    A virtual machine hands large free blocks back to its host, and the next touch then costs three
+    times a write to tmpfs. While the result is open no large block can form, so this memory stays.
+    """
+    memory = mmap.mmap(-1, WARM_BYTES, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    np.frombuffer(memory, np.uint8)[:: mmap.PAGESIZE] = 1
+    for start in range(0, WARM_BYTES, KEPT_EVERY_BYTES):
+        memory.madvise(mmap.MADV_DONTNEED, start, KEPT_EVERY_BYTES - mmap.PAGESIZE)
+    return memory
+
+
 @contextmanager
 def recorded(*jobs: Callable[[Path, float], Effort]) -> Iterator[tuple[Path, list[Effort]]]:
     with tempfile.TemporaryDirectory(dir=TMPFS) as folder:
@@ -172,6 +191,12 @@ def measure(seed: int) -> Iterator[Figure]:
     frames.extend(expose(brightness, rng) for _ in range(FRAMES))
     packed.extend(packed10.pack(frame) for frame in frames)
 
+    yield Figure("one camera, flat out, into untouched memory: bitplane", flat_out(600), "frames/s")
+    with warm_memory():
+        yield from loads()
+
+
+def loads() -> Iterator[Figure]:
     rounds = [(flat_out(600), flat_out(100, peer=True)) for _ in range(ROUNDS)]
     ours, peer = np.max(rounds, axis=0)
     yield Figure("one camera, flat out: bitplane", ours, "frames/s")
@@ -194,8 +219,9 @@ def measure(seed: int) -> Iterator[Figure]:
     yield Figure(f"{load}: frames lost", frames_lost, f"of {sent}")
     yield Figure(f"{load}: packets lost", packets_lost, f"of {sender.sent}")
     yield Figure(f"{load}: share of the frame rate kept up", rate_hz / (3 * RATE_HZ), "")
-    fullest = max(each.queue_bytes for each in cameras)
-    yield Figure(f"{load}: fullest queue", fullest / 2**20, "MiB", at_most=QUEUE_BYTES / 2**20)
+    fullest_mib = max(each.queue_bytes for each in cameras) / 2**20
+    bound_mib = (QUEUE_BYTES + len(packed[0])) / 2**20
+    yield Figure(f"{load}: fullest queue", fullest_mib, "MiB", at_most=bound_mib)
 
 
 if __name__ == "__main__":

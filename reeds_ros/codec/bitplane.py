@@ -21,24 +21,26 @@ class BitplaneEncoder:
         self._fields = _kernel_format(frame_format)
         self._strip_rows = strip_rows
         self._avx2 = _kernel.has_avx2() if avx2 is None else avx2
-        self._packet = np.empty(_kernel.packet_capacity(self._fields, strip_rows), np.uint8).data
+        self.capacity_bytes = _kernel.packet_capacity(self._fields, strip_rows)
+        self._packet = np.empty(self.capacity_bytes, np.uint8).data
 
     def encode(self, samples: Samples, *, key_frame: bool = False) -> Packet:
         check_samples(samples, self._format)
-        return self._encode(np.ascontiguousarray(samples), _storage(samples))
+        return self._encode(np.ascontiguousarray(samples), _storage(samples), self._packet)
 
-    def encode_packed10(self, data: Bytes) -> Packet:
-        """Codes GenICam's Mono10p or Bayer 10p: ten bits a sample, low bit first, no padding."""
-        return self._encode(data, _kernel.STORAGE_PACKED10)
+    def encode_packed10(self, data: Bytes, out: memoryview | None = None) -> Packet:
+        """Codes GenICam's Mono10p or Bayer 10p: ten bits a sample, low bit first, no padding.
 
-    def _encode(self, frame: Bytes | Samples, storage: int) -> Packet:
+        With `out`, of `capacity_bytes`, the packet lies there and outlives the next call.
+        """
+        return self._encode(data, _kernel.STORAGE_PACKED10, out or self._packet)
+
+    def _encode(self, frame: Bytes | Samples, storage: int, out: memoryview) -> Packet:
         try:
-            size = _kernel.encode(
-                self._fields, self._strip_rows, frame, storage, self._packet, self._avx2
-            )
+            size = _kernel.encode(self._fields, self._strip_rows, frame, storage, out, self._avx2)
         except ValueError as error:
             raise CodecError(str(error)) from error
-        return Packet(self._packet[:size], key_frame=True, config=b"")
+        return Packet(out[:size], key_frame=True, config=b"")
 
 
 class BitplaneDecoder:

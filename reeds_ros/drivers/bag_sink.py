@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from reeds_ros.drivers.sink import Clock, Deferred, Output
-from reeds_ros.errors import CodecError
 from reeds_ros.log import Calibration, Stream
 from reeds_ros.log.bag_writer import BagWriter
 from reeds_ros.log.calibration import camera_info, camera_info_topic
@@ -169,11 +168,7 @@ class BagSink:
         if account.needs_key_frame and not key_frame:
             self.gap(output, (stamp_ns, stamp_ns), 1, "no key frame before it", packets=packets)
             return
-        try:
-            parts = [data] if isinstance(data, bytes) else data.parts(account.stored + account.lost)
-        except CodecError as error:
-            self.gap(output, (stamp_ns, stamp_ns), 1, f"cannot be coded: {error}")
-            return
+        parts = [data] if isinstance(data, bytes) else data.parts(account.stored + account.lost)
         if output.topic not in self._log_times_ns:
             self._write_calibration(output, stamp_ns)
         self._put(output, stamp_ns, parts, key_frame)

@@ -1,4 +1,4 @@
-"""A packed 10-bit frame that waits in the device's buffer until the writer's thread codes it."""
+"""A packed 10-bit frame that is coded straight from the device's buffer."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -12,11 +12,14 @@ from reeds_ros.codec.interface import Bytes
 from reeds_ros.drivers.sink import Clock, key_values
 from reeds_ros.log import messages
 from reeds_ros.log.camera_writer import RECORDING_CODEC, with_data
+from reeds_ros.log.files import BufferPool
 
 
 class PackedEncoder(Protocol):
-    def encode_packed10(self, data: Bytes) -> Packet:
-        """Codes Mono10p or Bayer 10p, as a key frame."""
+    capacity_bytes: int
+
+    def encode_packed10(self, data: Bytes, out: memoryview) -> Packet:
+        """Codes Mono10p or Bayer 10p as a key frame, which lasts as long as `out`."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class PackedStream:
     format: FrameFormat
     encoder: PackedEncoder
     codec: str = RECORDING_CODEC
+    pool: BufferPool = field(default_factory=BufferPool)
 
 
 @dataclass(slots=True)
@@ -41,15 +45,14 @@ class RawFrame:
     exposure_s: float = math.nan
     gain_db: float = math.nan
     extras: Mapping[str, str] = field(default_factory=dict)
+    _packet: Packet | None = field(default=None, init=False)
+    _is_given_back: bool = field(default=False, init=False)
 
-    @property
-    def size(self) -> int:
-        return self.packed.nbytes
+    def prepare(self) -> int:
+        return len(self._coded().data)
 
     def parts(self, sequence: int) -> Sequence[bytes | memoryview]:
-        """Valid until the stream's next frame is coded."""
-        stream, frame_format = self.stream, self.stream.format
-        packet = stream.encoder.encode_packed10(self.packed)
+        stream, frame_format, packet = self.stream, self.stream.format, self._coded()
         fields = messages.message_class(messages.ENCODED_FRAME)(
             header=messages.header_message(self.stamp_ns, stream.frame_id),
             sequence=sequence,
@@ -70,4 +73,18 @@ class RawFrame:
         return with_data(fields, packet.data)
 
     def release(self) -> None:
-        self.give_back()
+        self._packet = None
+        self._give_back()
+
+    def _coded(self) -> Packet:
+        if self._packet is None:
+            encoder = self.stream.encoder
+            out = self.stream.pool.take(encoder.capacity_bytes)
+            self._packet = encoder.encode_packed10(self.packed, out)
+            self._give_back()
+        return self._packet
+
+    def _give_back(self) -> None:
+        if not self._is_given_back:
+            self._is_given_back = True
+            self.give_back()

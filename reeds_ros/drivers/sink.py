@@ -69,21 +69,20 @@ def key_values(extras: Mapping[str, str]) -> list[object]:
 
 
 class Deferred(Protocol):
-    """A large message that is coded on the writer's thread, straight from the device's buffer."""
+    """A large message that lies in the device's buffer, and is never copied."""
 
-    @property
-    def size(self) -> int:
-        """The bytes that it holds while it waits."""
+    def prepare(self) -> int:
+        """Codes it now, and not in `parts`, which frees that buffer. Returns its size in bytes."""
 
     def parts(self, sequence: int) -> Sequence[bytes | memoryview]:
         """The CDR message. `sequence` counts, from 0, all that the stream has produced."""
 
     def release(self) -> None:
-        """Called exactly once, from any thread, whether the message was stored or dropped."""
+        """Frees all that it holds, whether it was stored or dropped. Any thread may call it."""
 
 
 class Sink(Protocol):
-    """No method blocks while recording, and each is called from one thread only."""
+    """No method waits for the disk while recording, and each is called from one thread only."""
 
     def write(
         self,

@@ -13,7 +13,7 @@ from reeds_ros.drivers.sink import Clock, Deferred, Output
 from reeds_ros.errors import ReedsError
 from reeds_ros.recording.audience import Audience
 
-# Two thirds of a second of the fastest camera, and over a minute of any other device.
+# About a second of the fastest camera, and over 20 seconds of any other device.
 QUEUE_BYTES = 512 << 20
 QUEUE_ITEMS = 100_000
 QUEUE_FULL = "the queue to the disk was full"
@@ -28,7 +28,6 @@ class _Job(NamedTuple):
     run: Callable[[], None]
     size: int
     queued_s: float
-    deferred: Deferred | None
 
 
 @dataclass
@@ -41,7 +40,7 @@ class _Loss:
 
 
 class Recorder:
-    """A Sink that never blocks. After a failed write it has a `failure`, and stores no more."""
+    """A Sink that never waits for the disk. Once it has a `failure`, it stores no more."""
 
     def __init__(
         self, bag: BagSink, audience: Audience | None = None, *, queue_bytes: int = QUEUE_BYTES
@@ -84,13 +83,18 @@ class Recorder:
         key_frame: bool = True,
         packets: int = 0,
     ) -> None:
-        deferred, size = (None, len(data)) if isinstance(data, bytes) else (data, data.size)
         if self._audience and isinstance(data, bytes):
             self._audience.offer(output.topic, data)
-        store = partial(self.bag.write, output, stamp_ns, data, key_frame=key_frame)
-        if not self._offer(partial(store, packets=packets), size, deferred):
-            if deferred:
-                deferred.release()
+        if self._has_room():
+            # Frames are coded on this thread while the writer's writes the one before.
+            size = len(data) if isinstance(data, bytes) else data.prepare()
+            store = partial(self.bag.write, output, stamp_ns, data, key_frame=key_frame)
+            with self._changed:
+                self._queue_losses()
+                self._append(partial(store, packets=packets), size)
+        else:
+            if not isinstance(data, bytes):
+                data.release()
             if output.stored:
                 self._lose(output, QUEUE_FULL, False, _Loss((stamp_ns, stamp_ns), 1, packets))
 
@@ -152,19 +156,13 @@ class Recorder:
             self.bag.bags[-1].abandon()
             raise
 
-    def _offer(self, run: Callable[[], None], size: int, deferred: Deferred | None) -> bool:
-        with self._changed:
-            over = self._waiting_bytes and self._waiting_bytes + size > self._queue_bytes
-            if over or len(self._jobs) >= QUEUE_ITEMS or self.failure:
-                return False
-            self._queue_losses()
-            self._append(run, size, deferred)
-        return True
+    def _has_room(self) -> bool:
+        """For one message of any size."""
+        is_full = self._waiting_bytes >= self._queue_bytes or len(self._jobs) >= QUEUE_ITEMS
+        return not (is_full or self.failure)
 
-    def _append(
-        self, run: Callable[[], None], size: int = 0, deferred: Deferred | None = None
-    ) -> None:
-        self._jobs.append(_Job(run, size, time.monotonic(), deferred))
+    def _append(self, run: Callable[[], None], size: int = 0) -> None:
+        self._jobs.append(_Job(run, size, time.monotonic()))
         self._waiting_bytes += size
         self.peak_bytes = max(self.peak_bytes, self._waiting_bytes)
         self._changed.notify()
@@ -196,9 +194,6 @@ class Recorder:
         except Exception as error:  # noqa: BLE001  `close` raises it on the owner's thread.
             self.failure = error
         self._written.set()
-        while job := self._next_job(0):
-            if job.deferred:
-                job.deferred.release()
 
     def _next_job(self, timeout_s: float) -> _Job | None:
         with self._changed:

@@ -99,15 +99,20 @@ class Film:
 
 def test_losses_on_the_wire_and_to_a_stalled_disk_add_up_exactly(tmp_path):
     film = Film()
-    recorder = begin(tmp_path / "run", IMAGE, queue_bytes=10 * 3840)
+    recorder = begin(
+        tmp_path / "run",
+        IMAGE,
+        queue_bytes=(room := sum(Film().frame(n).prepare() for n in range(10))),
+    )
     recorder.bag.bags[0].turning.clear()
     for index in range(30):
         recorder.write(IMAGE, at(index), film.frame(index))
     recorder.gap(IMAGE, (at(30), at(34)), 5, "lost on the wire")
-    assert recorder.peak_bytes == 10 * 3840
+    assert recorder.peak_bytes == room
+    assert len(film.returned) == 30  # the camera's buffers do not wait for the disk
     wait_for(lambda: recorder.backlog_s > 0.05)
     recorder.bag.bags[0].turning.set()
-    wait_for(lambda: len(film.returned) == 30)
+    wait_for(lambda: recorder.backlog_s == 0)
     for index in range(35, 40):
         recorder.write(IMAGE, at(index), film.frame(index))
     recorder.close()
