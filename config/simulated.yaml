@@ -53,6 +53,7 @@ devices:
   imu:
     driver: kvh
     serial: /tmp/reeds-simulated/imu
+    rate_hz: 100
     mount: {xyz_m: [0.8, 0, 1]}
   ais:
     driver: ais

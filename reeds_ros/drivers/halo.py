@@ -159,9 +159,13 @@ class Halo(Driver[HaloSettings]):
         for endpoint in self._receivers.keys() - endpoints:
             self._receivers.pop(endpoint).close()
         for endpoint in set(endpoints) - self._receivers.keys():
-            self._receivers[endpoint] = Receiver(
-                endpoint, halo.MAX_DATAGRAM_BYTES, BUFFER_BYTES, str(self.settings.interface)
-            )
+            try:
+                self._receivers[endpoint] = Receiver(
+                    endpoint, halo.MAX_DATAGRAM_BYTES, BUFFER_BYTES, str(self.settings.interface)
+                )
+            except OSError as error:
+                place = ":".join(map(str, endpoint))
+                raise LinkError(f"cannot listen on {place}: {error.strerror}") from error
 
     def _send(self, commands: list[bytes]) -> None:
         if self._sender and self._channel:

@@ -26,8 +26,8 @@ PREVIEW_WIDTH = 480
 _PREVIEW_INTERVAL_S = 0.25
 # A frame waits for the next reading of the PTP state, but no longer than this.
 _HOLD_S = 0.2
-# Of the buffers: the most that may wait for the writer, and when no frame is held any longer.
-_WRITERS_SHARE, _CROWDED_SHARE = 0.75, 0.85
+# With this share of the buffers in use, no frame is held any longer.
+_CROWDED_SHARE = 0.85
 _STRAY_NS = 60 * 10**9
 # How long after its stamp a frame is taken to arrive, where the camera's clock cannot be read.
 _MAX_DELAY_NS = 100_000_000
@@ -173,10 +173,8 @@ class Oryx(Driver[OryxSettings]):
         self._count(link, arrival.block_id, chunks.get("FrameID"), stamp_ns)
         # A cut packet passes Aravis, but leaves the frame short and its chunks out of place.
         if not (chunks or size == stream.payload_bytes):
-            self._drop(arrival, stamp_ns, "incomplete frame")
-        elif stream.lent - len(self._held) > _WRITERS_SHARE * stream.buffers:
-            # With no buffer left, Aravis would lose frames unseen, and the camera seem silent.
-            self._drop(arrival, stamp_ns, "no free buffer")
+            arrival.give_back()
+            self.sink.gap(self.image, (stamp_ns, stamp_ns), 1, "incomplete frame")
         else:
             self._without_chunks += link.setup.chunks and not chunks
             frame = RawFrame(
@@ -197,10 +195,6 @@ class Oryx(Driver[OryxSettings]):
             before, self._underruns = self._underruns, link.stream.count("n_underruns")
             cause = "no free buffer" if self._underruns > before else cause or "frame never came"
             self.sink.gap(self.image, loss.span_ns, loss.count, cause, estimated=loss.estimated)
-
-    def _drop(self, arrival: Arrival, stamp_ns: int, cause: str) -> None:
-        arrival.give_back()
-        self.sink.gap(self.image, (stamp_ns, stamp_ns), 1, cause)
 
     def _write(self, frame: RawFrame) -> None:
         if frame.clock != self._clock:

@@ -58,6 +58,10 @@ def _library() -> _Library:
     return _Library(Aravis, Gio.InetAddress.new_from_string, GLib.Error, received_bytes)
 
 
+# Aravis' XML parser keeps its state in globals, and `reeds doctor` opens cameras side by side.
+_opening = threading.Lock()
+
+
 class RefusedError(LinkError):
     """The camera answers, but lacks a feature or does not take a value."""
 
@@ -80,7 +84,7 @@ class Device:
 
     def __init__(self, host_address: str, address: str) -> None:
         library = _library()
-        with _doing(f"open {address}"):
+        with _opening, _doing(f"open {address}"):
             self._device = library.aravis.GvDevice.new(
                 *map(library.address, (host_address, address))
             )

@@ -112,7 +112,10 @@ class Sink(Protocol):
         """Records a loss since the last message written. The fields are those of Gap.msg."""
 
     def reject(self, cause: str, count: int = 1) -> None:
-        """Counts input that was of no use. `cause` is a fixed text, and never quotes the input."""
+        """Counts input that was of no use. `cause` is a fixed text, and never quotes the input.
+
+        It ends in "not kept" if the input was sound, and is dropped by design.
+        """
 
     def clock(self, since_ns: int, clock: Clock) -> None:
         """Says what stamps the device's data. It is stored when its source or lock changes."""

@@ -83,7 +83,10 @@ class Segment(Protocol):
 
 @dataclass
 class RateMeter:
-    """Finds the usual rate in constant memory: the mean of the intervals near the median one."""
+    """Finds the usual rate in constant memory: the mean of the intervals near the median one.
+
+    Of a stream that comes in bursts it finds the mean rate.
+    """
 
     _BINS_PER_OCTAVE = 8
     _NEAR_BINS = 4  # a factor of 1.4, which one missing message always exceeds
@@ -109,6 +112,10 @@ class RateMeter:
             remaining -= self.bins[median][0]
             if remaining <= 0:
                 near = [t for key, t in self.bins.items() if abs(key - median) <= self._NEAR_BINS]
+                spans, _, span_ns = map(sum, zip(*near, strict=True))
+                all_spans, _, all_ns = map(sum, zip(*self.bins.values(), strict=True))
+                if all_spans - spans > max(2, all_spans / 20) and span_ns < all_ns / 5:
+                    near = list(self.bins.values())  # it comes in bursts
                 return round(1e9 * sum(t[1] for t in near) / sum(t[2] for t in near), 6)
         return None
 

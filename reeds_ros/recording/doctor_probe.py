@@ -128,8 +128,8 @@ class Probe:
             checks.append(
                 Warn("losses", f"{lost} messages or packets were lost, over all its streams", fix)
             )
-        if sink.rejected:
-            causes = ", ".join(f"{cause} ({count})" for cause, count in sink.rejected.most_common())
+        faults = [pair for pair in sink.rejected.most_common() if not pair[0].endswith("not kept")]
+        if causes := ", ".join(f"{cause} ({count})" for cause, count in faults):
             fix = "a few at the start are normal; else check its cable, and what it is set to send"
             checks.append(Warn("rejected", causes, fix))
         if not checks[0].fix and all(check.name not in ("clock", "PTP") for check in own):

@@ -285,7 +285,7 @@ def test_cut_repeated_and_stray_packets_are_survived(start, monkeypatch):
 
 
 class Hoarder(Listener):
-    """A writer that is stuck."""
+    """A sink that leaves the frames in their buffers."""
 
     def __init__(self):
         super().__init__()
@@ -295,14 +295,11 @@ class Hoarder(Listener):
         self.waiting.append((output, stamp_ns, data))
 
 
-def test_a_stuck_writer_costs_counted_frames_and_its_buffers_outlive_the_link(start):
+def test_a_frame_s_buffer_outlives_the_link(start):
     sink = Hoarder()
     bench = start(sink=sink, rate_hz=40)
-    for _ in range(8):
-        bench.send(5)
-        poll_until(bench.driver, lambda: len(sink.waiting) + sink.lost(IMAGE) == bench.index)
-    assert len(sink.waiting) == 21  # three quarters of 0.7 s
-    assert set(bench.gaps()) == {(1, "no free buffer", False)}
+    bench.send(5)
+    poll_until(bench.driver, lambda: len(sink.waiting) == 5)
     bench.driver.disconnect()
     bench.driver.connect()
     sink.gaps.clear()

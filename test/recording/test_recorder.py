@@ -211,6 +211,15 @@ def test_a_restart_does_not_count_an_earlier_gap_again(tmp_path):
         assert [(gap.count, gap.cause) for gap in gaps(opened)] == [(10, "wire"), (5, "restart")]
 
 
+def test_a_stream_that_comes_in_bursts_has_its_mean_rate(tmp_path):
+    recorder = begin(tmp_path / "run")
+    for index in range(101):
+        write_number(recorder, index // 5 * 100 + index % 5)
+    recorder.close()
+    with verified(tmp_path / "run") as run:
+        assert run.streams[NUMBERS.topic].rate_hz == 5
+
+
 def test_what_needs_a_lost_frame_is_lost_with_it(tmp_path):
     recorder = begin(tmp_path / "run")
     for index in range(1, 20):
