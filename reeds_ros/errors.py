@@ -30,6 +30,7 @@ class CodecError(ReedsError):
 def suggest(wrong: str, choices: Iterable[str]) -> str:
     """The end of a message about a wrong name: the nearest valid one, or all of them."""
     names = sorted(choices)
-    if close := get_close_matches(wrong, names, n=1, cutoff=0.75):
+    but_for_case = [name for name in names if name.lower() == wrong.lower()]
+    if close := but_for_case or get_close_matches(wrong, names, n=1, cutoff=0.75):
         return f"did you mean {close[0]!r}?"
     return f"choose from {', '.join(names)}" if names else "there are none"

@@ -1,6 +1,7 @@
 """`reeds rig`: starts, stops, marks and checks the recording on all hosts."""
 
 import argparse
+import re
 import time
 from contextlib import suppress
 from dataclasses import asdict
@@ -44,7 +45,9 @@ def run(arguments: argparse.Namespace) -> int:
     rig = read_rig(arguments.config)
     if arguments.action == "start":
         if arguments.id is None:
-            arguments.id = time.strftime(f"{rig.name}-%Y%m%d-%H%M%S", time.gmtime())
+            arguments.id = re.sub(r"\W", "_", rig.name) + time.strftime(
+                "-%Y%m%d-%H%M%S", time.gmtime()
+            )
         check_run_id(arguments.id)
     if arguments.action == "mark" and not (arguments.scene or arguments.phase or arguments.note):
         raise UsageError("give at least one of --scene, --phase and --note")

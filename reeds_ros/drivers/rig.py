@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import AfterValidator, Field, PositiveFloat
 
@@ -15,7 +15,7 @@ from reeds_ros.log import Calibration
 def _ros_name(name: str) -> str:
     usable = name.isascii() and name.isidentifier() and name[0] != "_" and "__" not in name
     if not usable or len(name) > 64:
-        raise ValueError("a name starts with a letter, and has up to 64 letters, digits and _")
+        raise ValueError("a name starts with a letter, and has up to 64 of a-z, A-Z, 0-9 and _")
     return name
 
 
@@ -32,8 +32,8 @@ class HostSettings(Section):
 class RigFile(Section):
     """The top of the file. Each device is checked by its driver's own model."""
 
-    format: Literal[1] = 1
-    name: Name
+    format: int = Field(default=1, ge=1, le=1)
+    name: str = Field(min_length=1, max_length=40)
     simulated: bool = False
     placeholder_mounts: bool = False
     roles: dict[str, str] = Field(default_factory=dict)

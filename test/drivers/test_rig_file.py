@@ -70,6 +70,10 @@ def test_a_rig_gives_its_calibration_and_hides_its_passwords():
     assert "hunter2" not in f"{rig} {rig.devices} {yaml.safe_dump(rig.description())}"
 
 
+def test_a_boat_may_have_any_name():
+    assert parse_rig(RIG.replace("skiff", "M/S Vågen"), Path("rig.yaml")).name == "M/S Vågen"
+
+
 def test_the_host_is_the_one_named_or_the_machine():
     rig = parse_rig(RIG, Path("rig.yaml"))
     assert (rig.choose_host("port", "starboard"), rig.choose_host(None, "port")) == ("port", "port")
@@ -86,6 +90,7 @@ def test_the_host_is_the_one_named_or_the_machine():
         ("devices", "device", "line 7, key device: there is no such key; did you mean 'devices'?"),
         ("driver: oryx", "drivr: oryx", "line 9, key devices.bow.drivr: there is no such key; did you mean 'driver'?"),
         ("velodyne", "velodine", "line 16, key devices.lidar.driver: there is no driver 'velodine'; did you mean 'velodyne'?"),
+        ("oryx", "ORYX", "did you mean 'oryx'?"),
         ("host: port\n", "host: prot\n", "line 10, key devices.bow.host: there is no host 'prot'"),
         ("    host: port\n", "", "line 8, key devices.bow: the key host is missing; choose from port, starboard"),
         ("leader", "leder", "line 12, key devices.bow.trigger.role: should be 'leader' or 'follower'; did you mean 'leader'?"),
