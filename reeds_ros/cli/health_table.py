@@ -1,13 +1,10 @@
 """Shows how hosts and devices are doing."""
 
-import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
 
 from rich import box
-from rich.console import Console, Group
-from rich.live import Live
+from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
@@ -17,12 +14,7 @@ _STYLES = {Level.OK: "green", Level.WARN: "yellow", Level.ERROR: "bold red", Lev
 _HEADER = ("device", "Hz", "stored", "lost", "rejected", "clock", "state")
 
 
-def print_health(reports: Sequence[Report]) -> None:
-    width = None if sys.stdout.isatty() else 200
-    Console(highlight=False, width=width).print(_table(reports))
-
-
-def _table(reports: Sequence[Report]) -> Group:
+def health_table(reports: Sequence[Report]) -> Group:
     """A line for each host, over a table of its devices."""
     parts: list[Text | Table] = []
     for report in reports:
@@ -38,33 +30,13 @@ def _table(reports: Sequence[Report]) -> Group:
     return Group(*parts)
 
 
-@contextmanager
-def watching() -> Iterator[Callable[[Sequence[Report]], None]]:
-    """Redraws the table in a terminal. Anywhere else it prints a line for each change."""
-    console = Console(highlight=False)
-    if not console.is_terminal:
-        yield _ChangeLog().add
-        return
-    live = Live(console=console, auto_refresh=False, transient=True)
-    live.start()
-    try:
-        yield lambda reports: live.update(_table(reports), refresh=True)
-    finally:
-        with suppress(OSError):
-            live.stop()
-
-
-class _ChangeLog:
-    def __init__(self) -> None:
-        self._last: dict[str, str] = {}
-
-    def add(self, reports: Sequence[Report]) -> None:
-        for report in reports:
-            name = report.device or report.host
-            if self._last.get(key := f"{report.host}/{report.device}") != report.message:
-                self._last[key] = report.message
-                line = f"{name}: {report.message}" if report.device else _host_line(report)
-                print(time.strftime("%H:%M:%S"), report.level.name, _text(line), flush=True)
+def change_lines(reports: Sequence[Report], last: dict[str, str]) -> Iterator[str]:
+    """A line for each report whose message is not that in `last`, which is brought up to date."""
+    for report in reports:
+        if last.get(key := f"{report.host}/{report.device}") != report.message:
+            last[key] = report.message
+            line = f"{report.device}: {report.message}" if report.device else _host_line(report)
+            yield _text(f"{time.strftime('%H:%M:%S')} {report.level.name} {line}").plain
 
 
 def _host_line(report: Report) -> str:

@@ -3,13 +3,11 @@
 import argparse
 import signal
 import socket
-import sys
 import threading
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from reeds_ros.cli.health_table import print_health, watching
+from reeds_ros.cli.display import Display
 from reeds_ros.cli.terminal import positive
 from reeds_ros.drivers.rig_file import read_rig
 from reeds_ros.errors import DataError, UsageError
@@ -52,10 +50,9 @@ def run(arguments: argparse.Namespace) -> int:
         nonlocal failed
         faults = outcome.faults + _silent_devices(outcome)
         failed = bool(faults) and not arguments.standby
-        with suppress(OSError):
-            _print_outcome(outcome, faults)
+        _show_outcome(display, outcome, faults)
 
-    with watching() as show:
+    with Display() as display:
         record(
             rig,
             host,
@@ -64,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
             resume=arguments.resume,
             seconds=arguments.seconds,
             is_stopping=stopping.is_set,
-            on_reports=show,
+            on_reports=display.watch,
             on_end=on_end,
         )
     return int(failed)
@@ -78,12 +75,12 @@ def _silent_devices(outcome: Outcome) -> list[str]:
     ]
 
 
-def _print_outcome(outcome: Outcome, faults: list[str]) -> None:
+def _show_outcome(display: Display, outcome: Outcome, faults: list[str]) -> None:
     ended = [
         replace(report, message="recorded") if report.level == Level.OK else report
         for report in outcome.devices
     ]
-    print_health(ended)
-    print(f"Wrote {outcome.run}", flush=True)
+    display.table(ended)
+    display.say(f"Wrote {outcome.run}")
     for fault in faults:
-        print(f"reeds record: {fault}", file=sys.stderr)
+        display.say(f"reeds record: {fault}", is_error=True)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from reeds_ros.cli.health_table import print_health, watching
+from reeds_ros.cli.display import Display
 from reeds_ros.cli.terminal import positive, print_json
 from reeds_ros.drivers.rig_file import read_rig
 from reeds_ros.errors import UsageError
@@ -76,14 +76,15 @@ def _order(node: ConsoleNode, arguments: argparse.Namespace) -> list[Answer]:
 def _show_status(node: ConsoleNode, arguments: argparse.Namespace) -> int:
     node.find_hosts()
     if arguments.watch:
-        with watching() as show, suppress(KeyboardInterrupt):
+        with Display() as display, suppress(KeyboardInterrupt):
             while True:
-                show(node.reports())
+                display.watch(node.reports())
                 node.wait(0.5)
     reports = node.reports()
     if arguments.json:
         rows = [{**asdict(report), "level": report.level.name.lower()} for report in reports]
         print_json({"reports": rows})
     else:
-        print_health(reports)
+        with Display() as display:
+            display.table(reports)
     return int(any(report.level >= Level.ERROR for report in reports))

@@ -51,7 +51,13 @@ class Anavs(LinkDriver[AnavsSettings]):
         self._gnss = GnssSentences(self, keep_raw=True)
         self._splitter = Splitter()
         self._arrival_ns = 0
-        self._wrong_layouts = 0
+        self._taken = self._wrong_layouts = 0
+
+    def poll(self) -> bool:
+        """Only what is understood counts as heard."""
+        before = self._taken
+        super().poll()
+        return self._taken > before
 
     def feed(self, data: bytes, arrival_ns: int) -> None:
         self._arrival_ns = arrival_ns
@@ -105,8 +111,11 @@ class Anavs(LinkDriver[AnavsSettings]):
                 if isinstance(piece, str):
                     self.sink.reject(piece)
                 elif isinstance(piece, Frame):
+                    self._taken += 1
                     self._solution(piece)
-                elif not self._gnss.take(parse_line(piece), self._arrival_ns):
+                elif self._gnss.take(parse_line(piece), self._arrival_ns):
+                    self._taken += 1
+                else:
                     self.sink.reject(NOT_GNSS)
             except ValueError as error:
                 self._wrong_layouts += str(error) == WRONG_LAYOUT

@@ -107,7 +107,8 @@ class BagSink:
         estimated: bool = False,
     ) -> None:
         account = self._account(output)
-        if output.topic not in self._declared:  # a driver that has just started knows of no outage
+        # No counter spans the outage of a driver that has just started, or of an irregular stream.
+        if output.topic not in self._declared or not output.steady:
             self._end_outage(account, min(span_ns))
         if account.outage:  # the driver has counted what the outage cost
             cause, account.outage = f"{account.outage[1]}; {cause}", None
@@ -192,12 +193,14 @@ class BagSink:
         self._log_times_ns[output.topic] = log_time_ns
 
     def _end_outage(self, account: Account, until_ns: int) -> None:
-        if not account.outage:
+        if not account.outage or not account.output.type:  # another driver's topic, not yet seen
             return
         (since_ns, cause), account.outage = account.outage, None
         rate_hz = account.rate.rate_hz or account.earlier_rate_hz
         count = 0
-        if account.output.steady and rate_hz and account.end_ns is not None:
+        # A host with no battery for its clock comes back in the past, and nothing can be reckoned.
+        is_later = until_ns > (account.end_ns or 0) - _CLOCK_STEP_NS
+        if account.output.steady and rate_hz and account.end_ns is not None and is_later:
             period_ns = round(1e9 / rate_hz)
             if (count := round((until_ns - account.end_ns) / period_ns) - 1) < 1:
                 return
@@ -239,6 +242,7 @@ class BagSink:
             )
 
     def _account(self, output: Output) -> Account:
-        if output.topic not in self.accounts:
-            self.accounts[output.topic] = Account(output)
-        return self.accounts[output.topic]
+        if not (account := self.accounts.get(output.topic)):
+            account = self.accounts[output.topic] = Account(output)
+        account.output = output
+        return account

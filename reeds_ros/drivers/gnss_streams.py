@@ -47,6 +47,7 @@ class Epochs:
         self._outputs = outputs
         self._rank = Rank.UNTIMED
         self._last_ns = self._arrival_ns = 0
+        self._was_broken = False
 
     def admit(self, rank: Rank, stamp_ns: int, arrival_ns: int, *, twice: bool = False) -> bool:
         """With `twice`, another sentence may rightly have told this epoch already."""
@@ -67,14 +68,21 @@ class Epochs:
                 self._record(self.cadence.add(stamp_ns))
             self._start_again()
         self._record(self.cadence.add(stamp_ns))
+        if self._was_broken:  # told later, the outage would have been reckoned too
+            self._record(self.cadence.settle())
+        self._was_broken = False
         self._rank, self._last_ns, self._arrival_ns = rank, stamp_ns, arrival_ns
         return True
 
     def settle(self) -> None:
+        """The input has ended, or its link has broken."""
         self._record(self.cadence.settle())
+        self._was_broken = True
+        if not self.cadence.period_ns:
+            self.cadence = Cadence()
 
     def _start_again(self) -> None:
-        self.settle()
+        self._record(self.cadence.settle())
         self.cadence = Cadence()
 
     def _record(self, losses: list[Missed]) -> None:

@@ -30,6 +30,7 @@ BUFFER_BYTES = 4 << 20  # some seconds of spokes
 _DISCOVERY_S = 3.0
 _ASK_EVERY_S = 0.5
 _MAX_RADARS = 8
+_NO_SPOKES_NS = 5 * 10**9  # longer than it takes to spin up
 
 
 class HaloSettings(DeviceSettings):
@@ -79,6 +80,8 @@ class Halo(Driver[HaloSettings]):
         self._channel: halo.Channel | None = None
         self._receivers: dict[halo.Endpoint, Receiver] = {}
         self._sender: socket.socket | None = None
+        # When spokes last came or were not due, and when the radar was last heard.
+        self._content_ns = self._heard_ns = 0
 
     def connect(self) -> None:
         interface = str(self.settings.interface)
@@ -116,10 +119,20 @@ class Halo(Driver[HaloSettings]):
         self._sender = self._channel = None
         self._sequence.flush()
         self._show(self._turns.flush())
+        if self.warning and self._facts.get("state") == State.TRANSMIT:
+            span_ns = self._content_ns, self._heard_ns
+            self.sink.gap(self._spokes, span_ns, 0, "datagrams did not arrive", estimated=True)
+        self._content_ns = self._heard_ns = 0
 
     def feed(self, data: bytes, arrival_ns: int) -> None:
         """Takes a beacon, or a datagram of the chosen channel's spokes or reports."""
         self._take(data, arrival_ns)
+
+    @property
+    def warning(self) -> str | None:
+        if self._heard_ns - self._content_ns > _NO_SPOKES_NS:
+            return f"no spokes come, and its state is {self.status()['state']}"
+        return None
 
     def status(self) -> dict[str, str]:
         facts = {name: str(value) for name, value in self._facts.items()}
@@ -190,6 +203,7 @@ class Halo(Driver[HaloSettings]):
         try:
             if halo.is_spokes(data):
                 self._sequence.add(data, arrival_ns)
+                self._content_ns = arrival_ns
                 return True
             if halo.is_report(data):
                 self._take_report(halo.parse_report(data))
@@ -200,6 +214,10 @@ class Halo(Driver[HaloSettings]):
         except ValueError as error:
             self.sink.reject(str(error))
             return False
+        is_due = self.settings.transmit or self._facts.get("state") == State.TRANSMIT
+        if not (is_due and self._content_ns):
+            self._content_ns = arrival_ns
+        self._heard_ns = arrival_ns
         raw = np.frombuffer(data, np.uint8)
         self.emit(self._reports, arrival_ns, format=halo.FORMAT, extras=[], data=raw)
         return True

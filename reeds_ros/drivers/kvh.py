@@ -36,7 +36,7 @@ class Kvh(LinkDriver[KvhSettings]):
         # A frame has arrived only when its last bit has. A byte takes ten.
         bits = 10 * FRAME_BYTES[settings.format] if settings.serial else 0
         self._wire_ns = bits * 10**9 // settings.baud
-        self._damaged_since_last = 0
+        self._samples = self._damaged_since_last = 0
         self._self_test: SelfTest | None = None
         self._boot_ns: int | None = None
         self._heard_s = 0.0
@@ -56,7 +56,9 @@ class Kvh(LinkDriver[KvhSettings]):
         self._heard_s, self._may_be_stopped = time.monotonic(), not self.settings.configure
 
     def poll(self) -> bool:
+        """Only a whole frame counts as heard: at a wrong baud rate there is noise."""
         assert self.link
+        before = self._samples
         if data := self.link.read():
             self._heard_s, self._may_be_stopped = time.monotonic(), False
             self.feed(data, self._now_ns())
@@ -66,7 +68,7 @@ class Kvh(LinkDriver[KvhSettings]):
         if self._may_be_stopped and overdue_s > _STOPPED_S:
             self.link.write(RESUME)  # some program may have died while configuring it
             self._may_be_stopped = False
-        return bool(data)
+        return self._samples > before
 
     def feed(self, data: bytes, arrival_ns: int) -> None:
         self.take(self._frames.feed(data), arrival_ns - self._wire_ns)
@@ -85,6 +87,7 @@ class Kvh(LinkDriver[KvhSettings]):
             else:
                 self._damaged_since_last += piece == BAD_CRC
                 self.sink.reject(piece)
+        self._samples += len(samples)
         self._write(self._stamper.add(samples, arrival_ns))
 
     def disconnect(self) -> None:

@@ -24,6 +24,10 @@ _MAX_VALUES = 100_000
 _MERGE = "tag:yaml.org,2002:merge"
 # PyYAML quotes a password that starts with * or ! as an unknown alias or tag.
 _QUOTED_WORD = re.compile(r"(?:(?<=alias )|(?<=tag )|(?<=anchor )|(?<=handle )|(?<=: ))['\"].*")
+_NO_VALUE = (
+    "there is an unknown key with no value; a colon needs a space after it, and inside { } a text "
+    "with a comma needs quotes"
+)
 
 Keys = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
@@ -56,8 +60,9 @@ def parse_rig(text: str, path: Path, only: str | None = None) -> Rig:
         return _build(path, text, content, only)
     except _Fault as fault:
         line = f"line {_line(root, fault.keys)}"
-        key, colon, _ = ".".join(map(str, fault.keys)).partition(":")
-        cause = "the colon needs a space after it" if colon else fault.cause
+        key, cause = ".".join(map(str, fault.keys)), fault.cause
+        if cause == _NO_VALUE:  # perhaps the end of a password
+            key = key.removesuffix(f"{fault.keys[-1]}").rstrip(".")
         raise DataError(path, cause, place=f"{line}, key {key}" if key else line) from None
 
 
@@ -142,6 +147,8 @@ def _validated(model: type[Model], content: object, keys: Keys, path: Path) -> M
 
 
 def _cause(model: type[BaseModel], error: ErrorDetails) -> str:
+    if error["type"] == "extra_forbidden" and error["input"] is None:
+        return _NO_VALUE
     if error["type"] == "extra_forbidden":
         *outer, wrong = error["loc"]
         return f"there is no such key; {suggest(str(wrong), _section(model, outer).model_fields)}"

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -131,8 +130,7 @@ class RecorderNode(Node):  # type: ignore[misc]
         if self.recording:
             self.recording.store_diagnostics(stamp_ns, data)
         self._diagnostics.publish(data)
-        with suppress(OSError):  # a closed terminal must not end a recording
-            self._on_reports(reports)
+        self._on_reports(reports)
 
 
 def _answering(handle: Callable[[object], str]) -> Callable[[object, Trigger.Response], object]:
@@ -160,7 +158,7 @@ def record(
 ) -> None:
     """`path` is the run, or with `standby` the folder of runs.
 
-    The `seconds` count from when every driver has tried its device.
+    The `seconds` count from when every driver has tried its device. The callbacks must not block.
     """
     prepare_processes(run_driver, {device.driver for device in rig.devices_of(host).values()})
     with ros_running():

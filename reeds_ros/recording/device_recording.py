@@ -27,7 +27,7 @@ from reeds_ros.recording.status import ClockSince, DeviceStatus, StreamCounts
 _RETRY_S = 0.5
 # A device's first data may take this much longer than its usual silence.
 _WAKING_S = 3.0
-_STUCK_S = 60.0
+_STUCK_S = 20.0
 _RATE_SAMPLES = 10
 
 
@@ -154,7 +154,7 @@ class DeviceRecording:
                     self._problem = None
                     self._recorder.note(partial(self._bag.resume, self._heard_ns))
             elif asked_s - heard_s > silence_s:
-                raise LinkError(f"nothing came for {silence_s:g} s")
+                raise LinkError(f"nothing usable came for {silence_s:g} s")
 
     def _pin(self) -> None:
         """The calling thread, and so all that it starts."""

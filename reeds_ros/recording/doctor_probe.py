@@ -138,7 +138,8 @@ class Probe:
 
     def _answer(self) -> Check:
         if self._problem or not self._usable_since_s:
-            silence = "it sends nothing usable" if self._heard else "nothing came"
+            sends = self._heard or self.sink.rejected
+            silence = "it sends nothing usable" if sends else "nothing came"
             return Check("answer", self._problem or silence, self._driver.advice())
         if not self.sink.written:
             return Check("answer", "its link is open; it may rightly be silent")

@@ -112,8 +112,12 @@ def diagnostics(reports: Iterable[Report], rig_name: str, stamp_ns: int) -> byte
 
 def reports_in(data: bytes, rig_name: str) -> list[Report]:
     """Those of one rig in a DiagnosticArray, which any program may have published."""
+    try:
+        statuses = messages.deserialize(data, DIAGNOSTIC_ARRAY).status
+    except ValueError:  # such as a C++ node's text in Latin-1
+        return []
     found = []
-    for status in messages.deserialize(data, DIAGNOSTIC_ARRAY).status:
+    for status in statuses:
         if status.hardware_id == rig_name and status.name.startswith(PREFIX):
             host, _, device = status.name.removeprefix(PREFIX).partition("/")
             level = Level(min(max(status.level, Level.OK), Level.STALE))

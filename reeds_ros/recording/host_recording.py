@@ -74,7 +74,7 @@ class HostRecording:
         devices = rig.devices_of(host)
         self._ptp = next((name for name, each in devices.items() if each.driver == "ptp"), None)
         self._clock = ClockSince(since_ns=time.time_ns(), clock=self._first_clock())
-        self._told: ClockSince | None = None
+        self._news: tuple[int, bool, str] | None = None
         self._clock_heard_s = time.monotonic()
         self._losses: dict[str, tuple[int, float]] = {}
         self._began_s = time.monotonic()
@@ -176,13 +176,12 @@ class HostRecording:
         if not self._ptp:
             return
         told, now_s = self._processes[self._ptp].status.clock, time.monotonic()
-        if told and told is not self._told:
-            self._clock = self._told = told
-            self._clock_heard_s = now_s
+        # While there is a lock, each query moves its time on.
+        if told and (news := (told.since_ns, told.clock.locked, told.clock.state)) != self._news:
+            self._clock, self._news, self._clock_heard_s = told, news, now_s
         elif self._clock.clock.locked and now_s - self._clock_heard_s > _CLOCK_STALE_S:
-            since_ns = time.time_ns() - round((now_s - self._clock_heard_s) * 1e9)
             unknown = replace(self._clock.clock, locked=False, state="not watched")
-            self._clock = ClockSince(since_ns=since_ns, clock=unknown)
+            self._clock = ClockSince(since_ns=self._clock.since_ns, clock=unknown)
 
     def _is_losing(self, name: str, process: DriverProcess) -> bool:
         lost = sum(each.lost + each.lost_packets for each in process.status.streams.values())

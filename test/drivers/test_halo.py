@@ -26,7 +26,7 @@ from ranging import (
 
 from reeds_ros.drivers import halo as halo_driver
 from reeds_ros.drivers.driver import Context, LinkError
-from reeds_ros.drivers.halo import Halo
+from reeds_ros.drivers.halo import Halo, HaloSettings
 from reeds_ros.drivers.halo_control import Control
 from reeds_ros.log.messages import nanoseconds
 from reeds_ros.sensors import halo
@@ -336,3 +336,13 @@ def test_only_the_named_interface_is_used(own_network):
             wired.disconnect()
     assert (stored(wired_sink), stored(local_sink)) == ([TRAFFIC[1][0]], [TRAFFIC[2][0]])
     assert (local.status()["serial_number"], wired.status()["serial_number"]) == ("1234", "5678")
+
+
+def test_a_radar_that_transmits_but_whose_spokes_stop_is_warned_of_and_gets_a_gap():
+    sink, start_ns = Listener(), 1_700_000_000 * 10**9
+    driver = Halo("radar", HaloSettings(interface="127.0.0.1"), sink, Context())
+    for second, state in enumerate([1] * 10 + [2] * 10):
+        driver.feed(bytes([1, 0xC4, state]) + bytes(15), start_ns + second * 10**9)
+        assert bool(driver.warning) == (second > 14)
+    driver.disconnect()
+    assert [gap.span_ns for gap in sink.gaps] == [(start_ns + 9 * 10**9, start_ns + 19 * 10**9)]

@@ -114,6 +114,7 @@ def test_the_host_is_the_one_named_or_the_machine():
         ("hunter2", "!!int hunter2", "is not valid YAML"),
         ("password: hunter2", "password:hunter2", "line 2"),
         ("serial: ports/ais", "serial: a, password:hunter2", "line 17"),
+        ("serial: ports/ais", "serial: a,hunter2", "line 17, key devices.ais: there is an unknown key with no value"),
         (RIG, "", "should have the keys name, hosts and devices"),
     ],
 )  # fmt: skip

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from boats import Running, read, reeds, stored, verified, wait_for, write_rig
+from boats import Running, read, reeds, stored, verified, wait_for, wait_for_more, write_rig
 from rosbags.highlevel import AnyReader
 
 from reeds_ros.drivers.driver import Context
@@ -21,6 +21,8 @@ SENTENCE = "!AIVDM,1,1,,A,13u?etPv2;0n:dDPwUM1U1Cb069D,0*24"
 RGBD = f"""
 import itertools, time, rclpy
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rclpy.serialization import serialize_message
 from sensor_msgs.msg import Image
 from std_msgs.msg import String
 
@@ -30,10 +32,13 @@ depth = node.create_publisher(Image, "/rgbd/depth", qos_profile_sensor_data)
 serial = node.create_publisher(String, "/serial", 10)
 latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 node.create_publisher(String, "/rgbd/model", latched).publish(String(data="D455"))
+diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+latin_1 = serialize_message(DiagnosticArray(status=[DiagnosticStatus(name="40 ?C")]))
 for number in itertools.count():
     image = Image(width=4, height=2, step=8, encoding="16UC1", data=[number % 256, 0] * 8)
     image.header.stamp = node.get_clock().now().to_msg()
     depth.publish(image)
+    diagnostics.publish(latin_1.replace(b"?", bytes([176])))
     serial.publish(String(data="{SENTENCE}" if number % 2 else "$GPHDT,10,T"))
     time.sleep(0.05)
 """
@@ -51,19 +56,27 @@ def test_topics_are_stored_as_they_come_but_for_ais(tmp_path, monkeypatch):
         with Running(tmp_path / "record.log", "record", trip, "--config", rig) as recorder:
             wait_for(lambda: min(stored(trip, "rgbd", t) for t in ("/rgbd/depth", "/serial")) > 9)
             recorder.wait_to_say("/absent has no publisher")
+            wait_for(lambda: stored(trip, "rgbd", "/rgbd/model"))
+            recorder.drivers()["rgbd"].kill()
+            wait_for(lambda: stored(trip, "rgbd.2", "/rgbd/model"))
+            wait_for_more(trip, "rgbd.2", "/rgbd/depth")
     finally:
         publisher.terminate()
         publisher.wait(60)
     assert doctor.returncode == 1
     assert doctor.stdout.count("has no publisher") == 1
     with verified(trip) as run:
-        assert [message.data for message in read(run, "/rgbd/model")] == ["D455"]
+        assert [message.data for message in read(run, "/rgbd/model")] == ["D455"] * 2
         assert {message.data for message in read(run, "/serial")} == {"$GPHDT,10,T"}
         assert run.streams["/serial"].lost >= 9
-        frames = list(run.frames("/rgbd/depth"))
-        assert [frame.stamp_ns for frame, _ in frames] == list(run.stamps("/rgbd/depth"))
+        (restart,) = [gap for gap in run.gaps("/rgbd/depth") if gap.estimated]
+        frames = list(run.frames("/rgbd/depth", end_ns=restart.start_ns))
+        assert [frame.stamp_ns for frame, _ in frames] == [*run.stamps("/rgbd/depth")][
+            : len(frames)
+        ]
         first, last = (int(pixels[0, 0]) for _, pixels in (frames[0], frames[-1]))
-        assert (last - first + 1) % 256 == (len(frames) + run.streams["/rgbd/depth"].lost) % 256
+        lost = sum(gap.count for gap in run.gaps("/rgbd/depth") if gap.end_ns <= restart.start_ns)
+        assert (last - first + 1) % 256 == (len(frames) + lost) % 256
     assert not any(b"13u?etPv2" in file.read_bytes() for file in trip.rglob("*.*"))
     with AnyReader([trip / "bags/rgbd"]) as reader:
         connection, _, data = next(

@@ -1,14 +1,17 @@
 """`reeds record` with real processes, sockets and disks, and the faults of a trip."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
+import termios
 import time
 
 import psutil
 import pytest
 from boats import (
+    REEDS,
     Anemometer,
     Running,
     counts,
@@ -109,6 +112,30 @@ def test_after_kill_9_the_recovered_run_lacks_at_most_the_last_second(tmp_path):
         assert [gap.cause for gap in gaps_of(run, "/mast/wind")] == ["the host was not recording"]
 
 
+def test_a_paused_or_closed_terminal_does_not_disturb_the_recording(tmp_path):
+    trip, (ours, theirs) = tmp_path / "trip", os.openpty()
+    with Anemometer() as mast:
+        rig = write_rig(tmp_path, {"mast": mast.device})
+        command = [*REEDS, "record", trip, "--config", rig]
+        recorder = subprocess.Popen(command, stdout=theirs, stderr=theirs)
+        try:
+            seen = b""
+            while b"minutes of disk left" not in seen or b"mast" not in seen:
+                assert select.select([ours], [], [], 120)[0]
+                seen += os.read(ours, 4096)
+            termios.tcflow(theirs, termios.TCOOFF)
+            wait_for_more(trip, "host-boat", "/diagnostics", 3)
+            os.kill(int(status(rig)["mast"]["values"]["pid"]), signal.SIGKILL)
+            wait_for_more(trip, "mast.2", "/mast/wind")
+        finally:
+            os.close(ours)
+            os.close(theirs)
+            recorder.terminate()
+            assert recorder.wait(120) == 0
+    with verified(trip):
+        pass
+
+
 def test_drivers_close_their_bags_when_their_host_is_killed(tmp_path):
     with Anemometer() as mast, recording(tmp_path, write_rig(tmp_path, {"mast": mast.device})) as r:
         wait_for_more(tmp_path / "trip", "mast", "/mast/wind")
@@ -179,6 +206,10 @@ def test_loss_of_ptp_lock_is_flagged_on_the_data_that_it_touches(tmp_path):
             master.start()
             recorder.wait_to_say("OK mast: recording", said + 1)
             wait_for_more(tmp_path / "trip", "mast", "/mast/wind")
+            relocked_ns, said = time.time_ns(), recorder.output.count("mast: the clock is not")
+            (watcher := recorder.drivers()["ptp"]).suspend()
+            recorder.wait_to_say("mast: the clock is not", said + 1)
+            watcher.resume()
     with verified(tmp_path / "trip") as run:
         spans = run.unlocked_spans("/mast/wind")
         flagged = {
@@ -187,7 +218,8 @@ def test_loss_of_ptp_lock_is_flagged_on_the_data_that_it_touches(tmp_path):
         }
         assert all(flag for ns, flag in flagged.items() if lost_ns <= ns <= back_ns)
         assert not all(flag for ns, flag in flagged.items() if ns < lost_ns)
-        assert not flagged[max(flagged)]
+        assert not all(flag for ns, flag in flagged.items() if ns > back_ns)
+        assert all(flag for ns, flag in flagged.items() if 0 < ns - relocked_ns - 10**9 < 10**9)
         assert {status.locked for status in read(run, "/ptp/status")} == {True, False}
 
 

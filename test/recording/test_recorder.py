@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from mcap.reader import make_reader
 
 from reeds_ros.codec import FrameFormat, create_encoder
 from reeds_ros.drivers.bag_sink import BagSink
+from reeds_ros.drivers.gnss_streams import Epochs, Rank
 from reeds_ros.drivers.raw_frame import PackedStream, RawFrame
 from reeds_ros.drivers.sink import Clock, ClockSource, Output
 from reeds_ros.errors import DataError
@@ -218,6 +220,45 @@ def test_a_stream_that_comes_in_bursts_has_its_mean_rate(tmp_path):
     recorder.close()
     with verified(tmp_path / "run") as run:
         assert run.streams[NUMBERS.topic].rate_hz == 5
+
+
+def test_an_outage_is_on_record_when_the_clock_comes_back_in_the_past(tmp_path):
+    recorder = begin(tmp_path / "run")
+    for index in range(1000, 1010):
+        write_number(recorder, index)
+    recorder.note(lambda: recorder.bag.interrupt(at(1009), "reboot"))
+    write_number(recorder, 5)
+    recorder.close()
+    with verified(tmp_path / "run") as run:
+        assert [(gap.count, gap.estimated, gap.cause) for gap in gaps(run)] == [(0, True, "reboot")]
+
+
+def test_a_damaged_first_line_does_not_stand_in_for_an_outage(tmp_path):
+    recorder = begin(tmp_path / "run", output := replace(NUMBERS, steady=False))
+    recorder.note(lambda: recorder.bag.gap(output, (at(0), at(0)), 1, "wrong checksum"))
+    recorder.note(lambda: recorder.bag.interrupt(at(1), "unplugged"))
+    recorder.gap(output, (at(900), at(900)), 1, "wrong checksum")
+    recorder.close()
+    with verified(tmp_path / "run") as run:
+        assert (gaps(run)[1].cause, messages.nanoseconds(gaps(run)[1].end)) == (
+            "unplugged",
+            at(900),
+        )
+
+
+@pytest.mark.parametrize("before", [1, 5, 20])
+def test_a_receiver_s_outage_is_counted_once(tmp_path, before):
+    recorder = begin(tmp_path / "run")
+    epochs = Epochs(recorder, NUMBERS)
+    for index in [*range(before), *range(50, 70)]:
+        if index == 50:
+            epochs.settle()
+            recorder.note(lambda: recorder.bag.interrupt(at(before), "unplugged"))
+        assert epochs.admit(Rank.BINARY, at(index), at(index))
+        write_number(recorder, index)
+    recorder.close()
+    with verified(tmp_path / "run") as run:
+        assert [gap.count for gap in gaps(run)] == [50 - before if before > 1 else 0]
 
 
 def test_what_needs_a_lost_frame_is_lost_with_it(tmp_path):
