@@ -34,14 +34,7 @@ class Display:
 
     def __init__(self) -> None:
         self._out, self._errors = _Console(sys.stdout), _Console(sys.stderr)
-        self._live = Live(
-            console=self._out,
-            auto_refresh=False,
-            transient=True,
-            vertical_overflow="crop",
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
+        self._live: Live | None = None
         self._last: dict[str, str] = {}
         self._waiting: deque[Callable[[], object]] = deque(maxlen=_MAX_WAITING)
         self._news, self._closing = threading.Event(), False
@@ -56,7 +49,7 @@ class Display:
                 self.say(line)
 
     def table(self, reports: Sequence[Report]) -> None:
-        self._do(self._live.stop)
+        self._do(self._erase)
         self._do(lambda: self._out.print(health_table(reports)))
 
     def say(self, line: str, *, is_error: bool = False) -> None:
@@ -68,13 +61,27 @@ class Display:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._do(self._live.stop)
+        self._do(self._erase)
         self._closing = True
         self._thread.join(_CLOSING_S)
 
     def _redraw(self, reports: Sequence[Report]) -> None:
-        self._live.start()
-        self._live.update(health_table(reports), refresh=True)
+        if not self._live:
+            self._live = Live(
+                console=self._out,
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start()
+        self._live.update(health_table(reports, brief=True), refresh=True)
+
+    def _erase(self) -> None:
+        """A Live that is started again would erase as many lines as it last drew."""
+        if self._live:
+            self._live.stop()
+        self._live = None
 
     def _do(self, action: Callable[[], object]) -> None:
         self._waiting.append(action)

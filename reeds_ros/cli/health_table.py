@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from rich import box
 from rich.console import Group
@@ -11,23 +12,32 @@ from rich.text import Text
 from reeds_ros.recording.health import Level, Report
 
 _STYLES = {Level.OK: "green", Level.WARN: "yellow", Level.ERROR: "bold red", Level.STALE: "red"}
-_HEADER = ("device", "Hz", "stored", "lost", "rejected", "clock", "state")
+_HEADER = ("device", "Hz", "stored", "lost", "gaps", "rejected", "clock", "state")
+_WORDS = ("device", "clock", "state")
 
 
-def health_table(reports: Sequence[Report]) -> Group:
-    """A line for each host, over a table of its devices."""
+def health_table(reports: Sequence[Report], *, brief: bool = False) -> Group:
+    """Each host over a table of its devices. If `brief`, a device has one line, however narrow."""
     parts: list[Text | Table] = []
     for report in reports:
         if not report.device:
-            parts.append(_text(_host_line(report), _STYLES[report.level]))
+            parts.append(_text(f"{report.host}: {report.message}", _STYLES[report.level]))
+            parts += [_text(f"  {facts}")] if (facts := _host_facts(report)) else []
             continue
         if not parts or not isinstance(table := parts[-1], Table):
-            parts.append(table := Table(box=box.SIMPLE_HEAD, show_edge=False))
-            for name in _HEADER:
-                words = name in ("device", "clock", "state")
-                table.add_column(name, justify="left" if words else "right", overflow="fold")
-        table.add_row(*map(_text, _cells(report)), _text(report.message, _STYLES[report.level]))
+            parts.append(table := _new_table())
+        state = _text(report.message, _STYLES[report.level])
+        state.no_wrap, state.overflow = brief, "ellipsis" if brief else "fold"
+        table.add_row(*map(_text, _cells(report)), state)
     return Group(*parts)
+
+
+def _new_table() -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+    for name in _HEADER:
+        justify: Literal["left", "right"] = "left" if name in _WORDS else "right"
+        table.add_column(name, justify=justify, no_wrap=name != "state")
+    return table
 
 
 def change_lines(reports: Sequence[Report], last: dict[str, str]) -> Iterator[str]:
@@ -35,27 +45,28 @@ def change_lines(reports: Sequence[Report], last: dict[str, str]) -> Iterator[st
     for report in reports:
         if last.get(key := f"{report.host}/{report.device}") != report.message:
             last[key] = report.message
-            line = f"{report.device}: {report.message}" if report.device else _host_line(report)
+            line = f"{report.device or report.host}: {report.message}"
+            line += f" ({facts})" if (facts := _host_facts(report)) else ""
             yield _text(f"{time.strftime('%H:%M:%S')} {report.level.name} {line}").plain
 
 
-def _host_line(report: Report) -> str:
+def _host_facts(report: Report) -> str:
     values, facts = report.values, []
     if "run" in values:
         facts.append(f"run {values['run']} for {values.get('elapsed_s')} s")
         facts += [f"{key} {values[key]}" for key in ("scene", "phase") if values.get(key)]
         facts.append(f"{values.get('disk_minutes')} minutes of disk left")
         facts.append(f"clock {_clock(report)}")
-    return f"{report.host}: {report.message}" + (f" ({', '.join(facts)})" if facts else "")
+    return ", ".join(facts)
 
 
 def _cells(report: Report) -> list[str]:
-    rate, stored, lost, packets, rejected = (
+    rate, stored, lost, packets, gaps, rejected = (
         report.values.get(key, "")
-        for key in ("rate_hz", "stored", "lost", "lost_packets", "rejected")
+        for key in ("rate_hz", "stored", "lost", "lost_packets", "gaps", "rejected")
     )
     lost += "" if packets in ("", "0") else f" ({packets} packets)"
-    return [report.device, rate, stored, lost, rejected, _clock(report)]
+    return [report.device, rate, stored, lost, gaps, rejected, _clock(report)]
 
 
 def _clock(report: Report) -> str:

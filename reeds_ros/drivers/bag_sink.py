@@ -25,6 +25,7 @@ class Account:
     stored: int = 0
     lost: int = 0
     lost_packets: int = 0
+    gaps: int = 0  # since this sink was made
     end_ns: int | None = None
     lost_since_last: int = 0
     needs_key_frame: bool = True
@@ -123,6 +124,7 @@ class BagSink:
             packets=packets,
             estimated=estimated,
         )
+        account.gaps += 1
         account.lost += count
         account.lost_packets += packets
         account.lost_since_last += count

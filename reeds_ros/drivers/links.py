@@ -1,5 +1,7 @@
 """Devices that send a stream of bytes: over a serial port, TCP or UDP."""
 
+import errno
+import os
 import select
 import socket
 import time
@@ -82,6 +84,10 @@ class Link:
                 )
             except ValueError as error:
                 raise LinkError(str(error)) from error
+            except serial.SerialException as error:
+                cause = os.strerror(error.errno) if error.errno else str(error)
+                cause = "another program has it open" if error.errno == errno.EAGAIN else cause
+                raise LinkError(f"{settings.serial}: {cause}") from error
 
     def read(self, timeout_s: float = POLL_S) -> bytes:
         """Empty if nothing came in time."""
@@ -131,7 +137,7 @@ class LinkDriver(Driver[Linked]):
     def advice(self) -> str:
         if self.settings.serial:
             return (
-                f"check its power and cable, that it talks at {self.settings.baud} baud, and that "
-                f"you may open {self.settings.serial} (the group dialout)"
+                f"check its power and cable, that it talks at {self.settings.baud} baud, that you "
+                f"may open {self.settings.serial} (the group dialout), and that no recorder has it"
             )
         return super().advice()

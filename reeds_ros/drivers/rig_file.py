@@ -2,7 +2,7 @@
 
 import re
 import typing
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -97,7 +97,7 @@ def _device(name: str, entry: dict[str, object], top: RigFile, path: Path) -> De
                 raise _Fault((*keys, wrong[0]), f"there is no such key; did you mean {key!r}?")
             raise _Fault(keys, f"the key {key} is missing; {suggest('', choices)}")
         if (value := str(entry[key])) not in choices:
-            raise _Fault((*keys, key), f"there is no {key} {value!r}; {suggest(value, choices)}")
+            raise _Fault((*keys, key), f"there is no {key} {value!r}; {_nearest(value, choices)}")
     return _validated(driver_class(str(entry["driver"])).Settings, entry, keys, path)
 
 
@@ -151,9 +151,11 @@ def _cause(model: type[BaseModel], error: ErrorDetails) -> str:
         return _NO_VALUE
     if error["type"] == "extra_forbidden":
         *outer, wrong = error["loc"]
-        return f"there is no such key; {suggest(str(wrong), _section(model, outer).model_fields)}"
+        return f"there is no such key; {_nearest(str(wrong), _section(model, outer).model_fields)}"
     if error["type"] == "missing":
-        return "it is missing"
+        return "the list is too short" if isinstance(error["loc"][-1], int) else "it is missing"
+    if error["type"] == "too_long":
+        return f"has more than {error['ctx']['max_length']} items"
     if error["type"] in ("dict_type", "model_type"):
         return "should hold keys with values, each on an indented line"
     cause = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
@@ -162,6 +164,13 @@ def _cause(model: type[BaseModel], error: ErrorDetails) -> str:
         if (hint := suggest(str(error["input"]), choices)).startswith("did you"):
             return f"{cause}; {hint}"
     return cause
+
+
+def _nearest(wrong: str, choices: Collection[str]) -> str:
+    """People leave out a key's unit, and add a model's number to a driver's name."""
+    begun = [each for each in choices if each.startswith(f"{wrong}_") or wrong.startswith(each)]
+    hint = suggest(wrong, choices)
+    return f"did you mean {begun[0]!r}?" if len(begun) == 1 and hint.startswith("choose") else hint
 
 
 def _section(model: type[BaseModel], keys: Sequence[str | int]) -> type[BaseModel]:

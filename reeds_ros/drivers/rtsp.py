@@ -94,7 +94,7 @@ class Rtsp(Driver[RtspSettings]):
             yield Check("clock", self._clock.state, fix if self._clock is _WRONG_TIME else None)
 
     def advice(self) -> str:
-        return "check its power and its cable, and the url, user and password in the rig file"
+        return "check its power and its cable, and the url, user and password or password_file"
 
     def _drain(self, link: VideoLink, wait_s: float) -> bool:
         # Sleeping costs far less than waking for each packet, and the link notes the arrivals.

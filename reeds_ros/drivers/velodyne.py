@@ -117,7 +117,7 @@ class Velodyne(Driver[VelodyneSettings]):
 
     def status(self) -> dict[str, str]:
         turns, position = self._turns, self._clock.position
-        facts = {"clock": self._clock.state.state}
+        facts = {"time source": self._clock.state.state}
         if turns.mode is not None:
             facts |= {
                 "return mode": RETURN_MODES[turns.mode],

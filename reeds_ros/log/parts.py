@@ -65,7 +65,7 @@ def begin_part(
         if part.exists() and not resume:
             raise UsageError(
                 f"{run_path} already has the part of {host}, which is never overwritten; "
-                "choose another name"
+                "go on with that trip by --resume, or choose another name"
             )
         (part / "bags").mkdir(parents=True, exist_ok=True)
         _keep_settings(part, yaml_text(dict(description)))

@@ -97,6 +97,7 @@ class DeviceRecording:
                 stored=(each := accounts[topic]).stored,
                 lost=each.lost,
                 lost_packets=each.lost_packets,
+                gaps=each.gaps,
                 rate_hz=(self._samples[-1][1][topic] - then.get(topic, 0)) / (now_s - then_s or 1),
             )
             for topic in order

@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -12,7 +13,7 @@ from reeds_ros.errors import DataError
 
 # Space held back to close the bags with, should something else fill the disk all at once.
 _BALLAST_BYTES = 16 << 20
-_WINDOW_S = 20.0
+_WINDOW_S = 60.0
 _SHORTEST_WINDOW_S = 2.0
 
 
@@ -58,18 +59,19 @@ class Disk:
         self._ballast = None
 
 
-def disks_of(rig: Rig, host: str, run: Path) -> list[Disk]:
-    """One for each file system. Raises DataError if one is missing or has no room."""
+def disks_of(rig: Rig, host: str, run: Path, on_fault: Callable[[DataError], None]) -> list[Disk]:
+    """One for each file system, but for those that are missing or have no room."""
     reserve_gb = rig.hosts[host].reserve_gb
     home = next(folder for folder in (run, *run.absolute().parents) if folder.exists())
     found = {home.stat().st_dev: Disk(home, reserve_gb * 1e9)}
     for name, device in rig.devices_of(host).items():
-        if not (folder := device.disk or home).is_dir():
-            raise DataError(folder, f"there is no such folder for {name}; is its disk mounted?")
-        disk = found.setdefault(folder.stat().st_dev, Disk(folder, reserve_gb * 1e9))
-        disk.bytes_per_s += device.bytes_per_s
+        if (folder := device.disk or home).is_dir():
+            disk = found.setdefault(folder.stat().st_dev, Disk(folder, reserve_gb * 1e9))
+            disk.bytes_per_s += device.bytes_per_s
+        else:
+            on_fault(DataError(folder, f"there is no such folder for {name}; is its disk mounted?"))
     for disk in found.values():
         if disk.spare_bytes <= _BALLAST_BYTES:
-            cause = f"the disk has no room beyond the host's reserve_gb of {reserve_gb:g}"
-            raise DataError(disk.folder, cause)
-    return list(found.values())
+            cause = f"the disk has under 16 MiB beyond the host's reserve_gb of {reserve_gb:g}"
+            on_fault(DataError(disk.folder, cause))
+    return [disk for disk in found.values() if disk.spare_bytes > _BALLAST_BYTES]

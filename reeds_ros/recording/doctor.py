@@ -97,16 +97,12 @@ def _probe(
 
 
 def _disk_findings(rig: Rig, host: str, folder: Path, minutes: float) -> list[Finding]:
-    try:
-        disks = disks_of(rig, host, folder)
-    except DataError as error:
-        fix = "mount the disk and make the folder, or offload and delete old runs"
-        return [Finding.of(f"disk {error.path}", Check("space", error.cause, fix))]
-    return [
-        Finding.of(f"disk {disk.folder}", check)
-        for disk in disks
-        for check in (space_check(disk, minutes), speed_check(disk))
-    ]
+    faults: list[DataError] = []
+    disks = disks_of(rig, host, folder, faults.append)
+    fix = "mount the disk and make the folder, or offload and delete old runs"
+    checks = [(d.folder, c) for d in disks for c in (space_check(d, minutes), speed_check(d))]
+    checks += [(Path(each.path), Check("space", each.cause, fix)) for each in faults]
+    return [Finding.of(f"disk {folder}", check) for folder, check in checks]
 
 
 def _rig_warnings(rig: Rig, host: str) -> Iterator[Warn]:

@@ -19,7 +19,7 @@ from reeds_ros.recording.status import ClockSince, DeviceStatus, Kind, Plan
 DriverMain = Callable[[Plan, socket.socket], None]
 
 _STARTING_S = 120.0
-_HUNG_S = 20.0
+_SILENT_S, _HUNG_S = 3.0, 20.0
 _MAX_PAUSE_S = 30.0
 # After living this long, a process that ends is started again at once.
 _SETTLED_S = 30.0
@@ -76,6 +76,10 @@ class DriverProcess:
         elif now_s > self._hung_at_s:
             self.status.problem, self.status.failed = "it stopped answering", True
             self._signal(signal.SIGKILL)
+        elif self._has_spoken and now_s > self._hung_at_s - _HUNG_S + _SILENT_S:
+            self.status.problem = "its driver does not answer"
+            for stream in self.status.streams.values():
+                stream.rate_hz = 0.0
         elif self._has_spoken and host_clock is not self._told_clock:
             with suppress(ClosedError, DeadlineError):
                 self._channel.send(Kind.HOST_CLOCK, host_clock.model_dump_json().encode())

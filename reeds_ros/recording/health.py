@@ -48,6 +48,7 @@ def device_report(host: str, name: str, status: DeviceStatus, *, is_losing: bool
         "stored": str(sum(stream.stored for stream in streams)),
         "lost": str(sum(stream.lost for stream in streams)),
         "lost_packets": str(sum(stream.lost_packets for stream in streams)),
+        "gaps": str(sum(stream.gaps for stream in streams)),
         "rejected": str(sum(status.rejected.values())),
         **{f"rejected: {cause}": str(count) for cause, count in status.rejected.items()},
         "backlog_s": f"{status.backlog_s:.2f}",

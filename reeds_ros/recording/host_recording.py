@@ -53,7 +53,10 @@ class HostRecording:
         self.marks = Marks()
         self._rig, self._host = rig, host
         check_run_id(self.run_id)
-        self._disks = disks_of(rig, host, run)
+        faults: list[ReedsError] = []
+        self._disks = disks_of(rig, host, run, faults.append)
+        if faults:
+            raise faults[0]
         begin_part(
             run,
             run_id=self.run_id,
@@ -184,7 +187,7 @@ class HostRecording:
             self._clock = ClockSince(since_ns=self._clock.since_ns, clock=unknown)
 
     def _is_losing(self, name: str, process: DriverProcess) -> bool:
-        lost = sum(each.lost + each.lost_packets for each in process.status.streams.values())
+        lost = sum(each.gaps for each in process.status.streams.values())
         before, until_s = self._losses.get(name, (0, 0.0))
         self._losses[name] = lost, time.monotonic() + _LOSING_S if lost > before else until_s
         return time.monotonic() < self._losses[name][1]

@@ -38,6 +38,7 @@ class StreamCounts(_Record):
     stored: int
     lost: int
     lost_packets: int
+    gaps: int
     rate_hz: float
 
 

@@ -73,7 +73,8 @@ class Stamper:
     """Stamps increase, unless the host's clock is set back by over a second."""
 
     def __init__(self, rate_hz: float, reject: Callable[[str], None]) -> None:
-        self.line = ArrivalLine(1e9 / rate_hz)
+        self._nominal_ns = 1e9 / rate_hz
+        self.line = ArrivalLine(self._nominal_ns)
         self._reject = reject
         self._counter = Unwrapper()
         self._held: list[_Read] = []
@@ -153,7 +154,7 @@ class Stamper:
         if is_full or (
             held_ns >= _LONGEST_HOLD_NS
             and len(self._held) >= 4 * _STEADY_READS
-            and self._held_samples * self.line.period_ns >= 2 * _HOLD_NS
+            and self._held_samples * max(self.line.period_ns, self._nominal_ns) >= 2 * _HOLD_NS
         ):
             return self._release_unsteady(min(self._latest_late_ns()))
         return []
@@ -223,7 +224,9 @@ class Stamper:
     def _release(self, *, doubt: bool = False, fit: bool = True) -> list[Stamped]:
         held, self._held, self._held_samples = self._held, [], 0
         for read in held if fit else ():
-            self.line.add(read.samples[-1][0], read.arrival_ns)
+            # A backlog says nothing of the rate, and would bend a line that began with it.
+            if self._late_ns(read) - self._late_ns(held[-1]) < _HOLD_NS:
+                self.line.add(read.samples[-1][0], read.arrival_ns)
         done: list[Stamped] = []
         for number, sample in (pair for read in held for pair in read.samples):
             stamp_ns, steps = self.line.due_ns(number), 1

@@ -26,5 +26,5 @@ def check_sensors(sensors: Sequence[str], known: Collection[str]) -> None:
         raise UsageError(f"name at least one sensor; choose from {', '.join(known)}")
     for sensor in sensors:
         if sensor != ALL and sensor not in known:
-            hint = suggest(sensor, [*known, ALL])
+            hint = suggest(sensor, {*known, ALL})
             raise UsageError(f"there is no simulated sensor {sensor!r}; {hint}")

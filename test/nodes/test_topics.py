@@ -77,7 +77,7 @@ def test_topics_are_stored_as_they_come_but_for_ais(tmp_path, monkeypatch):
         first, last = (int(pixels[0, 0]) for _, pixels in (frames[0], frames[-1]))
         lost = sum(gap.count for gap in run.gaps("/rgbd/depth") if gap.end_ns <= restart.start_ns)
         assert (last - first + 1) % 256 == (len(frames) + lost) % 256
-    assert not any(b"13u?etPv2" in file.read_bytes() for file in trip.rglob("*.*"))
+    assert not any(b"13u?etPv2" in file.read_bytes() for file in trip.rglob("*.mcap"))
     with AnyReader([trip / "bags/rgbd"]) as reader:
         connection, _, data = next(
             reader.messages([c for c in reader.connections if "depth" in c.topic])

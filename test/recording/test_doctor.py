@@ -167,7 +167,10 @@ def test_a_disk_that_syncs_slowly_fails(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("keys", "top", "words"),
-    [({"disk": "unmounted"}, {}, "no such folder"), ({}, {"reserve_gb": 1e9}, "no room")],
+    [
+        ({"disk": "unmounted"}, {}, "no such folder"),
+        ({}, {"reserve_gb": 1e9}, "under 16 MiB beyond"),
+    ],
 )
 def test_a_disk_that_is_missing_or_full_fails(tmp_path, keys, top, words):
     findings = examined(tmp_path, {"a": topics(**keys)}, top=top, probe_topics=answering)

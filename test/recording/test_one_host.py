@@ -68,7 +68,9 @@ def test_a_driver_that_dies_is_restarted_and_the_others_do_not_notice(tmp_path):
         with recording(tmp_path, rig) as recorder:
             wait_for_more(trip, "mast", "/mast/wind")
             wait_for_more(trip, "stern", "/stern/wind")
-            recorder.drivers()["mast"].kill()
+            (victim := recorder.drivers()["mast"]).suspend()
+            recorder.wait_to_say("ERROR mast: its driver does not answer")
+            victim.kill()
             wait_for_more(trip, "mast.2", "/mast/wind")
             reports = status(rig)
             assert recorder.stop() == 0

@@ -115,6 +115,16 @@ def test_a_buffer_that_overflows_in_a_stall_loses_what_came_last():
     assert np.abs(errors_s(stamp(found)[0], true_s)[500:]).max() < 0.002
 
 
+@pytest.mark.parametrize(("rate_hz", "stall_s"), [(100, 12), (100, 40), (1000, 25)])
+def test_a_stall_longer_than_the_line_s_window_does_not_bend_it(rate_hz, stall_s):
+    lost = range(12 * rate_hz + 300, (12 + stall_s) * rate_hz)
+    stalls = [(12, 12 + stall_s)]
+    true_s, found = reads(stall_s + 27, rate_hz, bunch_s=0.004, stalls=stalls, lost=lost)
+    done, held_s = stamp(found, rate_hz)
+    assert np.abs(errors_s(done, true_s)).max() < 0.005
+    assert held_s < 0.25
+
+
 def overloaded(seed):
     """After a calm second, ten in which the reader stalls again and again and its buffer fills."""
     random, at_s, stalls, lost = np.random.default_rng(seed), 1.0, [], []
