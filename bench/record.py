@@ -6,13 +6,16 @@ lidar goes through the real driver and socket, and its sender runs on the same c
 frames from a camera is not included.
 """
 
+import ctypes
+import fcntl
 import mmap
+import os
 import socket
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing import get_context
@@ -46,7 +49,7 @@ PACKET_US, AZIMUTH_STEP = 55.3, 20
 SERVER_S, CAMERA_S = 6, 15
 LEAD_S = 4.0  # for the processes to get ready
 ROUNDS = 3
-WARM_BYTES, KEPT_EVERY_BYTES = 10 << 30, 512 << 10
+WARM_BYTES, KEPT_EVERY_BYTES, PIPE_PAGES = 10 << 30, 1 << 20, 256
 
 frames: list[np.ndarray] = []  # made before the processes are forked, so that they share them
 packed: list[memoryview] = []
@@ -137,17 +140,24 @@ def sleep_until(when_s: float) -> None:
     time.sleep(max(0.0, when_s - time.monotonic()))
 
 
-def warm_memory() -> mmap.mmap:
+@contextmanager
+def warm_memory() -> Iterator[None]:
     """Touches enough memory for a run, and frees all but scattered pages of it.
 
     A virtual machine hands large free blocks back to its host, and the next touch then costs three
-    times a write to tmpfs. While the result is open no large block can form, so this memory stays.
+    times a write to tmpfs. The scattered pages keep large blocks from forming. They are lent to
+    pipes, or the kernel would move them aside.
     """
-    memory = mmap.mmap(-1, WARM_BYTES, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
-    np.frombuffer(memory, np.uint8)[:: mmap.PAGESIZE] = 1
-    for start in range(0, WARM_BYTES, KEPT_EVERY_BYTES):
-        memory.madvise(mmap.MADV_DONTNEED, start, KEPT_EVERY_BYTES - mmap.PAGESIZE)
-    return memory
+    with ExitStack() as pipes:
+        with mmap.mmap(-1, WARM_BYTES, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS) as memory:
+            np.frombuffer(memory, np.uint8)[:: mmap.PAGESIZE] = 1
+            start = np.frombuffer(memory, np.uint8).ctypes.data
+            pages = [(start + at, 1) for at in range(0, WARM_BYTES, KEPT_EVERY_BYTES)]
+            for vectors in np.array(pages, np.uintp).reshape(-1, PIPE_PAGES, 2):
+                _, inlet = (pipes.enter_context(os.fdopen(end, "rb")) for end in os.pipe())
+                fcntl.fcntl(inlet, fcntl.F_SETPIPE_SZ, PIPE_PAGES * mmap.PAGESIZE)
+                ctypes.CDLL(None).vmsplice(inlet.fileno(), vectors.ctypes, PIPE_PAGES, 0)
+        yield
 
 
 @contextmanager
