@@ -38,7 +38,7 @@ platform:
 
 .venv/installed-$(EXTRAS): $(BUILT_FROM) | platform
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	@echo "Installing. Compiling the ROS messages takes about three minutes on two cores."
+	@echo "Installing. Compiling the ROS messages takes about four minutes on two cores."
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
 	  --build-constraint constraints.txt --compile-bytecode --reinstall-package reeds_ros --editable '.[$(EXTRAS)]'
