@@ -34,3 +34,8 @@ def suggest(wrong: str, choices: Iterable[str]) -> str:
     if close := but_for_case or get_close_matches(wrong, names, n=1, cutoff=0.75):
         return f"did you mean {close[0]!r}?"
     return f"choose from {', '.join(names)}" if names else "there are none"
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, with no control character."""
+    return "".join(each if each.isprintable() else " " for each in text)

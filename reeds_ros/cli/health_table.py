@@ -9,6 +9,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from reeds_ros.errors import printable
 from reeds_ros.recording.health import Level, Report
 
 _STYLES = {Level.OK: "green", Level.WARN: "yellow", Level.ERROR: "bold red", Level.STALE: "red"}
@@ -47,7 +48,7 @@ def change_lines(reports: Sequence[Report], last: dict[str, str]) -> Iterator[st
             last[key] = report.message
             line = f"{report.device or report.host}: {report.message}"
             line += f" ({facts})" if (facts := _host_facts(report)) else ""
-            yield _text(f"{time.strftime('%H:%M:%S')} {report.level.name} {line}").plain
+            yield printable(f"{time.strftime('%H:%M:%S')} {report.level.name} {line}")
 
 
 def _host_facts(report: Report) -> str:
@@ -80,4 +81,4 @@ def _clock(report: Report) -> str:
 
 def _text(text: str, style: str = "") -> Text:
     """What came over the network stays text."""
-    return Text("".join(each if each.isprintable() else " " for each in text), style=style)
+    return Text(printable(text), style=style)

@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from reeds_ros.scoring.tables import failures, presets_left_out, printable, ranking_tables, remarks
+from reeds_ros.errors import printable
+from reeds_ros.scoring.tables import failures, presets_left_out, ranking_tables, remarks
 
 _WIDE_ENOUGH = 1000  # a table is never squeezed: a cut figure is a wrong figure
 

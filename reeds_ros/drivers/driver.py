@@ -19,6 +19,11 @@ class LinkError(ReedsError):
     """The device cannot be reached or set up just now. The text is logged and stored."""
 
 
+def link_problem(error: Exception) -> str:
+    """Why `connect` or `poll` failed, in words."""
+    return getattr(error, "strerror", None) or str(error) or "no answer"
+
+
 @dataclass(frozen=True)
 class Check:
     """One finding of `reeds doctor`. It has failed if it has a `fix`."""

@@ -71,6 +71,12 @@ class Rig:
     def devices_of(self, host: str) -> dict[str, DeviceSettings]:
         return {name: device for name, device in self.devices.items() if device.host == host}
 
+    def ptp_of(self, host: str) -> str | None:
+        """The device that watches the host's clock."""
+        return next(
+            (name for name, each in self.devices_of(host).items() if each.driver == "ptp"), None
+        )
+
     def calibration(self) -> Calibration:
         devices = self.devices.items()
         return Calibration(

@@ -9,6 +9,8 @@ from reeds_ros.drivers.sink import Clock, Deferred, Output
 class TallySink:
     def __init__(self) -> None:
         self.written = Counter[str]()
+        # Each stream's first and last stamp, which tell its rate whatever was buffered.
+        self.spans_ns: dict[str, tuple[int, int]] = {}
         self.lost = Counter[str]()
         self.lost_packets = Counter[str]()
         self.rejected = Counter[str]()
@@ -24,6 +26,7 @@ class TallySink:
         packets: int = 0,
     ) -> None:
         self.written[output.topic] += 1
+        self.spans_ns[output.topic] = self.spans_ns.get(output.topic, (stamp_ns,))[0], stamp_ns
         if not isinstance(data, bytes):
             data.release()
 

@@ -132,6 +132,11 @@ def replace_file(path: Path, text: str, *, sync: bool = True) -> None:
         raise unwritable(path, error) from error
 
 
+def nearest_existing(path: Path) -> Path:
+    """The path or a folder above it, which tells the disk of something not yet made."""
+    return next(each for each in (path, *path.absolute().parents) if each.exists())
+
+
 def refuse_existing(path: Path) -> None:
     if os.path.lexists(path):
         raise UsageError(f"{path} already exists, and is never overwritten; choose another name")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from reeds_ros.errors import DataError, ReedsError, UsageError
 from reeds_ros.log.documents import read_yaml
+from reeds_ros.log.files import nearest_existing
 from reeds_ros.log.manifest import MANIFEST_FILE
 from reeds_ros.log.parts import absent_bag, folder_on_disk, unfinished_copy
 from reeds_ros.log.run import open_run
@@ -225,7 +226,7 @@ class _Room:
                 )
 
     def _device(self, path: Path) -> int:
-        existing = next(each for each in (path.resolve(), *path.resolve().parents) if each.exists())
+        existing = nearest_existing(path.resolve())
         device = existing.stat().st_dev
         if device not in self._disks:
             self._disks[device] = existing, shutil.disk_usage(existing).free

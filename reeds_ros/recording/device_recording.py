@@ -10,7 +10,7 @@ from pathlib import Path
 
 from reeds_ros.drivers.bag_sink import BagSink
 from reeds_ros.drivers.catalogue import driver_class
-from reeds_ros.drivers.driver import Context, LinkError
+from reeds_ros.drivers.driver import Context, LinkError, link_problem
 from reeds_ros.drivers.rig import Rig
 from reeds_ros.errors import ReedsError
 from reeds_ros.log import Stream
@@ -132,7 +132,7 @@ class DeviceRecording:
             self.driver.connect()
             self._poll()
         except (LinkError, OSError) as error:
-            problem = getattr(error, "strerror", None) or str(error) or "no answer"
+            problem = link_problem(error)
         finally:
             self.driver.disconnect()
         if problem:

@@ -10,6 +10,7 @@ from tempfile import TemporaryFile
 
 from reeds_ros.drivers.rig import Rig
 from reeds_ros.errors import DataError
+from reeds_ros.log.files import nearest_existing
 
 # Space held back to close the bags with, should something else fill the disk all at once.
 _BALLAST_BYTES = 16 << 20
@@ -62,7 +63,7 @@ class Disk:
 def disks_of(rig: Rig, host: str, run: Path, on_fault: Callable[[DataError], None]) -> list[Disk]:
     """One for each file system, but for those that are missing or have no room."""
     reserve_gb = rig.hosts[host].reserve_gb
-    home = next(folder for folder in (run, *run.absolute().parents) if folder.exists())
+    home = nearest_existing(run)
     found = {home.stat().st_dev: Disk(home, reserve_gb * 1e9)}
     for name, device in rig.devices_of(host).items():
         if (folder := device.disk or home).is_dir():

@@ -68,7 +68,7 @@ def _probe(
     rig: Rig, host: str, probe_topics: ProbeTopics | None, patience: Patience
 ) -> dict[str, list[Check]]:
     devices = rig.devices_of(host)
-    ptp = next((name for name, device in devices.items() if device.driver == "ptp"), None)
+    ptp = rig.ptp_of(host)
 
     def host_clock() -> Clock:
         return (ptp and probes[ptp].sink.last_clock) or Clock()
@@ -109,6 +109,6 @@ def _rig_warnings(rig: Rig, host: str) -> Iterator[Warn]:
     if rig.placeholder_mounts:
         fix = "measure them, enter them under mount, and remove placeholder_mounts"
         yield Warn("mounts", "the devices' positions are placeholders", fix)
-    if not rig.simulated and all(d.driver != "ptp" for d in rig.devices_of(host).values()):
+    if not rig.simulated and not rig.ptp_of(host):
         finding = f"nothing watches the clock of {host}, so its stamps are marked as not locked"
         yield Warn("clock", finding, "run ptp4l, and add a device with driver: ptp")

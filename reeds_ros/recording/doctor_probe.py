@@ -4,9 +4,9 @@ import threading
 import time
 
 from reeds_ros.drivers.catalogue import driver_class
-from reeds_ros.drivers.driver import Check, Context
+from reeds_ros.drivers.driver import Check, Context, link_problem
 from reeds_ros.drivers.settings import DeviceSettings
-from reeds_ros.drivers.sink import ClockSource, Deferred, Output
+from reeds_ros.drivers.sink import ClockSource
 from reeds_ros.drivers.tally import TallySink
 from reeds_ros.errors import ReedsError
 
@@ -22,33 +22,13 @@ class Warn(Check):
     """A finding that deserves a look, and does not fail the examination."""
 
 
-class _TimedTally(TallySink):
-    """Keeps each stream's first and last stamp, which tell its rate whatever was buffered."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.spans_ns: dict[str, tuple[int, int]] = {}
-
-    def write(
-        self,
-        output: Output,
-        stamp_ns: int,
-        data: bytes | Deferred,
-        *,
-        key_frame: bool = True,
-        packets: int = 0,
-    ) -> None:
-        super().write(output, stamp_ns, data)
-        self.spans_ns[output.topic] = self.spans_ns.get(output.topic, (stamp_ns,))[0], stamp_ns
-
-
 class Probe:
     """Polls on a thread of its own until `stop`, because one device may trigger or time another."""
 
     def __init__(
         self, name: str, settings: DeviceSettings, context: Context, listen_s: float
     ) -> None:
-        self.sink = _TimedTally()
+        self.sink = TallySink()
         self._driver = driver_class(settings.driver)(name, settings, self.sink, context)
         self._listen_s = listen_s
         self._problem: str | None = None
@@ -99,7 +79,7 @@ class Probe:
                 self._problem = None
                 self._poll()
             except (ReedsError, OSError) as error:
-                self._problem = getattr(error, "strerror", None) or str(error) or "no answer"
+                self._problem = link_problem(error)
             # A link that broke after it gave data is a finding, even if it would come back.
             if self.sink.written or self._stopping.wait(_RETRY_S):
                 return

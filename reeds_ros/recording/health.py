@@ -56,8 +56,8 @@ def device_report(host: str, name: str, status: DeviceStatus, *, is_losing: bool
     }
     values |= {key: fact for key, fact in status.facts.items() if key not in values}
     if status.problem:
-        starting = status.problem in ("starting", "connecting")
-        return Report(host, name, Level.STALE if starting else Level.ERROR, status.problem, values)
+        level = Level.STALE if status.is_starting else Level.ERROR
+        return Report(host, name, level, status.problem, values)
     clock = status.clock.clock if status.clock else Clock()
     warnings = {
         "losing data": is_losing,

@@ -75,7 +75,7 @@ class HostRecording:
         self._bag_name = f"host-{host}"
         self._own = Recorder(BagSink(host, self._new_bag))
         devices = rig.devices_of(host)
-        self._ptp = next((name for name, each in devices.items() if each.driver == "ptp"), None)
+        self._ptp = rig.ptp_of(host)
         self._clock = ClockSince(since_ns=time.time_ns(), clock=self._first_clock())
         self._news: tuple[int, bool, str] | None = None
         self._clock_heard_s = time.monotonic()
@@ -98,7 +98,7 @@ class HostRecording:
     def has_started(self) -> bool:
         """Whether every driver has had its first try at its device."""
         return all(
-            process.restarts or process.status.problem not in ("starting", "connecting")
+            process.restarts or not process.status.is_starting
             for process in self._processes.values()
         )
 

@@ -88,10 +88,12 @@ class Recorder:
         if self._has_room():
             # Frames are coded on this thread while the writer's writes the one before.
             size = len(data) if isinstance(data, bytes) else data.prepare()
-            store = partial(self.bag.write, output, stamp_ns, data, key_frame=key_frame)
+            store = partial(
+                self.bag.write, output, stamp_ns, data, key_frame=key_frame, packets=packets
+            )
             with self._changed:
                 self._queue_losses()
-                self._append(partial(store, packets=packets), size)
+                self._append(store, size)
         else:
             if not isinstance(data, bytes):
                 data.release()

@@ -53,3 +53,8 @@ class DeviceStatus(_Record):
     clock: ClockSince | None = None
     warning: str | None = None
     facts: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether the driver has yet to finish its first try at the device."""
+        return self.problem in ("starting", "connecting")

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from reeds_ros.errors import printable
 from reeds_ros.scoring.tables import (
     NOTHING,
     Result,
     Table,
     failures,
-    printable,
     ranking_tables,
     remarks,
 )

@@ -101,11 +101,6 @@ def figure(value: float | None) -> str:
     return f"{value:.{3 if abs(value) < 10 else 1 if abs(value) < 1000 else 0}f}"
 
 
-def printable(text: str) -> str:
-    """Users' text on one line, with no control character."""
-    return "".join(each if each.isprintable() else " " for each in text)
-
-
 def presets_left_out(run: Row) -> dict[str, list[str]]:
     """The presets left out of one entry of `runs`, by reason."""
     presets = defaultdict(list)

@@ -12,6 +12,7 @@ from pathlib import Path
 from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import DataError, UsageError
 from reeds_ros.log import Calibration, Transform, create_run
+from reeds_ros.log.files import nearest_existing
 from reeds_ros.log.run_writer import RunWriter
 from reeds_ros.simulation import camera
 from reeds_ros.simulation.camera import Film, Frame, Viewpoint
@@ -99,7 +100,7 @@ def _viewpoints(sensors: Collection[str]) -> Iterator[Viewpoint]:
 
 def _check_space(path: Path, seconds: float, bytes_per_s: float) -> None:
     needed = seconds * bytes_per_s
-    folder = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+    folder = nearest_existing(path)
     if needed > (free := shutil.disk_usage(folder).free):
         raise DataError(
             path,
