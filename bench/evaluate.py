@@ -42,7 +42,7 @@ def evaluated(run: Path, classes: list[str], *presets: str) -> dict[str, Any]:
 
 def decode_alone(path: Path, preset: Preset) -> int:
     with open_run(path) as run:
-        decoder, reaches = FrameDecoder(run, TOPIC), Reaches(Timing(run), TOPIC, run.start_ns)
+        decoder, reaches = FrameDecoder.of(run, TOPIC), Reaches(Timing(run), TOPIC, run.start_ns)
         full = np.empty(FULL_SIZE[::-1], np.uint8)
         scaled = np.empty((preset.height, preset.width), np.uint8)
         taken = [each for each in run.stamps(TOPIC) if reaches.of(each).holds_tick(preset.rate_hz)]

@@ -3,6 +3,8 @@
 uint8 INPUT=0
 uint8 TIMER=1
 uint8 RUN_END=2
+# An input that a paced replay could not deliver. No call was made.
+uint8 MISSED=3
 
 uint64 number
 uint8 kind

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from rclpy.serialization import deserialize_message
 
 from reeds_ros.algorithm.fields import ros_class
-from reeds_ros.algorithm.loans import Cloud, Frame, Turn, point_dtype
+from reeds_ros.algorithm.loans import Cloud, Frame, Turn
 from reeds_ros.geometry import Camera
 from reeds_ros.lending.pool import BorrowedPool
 from reeds_ros.lending.protocol import DESCRIPTOR, RELEASE
+from reeds_ros.sensors.point_fields import point_dtype
 from reeds_ros.tasks import ROLES, Delivery
 
 

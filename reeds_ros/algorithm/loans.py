@@ -6,16 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from builtin_interfaces.msg import Time
 from numpy.typing import NDArray
-from sensor_msgs.msg import CameraInfo, PointCloud2
+from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header
 
 from reeds_ros.geometry import Camera
 
 if TYPE_CHECKING:
     from reeds_ros.msg import RadarScan
-
-# By sensor_msgs/PointField's constants, which start at 1.
-_FIELD_TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")
 
 
 class Frame:
@@ -101,19 +98,3 @@ class Turn:
         self.samples_per_spoke: int = scan.samples_per_spoke
         self.doppler_mode: int = scan.doppler_mode
         self.header: Header = scan.header
-
-
-def point_dtype(cloud: PointCloud2) -> np.dtype[np.void]:
-    order = ">" if cloud.is_bigendian else "<"
-    formats = [
-        f"{field.count if field.count > 1 else ''}{order}{_FIELD_TYPES[field.datatype - 1]}"
-        for field in cloud.fields
-    ]
-    return np.dtype(
-        {
-            "names": [field.name for field in cloud.fields],
-            "formats": formats,
-            "offsets": [field.offset for field in cloud.fields],
-            "itemsize": cloud.point_step,
-        }
-    )

@@ -25,6 +25,8 @@ COMMANDS = {
     "info": "list a run's streams",
     "verify": "read a whole run and check every checksum and count",
     "transcode": "copy a run with its frames in another lossless codec",
+    "export": "write part of a run as a bag, a preview, a video, pictures or a trajectory",
+    "replay": "play a run to nodes that are started by hand",
     "evaluate": "replay runs to algorithms and score them",
     "score": "score a file of results against a file of truth",
 }

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     repeated(
         "--algorithm",
         "[NAME=]SPEC",
-        "a baseline's name, file.py:Name or package.module:Name",
+        "a baseline's name, file.py:Name, package.module:Name or file.yaml",
         required=True,
     )
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new folder")
@@ -42,6 +42,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="seconds that one step may take (default: %(default)g)",
     )
     parser.add_argument("--isolate", action="store_true", help="a process for each instance")
+    parser.add_argument(
+        "--from-topics",
+        action="store_true",
+        help="take the run's messages from a player, such as ros2 bag play, at its pace",
+    )
     parser.add_argument("--json", action="store_true", help="print only result.json")
 
 
@@ -64,6 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
             end_s=arguments.end,
             timeout_s=arguments.timeout,
             isolate=arguments.isolate,
+            from_topics=arguments.from_topics,
             progress=progress,
         )
     if arguments.json:

@@ -16,10 +16,11 @@ from pydantic import Field, field_validator
 from reeds_ros.drivers.datagrams import Receiver, buffer_check
 from reeds_ros.drivers.driver import POLL_S, Check, Context, Driver, LinkError
 from reeds_ros.drivers.halo_control import Control
-from reeds_ros.drivers.halo_messages import RADAR_SCAN, RADAR_SPOKES, picture_message, scan_message
+from reeds_ros.drivers.halo_messages import picture_message, scan_message
 from reeds_ros.drivers.settings import DeviceSettings
 from reeds_ros.drivers.sink import Sink
 from reeds_ros.log import messages
+from reeds_ros.log.messages import RADAR_SCAN, RADAR_SPOKES
 from reeds_ros.sensors import halo
 from reeds_ros.sensors.halo import State
 from reeds_ros.sensors.halo_sequence import SpokeSequence, Timed

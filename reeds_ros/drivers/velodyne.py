@@ -15,12 +15,8 @@ from reeds_ros.drivers.driver import POLL_S, Check, Context, Driver, LinkError
 from reeds_ros.drivers.settings import DeviceSettings, Port
 from reeds_ros.drivers.sink import Sink
 from reeds_ros.drivers.velodyne_clock import LidarClock
-from reeds_ros.drivers.velodyne_messages import (
-    POINT_CLOUD,
-    VELODYNE_SCAN,
-    cloud_message,
-    scan_message,
-)
+from reeds_ros.drivers.velodyne_messages import cloud_message, scan_message
+from reeds_ros.log.messages import POINT_CLOUD, VELODYNE_SCAN
 from reeds_ros.sensors.velodyne import (
     DUAL_RETURN,
     OTHER_MODEL,

@@ -2,20 +2,17 @@
 
 import struct
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reeds_ros.log import messages
-from reeds_ros.sensors.velodyne_points import POINT, Sweep
-
-VELODYNE_SCAN = "velodyne_msgs/msg/VelodyneScan"
-POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
+from reeds_ros.log.clouds import packets_cloud
+from reeds_ros.log.messages import VELODYNE_SCAN
+from reeds_ros.sensors.velodyne_points import Sweep
 
 # In CDR, two bytes after each packet bring the next one's stamp to a multiple of four.
 _PADDED_STAMP = np.dtype([("padding", "<u2"), ("sec", "<i4"), ("nanosec", "<u4")])
-_DATATYPES = {"u2": 4, "f4": 7}  # PointField's
 
 
 def scan_message(frame_id: str, stamps_ns: NDArray[np.int64], packets: Sequence[bytes]) -> bytes:
@@ -31,28 +28,5 @@ def scan_message(frame_id: str, stamps_ns: NDArray[np.int64], packets: Sequence[
     return b"".join(parts)
 
 
-def cloud_layout(frame_id: str, stamp_ns: int, points: int) -> Any:  # noqa: ANN401
-    """A PointCloud2 of that many points of the type POINT, without its data."""
-    field = messages.message_class("sensor_msgs/msg/PointField")
-    return messages.message_class(POINT_CLOUD)(
-        header=messages.header_message(stamp_ns, frame_id),
-        height=1,
-        width=points,
-        fields=[
-            field(name, offset, _DATATYPES[kind.str[1:]], 1)
-            for name, (kind, offset, *_) in (POINT.fields or {}).items()
-        ],
-        is_bigendian=False,
-        point_step=POINT.itemsize,
-        row_step=points * POINT.itemsize,
-        data=np.empty(0, np.uint8),
-        is_dense=True,
-    )
-
-
 def cloud_message(frame_id: str, stamp_ns: int, packets: Sequence[bytes]) -> bytes:
-    sweep = Sweep(packets)
-    sweep.decode(points := np.empty(sweep.points, POINT))
-    cloud = cloud_layout(frame_id, stamp_ns, sweep.points)
-    cloud.data = points.view(np.uint8)
-    return messages.serialize(cloud)
+    return messages.serialize(packets_cloud(frame_id, stamp_ns, Sweep(packets)).message())

@@ -11,7 +11,6 @@ from typing import Any
 from reeds_ros.errors import UsageError
 from reeds_ros.evaluation.local_pass import LocalPass
 from reeds_ros.evaluation.specs import plan_algorithms
-from reeds_ros.log import open_run
 from reeds_ros.presets import Preset
 from reeds_ros.replay.plan import Casting, Plan
 from reeds_ros.scoring import write_results
@@ -33,6 +32,7 @@ def evaluate(
     end_s: float | None = None,
     timeout_s: float = DEFAULT_TIMEOUT_S,
     isolate: bool = False,
+    from_topics: bool = False,
     progress: Callable[[float], None] | None = None,
 ) -> dict[str, Any]:
     """Replays each run once to all the algorithms, as `reeds evaluate` does.
@@ -47,6 +47,7 @@ def evaluate(
         start_s, end_s: The span to replay, from the start of each run. The end is exclusive.
         timeout_s: How long one step may take.
         isolate: Whether each instance has a process of its own.
+        from_topics: Whether the messages come from a player, such as `ros2 bag play`, at its pace.
         progress: Called with the share done, from 0 to 1.
 
     Returns:
@@ -65,9 +66,9 @@ def evaluate(
     preset_names = list(dict.fromkeys(str(Preset.parse(name)) for name in names))
     paths = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
     settings = (planned, preset_names, dict(inputs or {}), start_s, end_s, timeout_s, isolate)
-    plans = [Plan(os.fspath(path), *settings) for path in paths]
+    plans = [Plan(os.fspath(path), *settings, from_topics) for path in paths]
     with ExitStack() as stack:
-        opened = [stack.enter_context(open_run(plan.run)) for plan in plans]
+        opened = [stack.enter_context(plan.open_run()) for plan in plans]
         _refuse_repeats([run.id for run in opened])
         for plan, run in zip(plans, opened, strict=True):
             Casting(plan, run)

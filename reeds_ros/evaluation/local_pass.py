@@ -48,7 +48,6 @@ class LocalPass:
         visible = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", **os.environ, **_COMMON}
         fields: dict[str, object] = {
             "plan": asdict(self._plan),
-            "run": self._plan.run,
             "run_number": self._run_number,
             "out": str(self._out),
             "scorer_timeout_s": _SILENCE_S,

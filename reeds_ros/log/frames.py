@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -86,12 +86,15 @@ class FrameDecoder:
     `parse` keeps no state, so one thread may parse while another decodes.
     """
 
-    def __init__(self, run: "Run", topic: str) -> None:
-        first = first_frame(run, topic)
+    def __init__(self, first: StoredFrame, *, all_key_frames: bool = False) -> None:
         self.format = first.format
-        self.independent = _independent(first.codec) or run._all_key_frames(topic)
+        self.independent = _independent(first.codec) or all_key_frames
         self._decoder: codec.Decoder | None = None
         self._settings = ("", b"")
+
+    @classmethod
+    def of(cls, run: "Run", topic: str) -> Self:
+        return cls(first_frame(run, topic), all_key_frames=run._all_key_frames(topic))
 
     def parse(self, message: Message) -> StoredFrame:
         return parse_frame(message)

@@ -19,7 +19,11 @@ ENCODED_FRAME = "reeds_ros/msg/EncodedFrame"
 GAP = "reeds_ros/msg/Gap"
 IMAGE = "sensor_msgs/msg/Image"
 MARK = "reeds_ros/msg/Mark"
+POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
+RADAR_SCAN = "reeds_ros/msg/RadarScan"
+RADAR_SPOKES = "reeds_ros/msg/RadarSpokes"
 TF_MESSAGE = "tf2_msgs/msg/TFMessage"
+VELODYNE_SCAN = "velodyne_msgs/msg/VelodyneScan"
 FRAME_TYPES = (ENCODED_FRAME, COMPRESSED_IMAGE, IMAGE)
 
 GAPS_TOPIC = "/gaps"

@@ -216,7 +216,7 @@ class Run:
 
         8-bit frames are uint8. Deeper ones are uint16, shifted left to fill the range.
         """
-        decoder = FrameDecoder(self, topic)
+        decoder = FrameDecoder.of(self, topic)
         from_ns = None if start_ns is None else self.key_frame_ns(topic, start_ns)
         for message in self.messages([topic], from_ns, end_ns):
             stored, pixels = decoder.parse(message), decoder.empty()

@@ -141,7 +141,7 @@ class _Recoder:
 
     def __init__(self, source: Run, topic: str, codec: str) -> None:
         self.digests = bytearray()
-        self._decoder = FrameDecoder(source, topic)
+        self._decoder = FrameDecoder.of(source, topic)
         self._coder = FrameCoder(codec, self._decoder.format)
         self._samples = self._decoder.empty()
         self._previous: tuple[int, int] | None = None
@@ -181,7 +181,7 @@ def _definition(source: Run, type_name: str) -> Definition:
 
 def _decoded(bag: Bag, topic: str) -> Iterator[tuple[StoredFrame, Pixels]]:
     run = Run(bag.path, [bag], None)
-    decoder = FrameDecoder(run, topic)
+    decoder = FrameDecoder.of(run, topic)
     samples = decoder.empty()
     for message in run.messages([topic]):
         frame = decoder.parse(message)

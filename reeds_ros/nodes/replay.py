@@ -14,7 +14,6 @@ from pydantic import TypeAdapter
 from rclpy.node import Node
 
 from reeds_ros.lending.channel import Channel, Envelope
-from reeds_ros.log import open_run
 from reeds_ros.nodes.child import run_as_child
 from reeds_ros.replay.lock_step import LockStepReplay
 from reeds_ros.replay.plan import Casting, Plan
@@ -55,7 +54,7 @@ class ReplayNode(Node):  # type: ignore[misc]
             return self._control.receive()
 
     def replay(self, plan: Plan, scorer: ScorerLink) -> None:
-        with open_run(plan.run) as run:
+        with plan.open_run() as run:
             replay = LockStepReplay(Casting(plan, run), self, scorer)
             done: Future[None] = Future()
 

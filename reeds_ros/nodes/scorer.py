@@ -16,9 +16,10 @@ from rclpy.time import Time
 
 from reeds_ros.lending.channel import Channel, ProtocolError
 from reeds_ros.lending.protocol import unpack_outputs
-from reeds_ros.log import Run, open_run
+from reeds_ros.log import Run
 from reeds_ros.msg import Score
 from reeds_ros.nodes.child import run_as_child
+from reeds_ros.replay.plan import Plan
 from reeds_ros.replay.records import Beginning, Ending, ToScorer, unpack_steps
 from reeds_ros.scoring import RunScorer
 from reeds_ros.tasks import Step, StepKind
@@ -106,7 +107,7 @@ class ScorerNode(Node):  # type: ignore[misc]
 
 
 def _work(_: Channel, fields: dict[str, Any], replay: Channel) -> None:
-    with open_run(fields["run"]) as run:
+    with TypeAdapter(Plan).validate_python(fields["plan"]).open_run() as run:
         node = ScorerNode(run, fields["run_number"], Path(fields["out"]))
         try:
             node.serve(replay)

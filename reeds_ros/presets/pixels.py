@@ -1,5 +1,8 @@
 """Turns a decoded frame into the encodings and sizes that algorithms ask for."""
 
+import math
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import cv2
@@ -62,6 +65,10 @@ class Form(NamedTuple):
     def dtype(self) -> str:
         return f"uint{self.bits}"
 
+    @property
+    def size_bytes(self) -> int:
+        return math.prod(self.shape) * self.bits // 8
+
     def made_from(self, source: FrameFormat) -> "Form | None":
         """The form that this one is computed from, or None if the decoder can write it.
 
@@ -75,6 +82,39 @@ class Form(NamedTuple):
         if self.layout != source.layout:
             return Form(full_size, source.layout, self.bits)
         return None
+
+
+Route = tuple[tuple[Form, Form | None], ...]
+
+
+@lru_cache(maxsize=1024)
+def route(source: FrameFormat, wanted: frozenset[Form]) -> Route:
+    """Each form to make, after the one that it is made from. The first is the decoder's."""
+    shallow, deep = (Form((source.width, source.height), source.layout, bits) for bits in (8, 16))
+    origins: dict[Form, Form | None] = {}
+
+    def add(form: Form) -> None:
+        if origin := form.made_from(source):
+            add(origin)
+        origins[form] = origin
+
+    for form in wanted or [shallow]:
+        add(form)
+    if shallow in origins and deep in origins:
+        del origins[shallow], origins[deep]
+        origins = {deep: None, shallow: deep, **origins}
+    return tuple(origins.items())
+
+
+def make_forms(
+    steps: Route, pixels: Mapping[Form, Pixels], decode: Callable[[Pixels], None]
+) -> None:
+    """Fills `pixels`, which has an array for each form of the route."""
+    for form, origin in steps:
+        if origin:
+            convert(origin, pixels[origin], form, pixels[form])
+        else:
+            decode(pixels[form])
 
 
 def convert(source: Form, source_pixels: Pixels, target: Form, target_pixels: Pixels) -> None:

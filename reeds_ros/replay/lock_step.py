@@ -10,16 +10,14 @@ from itertools import count
 
 import cv2
 
-from reeds_ros.drivers.halo_messages import RADAR_SPOKES
-from reeds_ros.drivers.velodyne_messages import VELODYNE_SCAN
 from reeds_ros.lending.protocol import Kind
+from reeds_ros.log.messages import RADAR_SPOKES
 from reeds_ros.replay.admission import admit
+from reeds_ros.replay.array_feed import ArrayFeed, SpokeFeed
 from reeds_ros.replay.borrower import FATAL, Borrower, InstanceError, Launcher
 from reeds_ros.replay.camera_feed import CameraFeed
-from reeds_ros.replay.cloud_feed import CloudFeed, PacketFeed
 from reeds_ros.replay.feed import Arrival, Feed, Taker
 from reeds_ros.replay.plan import Casting
-from reeds_ros.replay.radar_feed import ScanFeed, SpokeFeed
 from reeds_ros.replay.records import Beginning, Ending
 from reeds_ros.replay.scheduler import Scheduler
 from reeds_ros.replay.scorer_link import ScorerLink
@@ -29,11 +27,10 @@ from reeds_ros.tasks import ROLES, Delivery, Outcome
 _MAX_LOOK_AHEAD = 8  # frames of each lent stream
 _FEEDS = {
     Delivery.FRAME: CameraFeed,
-    Delivery.CLOUD: CloudFeed,
-    Delivery.TURN: ScanFeed,
+    Delivery.CLOUD: ArrayFeed,
+    Delivery.TURN: ArrayFeed,
     Delivery.MESSAGE: Feed,
 }
-_RAW_FEEDS: dict[str, type[Feed]] = {VELODYNE_SCAN: PacketFeed, RADAR_SPOKES: SpokeFeed}
 
 
 class LockStepReplay:
@@ -100,8 +97,8 @@ class LockStepReplay:
                     takers[each.topic].append(Taker(borrower, subscription, each))
         feeds = {}
         for topic, taking in takers.items():
-            decoding = _RAW_FEEDS.get(self._casting.run.streams[topic].type)
-            kind = decoding or _FEEDS[ROLES[taking[0].input.role].delivery]
+            is_spokes = self._casting.run.streams[topic].type == RADAR_SPOKES
+            kind = SpokeFeed if is_spokes else _FEEDS[ROLES[taking[0].input.role].delivery]
             feeds[topic] = kind(self._casting, topic, taking)
         return feeds
 

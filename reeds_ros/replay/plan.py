@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from reeds_ros.errors import UsageError, suggest
-from reeds_ros.log import Run
+from reeds_ros.log import Run, open_run
 from reeds_ros.presets import SOURCE, STANDARD_PRESETS, Preset
 from reeds_ros.replay.timing import Timing
 from reeds_ros.tasks import ROLES, Delivery
@@ -15,9 +15,12 @@ _GUESSED_ROLES = ("camera", "lidar", "radar", "imu")
 
 @dataclass(frozen=True)
 class Algorithm:
+    """`transport` is "loan", or "copy" for a node that gets ordinary messages."""
+
     name: str
     spec: str
     parameters: dict[str, object] = field(default_factory=dict)
+    transport: str = "loan"
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,10 @@ class Plan:
     end_s: float | None
     timeout_s: float
     isolate: bool
+    from_topics: bool = False
+
+    def open_run(self) -> Run:
+        return open_run(self.run)
 
 
 class Casting:

@@ -1,16 +1,19 @@
 """When a run's messages were acquired. A plain bag's log times say when they were received."""
 
+import math
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 
-from reeds_ros.drivers.halo_messages import RADAR_SPOKES
+import numpy as np
+
 from reeds_ros.log import Run
-from reeds_ros.log.messages import nanoseconds
+from reeds_ros.log.array_reader import ArrayReader
+from reeds_ros.log.messages import RADAR_SPOKES, nanoseconds
 from reeds_ros.log.streams import sampled_rate_hz
-from reeds_ros.replay.radar_turns import turn_rate_hz
 
 _SAMPLED_MESSAGES = 100
+_SAMPLED_TURNS = 4
 
 
 class Timing:
@@ -19,7 +22,7 @@ class Timing:
     def __init__(self, run: Run) -> None:
         self.run = run
         self._header_rate_hz = cache(self._measure_header_rate_hz)
-        self._turn_rate_hz = cache(partial(turn_rate_hz, run))
+        self._turn_rate_hz = cache(self._measure_turn_rate_hz)
 
     def goes_by_headers(self, topic: str) -> bool:
         return self._header_rate_hz(topic) is not None
@@ -46,3 +49,11 @@ class Timing:
         if next(self._header_stamps_ns(topic, 0), None) == self.run.streams[topic].start_ns:
             return None
         return sampled_rate_hz(islice(self._header_stamps_ns(topic, 0), _SAMPLED_MESSAGES))
+
+    def _measure_turn_rate_hz(self, topic: str) -> float | None:
+        """Over the first few turns, whole or not."""
+        turns = ArrayReader(self.run.deserialize).read(self.run.messages([topic]))
+        scans = [turn.layout for turn in islice(turns, _SAMPLED_TURNS)]
+        swept_rad = sum(float((-np.diff(scan.azimuth_rad) % math.tau).sum()) for scan in scans)
+        swept_s = sum(float(scan.time_s[-1]) for scan in scans)
+        return swept_rad / math.tau / swept_s if swept_rad and swept_s > 0 else None

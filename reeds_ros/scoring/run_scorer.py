@@ -114,7 +114,7 @@ class RunScorer:
             # JSON has no infinity, which is a fair value for a parameter.
             "parameters": json.loads(json.dumps(instance.parameters), parse_constant=str),
             "pacing": "lock_step",
-            "transport": "loan",
+            "transport": instance.transport,
             "status": outcome.status.value,
             "reason": outcome.reason,
             "frames_offered": len(answered),

@@ -38,6 +38,7 @@ class Instance:
     frame_id: str = ""
     source_size: tuple[int, int] | None = None
     period_ns: int | None = None
+    transport: str = "loan"
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,8 +17,8 @@ from reeds_ros.drivers import datagrams
 from reeds_ros.drivers.driver import Context, LinkError
 from reeds_ros.drivers.sink import ClockSource
 from reeds_ros.drivers.velodyne import Velodyne
-from reeds_ros.drivers.velodyne_messages import VELODYNE_SCAN, scan_message
-from reeds_ros.log.messages import deserialize, nanoseconds, serialize
+from reeds_ros.drivers.velodyne_messages import scan_message
+from reeds_ros.log.messages import VELODYNE_SCAN, deserialize, nanoseconds, serialize
 
 PACKETS, POINTS = "/lidar/packets", "/lidar/points"
 RMC = b"$GPRMC,221320,A,5740.0,N,01150.0,E,0.0,0.0,141123,,*00\r\n"

@@ -59,7 +59,7 @@ def run_of(tmp_path, *images):
 def assert_decodes_to(run, expected, layout):
     expected = expected[..., 0] if layout != "rgb" else expected
     bits = 8 * expected.itemsize
-    decoder = FrameDecoder(run, TOPIC)
+    decoder = FrameDecoder.of(run, TOPIC)
     assert decoder.format == run.frame_format(TOPIC) == FrameFormat(5, 6, bits, layout)
     frame = decoder.parse(next(run.messages()))
     assert (frame.stamp_ns, frame.frame_id, decoder.independent) == (7, "optical", True)
@@ -80,7 +80,7 @@ def test_coded_frames_come_back_exactly(tmp_path, codec, frame_format):
         write_run(tmp_path / "run", numbers=range(7), codec=codec, frame_format=frame_format)
     )
     assert run.frame_format(TOPIC) == frame_format
-    assert FrameDecoder(run, TOPIC).independent == (codec != "hevc")
+    assert FrameDecoder.of(run, TOPIC).independent == (codec != "hevc")
     frames = list(run.frames(TOPIC))
     assert len(frames) == 7
     for number, (frame, pixels) in enumerate(frames):
@@ -183,8 +183,8 @@ def test_damaged_files_decode_or_raise_and_cut_ones_always_raise(suffix):
 
 def test_a_frame_needs_its_key_frame(tmp_path):
     run = open_run(write_run(tmp_path / "run", numbers=range(2), codec="hevc"))
-    decoder = FrameDecoder(run, TOPIC)
+    decoder = FrameDecoder.of(run, TOPIC)
     with pytest.raises(DataError, match="needs a key frame"):
         decoder.decode(decoder.parse(next(run.messages([TOPIC], stamp_ns(1)))), decoder.empty())
     with pytest.raises(UsageError, match="not a picture"):
-        FrameDecoder(run, "/notes")
+        FrameDecoder.of(run, "/notes")

@@ -1,0 +1,1 @@
+"""Writes part of a run in the formats that other tools read."""

@@ -1,0 +1,100 @@
+"""Turns a lidar's messages into points, whether they hold packets or a cloud."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reeds_ros.log import messages
+from reeds_ros.log.arrays import MAX_ARRAY_BYTES, StoredArray
+from reeds_ros.log.messages import nanoseconds
+from reeds_ros.log.streams import Message
+from reeds_ros.sensors.point_fields import FIELD_TYPES
+from reeds_ros.sensors.velodyne_points import MAX_POINTS_PER_PACKET, POINT, Sweep
+
+MAX_SWEEP_NS = 10**9
+
+_MAX_PACKETS = MAX_ARRAY_BYTES // (MAX_POINTS_PER_PACKET * POINT.itemsize)
+_DATATYPES = {name: number for number, name in FIELD_TYPES.items()}
+
+
+def packets_cloud(frame_id: str, stamp_ns: int, sweep: Sweep) -> StoredArray:
+    field = messages.message_class("sensor_msgs/msg/PointField")
+    layout = messages.message_class(messages.POINT_CLOUD)(
+        header=messages.header_message(stamp_ns, frame_id),
+        height=1,
+        width=sweep.points,
+        fields=[
+            field(name, offset, _DATATYPES[kind.str[1:]], 1)
+            for name, (kind, offset, *_) in (POINT.fields or {}).items()
+        ],
+        is_bigendian=False,
+        point_step=POINT.itemsize,
+        row_step=sweep.points * POINT.itemsize,
+        data=np.empty(0, np.uint8),
+        is_dense=True,
+    )
+    end_ns = stamp_ns + sweep.duration_ns
+    return StoredArray(end_ns, layout, layout.row_step, lambda to: sweep.decode(to.view(POINT)))
+
+
+def parse_packets(message: Message, scan: Any) -> StoredArray:  # noqa: ANN401
+    """`scan` holds the fields of a VelodyneScan. Raises DataError."""
+    try:
+        if len(scan.packets) > _MAX_PACKETS:
+            raise ValueError(f"it has over {_MAX_PACKETS} packets")
+        sweep = Sweep([packet.data.tobytes() for packet in scan.packets])
+    except ValueError as error:
+        raise message.error(f"the scan cannot be decoded: {error}") from error
+    # Other drivers stamp a scan as its last packet.
+    first_ns = nanoseconds(scan.packets[0].stamp) if scan.packets else 0
+    cloud = packets_cloud(scan.header.frame_id, first_ns or nanoseconds(scan.header.stamp), sweep)
+    if not 0 <= cloud.end_ns - message.stamp_ns <= MAX_SWEEP_NS:  # it was logged on reception
+        return replace(cloud, end_ns=message.stamp_ns)
+    return cloud
+
+
+def parse_cloud(message: Message, cloud: Any, rate_hz: float | None) -> StoredArray:  # noqa: ANN401
+    """`cloud` holds the fields of a PointCloud2; `rate_hz` is its stream's. Raises DataError."""
+    if fault := _fault(cloud):
+        raise message.error(fault)
+    row_bytes = cloud.width * cloud.point_step
+    rows = np.ndarray((cloud.height, row_bytes), np.uint8, cloud.data, 0, (cloud.row_step, 1))
+    layout = replace(cloud, row_step=row_bytes, data=cloud.data[:0])
+    end_ns = message.stamp_ns
+    # Any other log time is that of reception, after the sweep.
+    if end_ns == nanoseconds(cloud.header.stamp):
+        end_ns += _sweep_ns(cloud, rows, rate_hz)
+    return StoredArray(
+        end_ns, layout, rows.size, lambda to: np.copyto(to.reshape(rows.shape), rows)
+    )
+
+
+def _sweep_ns(cloud: Any, rows: NDArray[np.uint8], rate_hz: float | None) -> int:  # noqa: ANN401
+    """Up to the latest point's `time`, or where points have none, the stream's period."""
+    sweep_s = 1 / rate_hz if rate_hz else 0.0
+    for field in cloud.fields:
+        if field.name == "time" and field.datatype == _DATATYPES["f4"] and rows.size:
+            times_s = np.ndarray(
+                (cloud.height, cloud.width),
+                ">f4" if cloud.is_bigendian else "<f4",
+                cloud.data,
+                field.offset,
+                (cloud.row_step, cloud.point_step),
+            )
+            sweep_s = float(np.fmax.reduce(times_s, axis=None, initial=0.0))
+    return round(min(sweep_s * 1e9, MAX_SWEEP_NS))
+
+
+def _fault(cloud: Any) -> str | None:  # noqa: ANN401
+    row_bytes = cloud.width * cloud.point_step
+    if cloud.row_step < row_bytes or len(cloud.data) < cloud.height * cloud.row_step:
+        return f"a cloud of {cloud.width}x{cloud.height} points has only {len(cloud.data)} bytes"
+    if cloud.height * row_bytes > MAX_ARRAY_BYTES:
+        return f"a cloud is over the limit of {MAX_ARRAY_BYTES >> 20} MiB"
+    for field in cloud.fields:
+        kind = FIELD_TYPES.get(field.datatype)
+        if not kind or field.offset + int(kind[1]) * max(field.count, 1) > cloud.point_step:
+            return f"the field {field.name!r} has an unknown type or lies outside its point"
+    return None
