@@ -24,10 +24,10 @@ from made_runs import ALGORITHMS, FULL_SIZE, RATE_HZ, TOPIC, made_run
 from reeds_ros.evaluation import evaluate
 from reeds_ros.log import open_run
 from reeds_ros.log.frames import FrameDecoder
+from reeds_ros.log.reaches import Reaches
+from reeds_ros.log.timing import Timing
 from reeds_ros.presets import STANDARD_PRESETS, Preset
 from reeds_ros.presets.pixels import scale_by_area
-from reeds_ros.replay.reaches import Reaches
-from reeds_ros.replay.timing import Timing
 
 FRAMES = 3 * RATE_HZ
 _numbers = count()

@@ -13,12 +13,12 @@ from reeds_ros.lending.pool import Pool
 from reeds_ros.lending.protocol import DESCRIPTOR
 from reeds_ros.log import Calibration, Message
 from reeds_ros.log.frames import FrameDecoder, StoredFrame
+from reeds_ros.log.reaches import Reaches
 from reeds_ros.presets import Crop
 from reeds_ros.presets.pixels import Form, Pixels, Route, make_forms, route
 from reeds_ros.presets.ticks import Reach
 from reeds_ros.replay.feed import Arrival, Feed, Round, Taker
 from reeds_ros.replay.plan import Casting
-from reeds_ros.replay.reaches import Reaches
 from reeds_ros.replay.seats import Input, Item
 
 

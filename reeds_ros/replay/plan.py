@@ -5,8 +5,8 @@ from functools import cache
 
 from reeds_ros.errors import UsageError, suggest
 from reeds_ros.log import Run, open_run
+from reeds_ros.log.timing import Timing
 from reeds_ros.presets import SOURCE, STANDARD_PRESETS, Preset
-from reeds_ros.replay.timing import Timing
 from reeds_ros.tasks import ROLES, Delivery
 
 # Of roles that take the same types, only these are guessed from a run's streams.

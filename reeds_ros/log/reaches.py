@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from reeds_ros.log.messages import FRAME_TYPES
+from reeds_ros.log.timing import Timing
 from reeds_ros.presets.ticks import Reach
-from reeds_ros.replay.timing import Timing
-from reeds_ros.tasks import ROLES
 
 # How far before the start to look for a neighbour. Any longer gap holds a tick of any usual rate.
 _LOOK_BACK_NS = 10 * 10**9
@@ -39,7 +39,7 @@ class Reaches:
             stream.topic
             for stream in timing.run.streams.values()
             if stream.topic < topic
-            and stream.type in ROLES["camera"].types
+            and stream.type in FRAME_TYPES
             and abs((timing.rate_hz(stream.topic) or 0) - rate_hz) < 0.01 * rate_hz
         )
         *self._partners, self._own = (
