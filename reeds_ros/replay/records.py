@@ -30,6 +30,7 @@ class Control(IntEnum):
     PROGRESS = 4
     FINISHED = 5
     ERROR = 6
+    NOTICE = 7  # a sentence for the user
 
 
 @dataclass(frozen=True)
