@@ -6,10 +6,14 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from reeds_ros import truth as truth_files
 from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import DataError, UsageError, suggest
 from reeds_ros.log import messages as types
+from reeds_ros.log import sweeps
 from reeds_ros.log.bags import Bag, open_own_bag, open_plain_bag
 from reeds_ros.log.calibration import Calibration
 from reeds_ros.log.documents import read_yaml
@@ -28,6 +32,13 @@ from reeds_ros.log.manifest import revision
 from reeds_ros.log.merge import merge, message_key, stamp_key
 from reeds_ros.log.parts import bag_names, missing_hosts
 from reeds_ros.log.pictures import Pixels
+from reeds_ros.log.pose_streams import (
+    POSE_TYPES,
+    StoredPose,
+    StoredTrajectory,
+    pose_rows,
+    trajectory_of,
+)
 from reeds_ros.log.run_files import RUN_FILE, RunFile, read_calibration
 from reeds_ros.log.stored_calibration import stored_calibration
 from reeds_ros.log.streams import MAX_STAMP_NS, Message, Stream, joined
@@ -69,7 +80,7 @@ def open_what_is_there(path: Path) -> "Run":
 class Run:
     """One recording. Times are log times in nanoseconds, and ranges include both ends.
 
-    Each iterator is for one thread at a time; several may run at once.
+    A role's name may stand for its topic. Each iterator is for one thread at a time; several may run at once.
     """
 
     def __init__(
@@ -104,9 +115,9 @@ class Run:
 
     def stream(self, topic: str) -> Stream:
         """Raises UsageError, with the nearest name, if there is none."""
-        if topic not in self.streams:
+        if (stream := self._find(topic)) is None:
             raise UsageError(f"{self.path} has no stream {topic!r}; {suggest(topic, self.streams)}")
-        return self.streams[topic]
+        return stream
 
     def messages(
         self,
@@ -127,7 +138,7 @@ class Run:
 
     def stamps(self, topic: str, start_ns: int | None = None) -> Iterator[int]:
         """The log times of a stream, from the indexes and without reading its messages."""
-        self.stream(topic)
+        topic = self.stream(topic).topic
         sources = [b.stamps(topic, _clamped(start_ns, 0)) for b in self._bags if topic in b.streams]
         return merge(((0, rank, source) for rank, source in enumerate(sources)), stamp_key)
 
@@ -153,7 +164,7 @@ class Run:
 
     def unlocked_spans(self, topic: str) -> list[UnlockedSpan]:
         """When the stream's clock was not locked. Empty if the run has no record of that clock."""
-        self.stream(topic)
+        topic = self.stream(topic).topic
         spans = (
             span
             for bag, states in zip(self._bags, self._clock_states, strict=True)
@@ -191,6 +202,7 @@ class Run:
 
     def key_frame_ns(self, topic: str, stamp_ns: int) -> int:
         """The log time to decode from, in order to reach the first frame at or after `stamp_ns`."""
+        topic = self.stream(topic).topic
         target_ns = next(self.stamps(topic, stamp_ns), None)
         if target_ns is None:
             return stamp_ns
@@ -216,13 +228,57 @@ class Run:
 
         8-bit frames are uint8. Deeper ones are uint16, shifted left to fill the range.
         """
-        decoder = FrameDecoder.of(self, topic)
+        decoder = FrameDecoder.of(self, self.stream(topic).topic)
         from_ns = None if start_ns is None else self.key_frame_ns(topic, start_ns)
         for message in self.messages([topic], from_ns, end_ns):
             stored, pixels = decoder.parse(message), decoder.empty()
             decoder.decode(stored, pixels)
             if start_ns is None or message.stamp_ns >= start_ns:
                 yield stored, pixels
+
+    def clouds(
+        self, topic: str, start_ns: int | None = None, end_ns: int | None = None
+    ) -> Iterator[tuple[sweeps.StoredCloud, NDArray[np.void]]]:
+        """Each sweep with a new structured array of its points, which has the cloud's own fields.
+
+        An organised cloud is (height, width); any other has one axis.
+        """
+        sweeps.check_holds(self, stream := self.stream(topic), types.POINT_CLOUD)
+        return map(sweeps.cloud_points, sweeps.read_arrays(self, stream, start_ns, end_ns))
+
+    def turns(
+        self, topic: str, start_ns: int | None = None, end_ns: int | None = None
+    ) -> Iterator[tuple[sweeps.StoredTurn, NDArray[np.uint8]]]:
+        """Each turn of a radar with a new array of its echoes, (spokes, samples), nearest first."""
+        sweeps.check_holds(self, stream := self.stream(topic), types.RADAR_SCAN)
+        return map(sweeps.turn_echoes, sweeps.read_arrays(self, stream, start_ns, end_ns))
+
+    def poses(
+        self, topic: str | None = None, start_ns: int | None = None, end_ns: int | None = None
+    ) -> Iterator[tuple[StoredPose, NDArray[np.float64]]]:
+        """Each pose with its 4x4 world_from_body in metres. With no topic, those of the truth."""
+        if topic is not None:
+            rows = pose_rows(self, topic, start_ns, end_ns)
+            return ((row.pose, row.checked().world_from_body()) for row in rows)
+        path = self.trajectory()
+        first = np.searchsorted(path.stamps_ns, _clamped(start_ns, 0))
+        last = np.searchsorted(path.stamps_ns, _clamped(end_ns, MAX_STAMP_NS), side="right")
+        return (
+            (StoredPose(int(path.stamps_ns[n]), path.frame_id, ""), path.world_from_body[n])
+            for n in range(first, last)
+        )
+
+    def trajectory(self, topic: str | None = None) -> StoredTrajectory:
+        """All the poses of a stream, or with no topic of the truth, in order of stamp."""
+        if topic is not None:
+            return trajectory_of(row.checked() for row in pose_rows(self, topic))
+        if (true := self.truth().poses) is None:
+            streams = (each.topic for each in self.streams.values() if each.type in POSE_TYPES)
+            raise UsageError(
+                f"{self.path} has no true poses; of its streams of poses, {suggest('', streams)}"
+            )
+        path = true.trajectory
+        return StoredTrajectory(path.stamps_ns, path.world_from_body, true.frame_id, "")
 
     def close(self) -> None:
         for bag in self._bags:
@@ -237,6 +293,11 @@ class Run:
     @cached_property
     def _clock_states(self) -> list[dict[str, list[ClockState]]]:
         return [clock_states(bag) for bag in self._bags]
+
+    def _find(self, name: str) -> Stream | None:
+        """ROS 1 topics may lack the leading slash, so it is optional."""
+        topics = (name, self.roles.get(name, ""), name.removeprefix("/"), f"/{name}")
+        return next((self.streams[topic] for topic in topics if topic in self.streams), None)
 
     def _all_key_frames(self, topic: str) -> bool:
         """False where that is not known."""

@@ -1,0 +1,114 @@
+"""Reads poses from the standard messages that hold one."""
+
+import math
+from array import array
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from reeds_ros.errors import UsageError
+from reeds_ros.geometry import Trajectory
+from reeds_ros.geometry.poses import MAX_POSITION_M, Poses
+from reeds_ros.log.messages import nanoseconds
+from reeds_ros.log.streams import Message
+
+if TYPE_CHECKING:
+    from reeds_ros.log.run import Run
+
+POSE_TYPES = (
+    "geometry_msgs/msg/PoseStamped",
+    "geometry_msgs/msg/PoseWithCovarianceStamped",
+    "geometry_msgs/msg/TransformStamped",
+    "nav_msgs/msg/Odometry",
+)
+NO_POSE = "the position is not finite, or the quaternion is zero or not finite"
+
+
+@dataclass(frozen=True, slots=True)
+class StoredPose:
+    """The frame `frame_id` moves in `world_frame_id`. Either is empty if nothing names it.
+
+    `stamp_ns` is the header's, or the log time where that is zero.
+    """
+
+    stamp_ns: int
+    frame_id: str
+    world_frame_id: str
+
+
+@dataclass(frozen=True, eq=False)
+class StoredTrajectory(Trajectory):
+    """With its frames, as in StoredPose."""
+
+    frame_id: str
+    world_frame_id: str
+
+
+class PoseRow(NamedTuple):
+    message: Message
+    pose: StoredPose
+    position_m: tuple[float, float, float]
+    xyzw: tuple[float, float, float, float]
+
+    @property
+    def usable(self) -> bool:
+        return (
+            math.hypot(*self.position_m) <= MAX_POSITION_M and 1e-6 < math.hypot(*self.xyzw) < 1e6
+        )
+
+    def checked(self) -> "PoseRow":
+        if not self.usable:
+            raise self.message.error(NO_POSE)
+        return self
+
+    def world_from_body(self) -> Poses:
+        return _matrices(np.array([self.position_m + self.xyzw]))[0]  # type: ignore[no-any-return]
+
+
+def pose_rows(
+    run: "Run", topic: str, start_ns: int | None = None, end_ns: int | None = None
+) -> Iterator[PoseRow]:
+    if (stream := run.stream(topic)).type not in POSE_TYPES:
+        raise UsageError(f"{stream.topic} in {run.path} holds {stream.type}, which is not a pose")
+    return (_row(run, message) for message in run.messages([topic], start_ns, end_ns))
+
+
+def trajectory_of(rows: Iterable[PoseRow]) -> StoredTrajectory:
+    """In order of stamp. Raises DataError if the frames change."""
+    stamps_ns, values, frames = array("q"), array("d"), ("", "")
+    for message, pose, position_m, xyzw in rows:
+        named = pose.frame_id, pose.world_frame_id
+        if stamps_ns and named != frames:
+            cause = "the pose is of {!r:.60} in {!r:.60}, but those before of {!r:.60} in {!r:.60}"
+            raise message.error(cause.format(*named, *frames))
+        frames = named
+        stamps_ns.append(pose.stamp_ns)
+        values.extend(position_m + xyzw)
+    order = np.argsort(stamps_ns, kind="stable")
+    poses = _matrices(np.array(values).reshape(-1, 7)[order])
+    return StoredTrajectory(np.array(stamps_ns, np.int64)[order], poses, *frames)
+
+
+def _row(run: "Run", message: Message) -> PoseRow:
+    fields = run.deserialize(message)
+    try:
+        if hasattr(fields, "transform"):
+            p, q = fields.transform.translation, fields.transform.rotation
+        else:
+            pose = getattr(fields.pose, "pose", fields.pose)
+            p, q = pose.position, pose.orientation
+        # ROS 1 allowed a slash before a frame's name, which tf2 drops.
+        frames = getattr(fields, "child_frame_id", ""), fields.header.frame_id
+        stamp_ns = nanoseconds(fields.header.stamp) or message.stamp_ns
+        stored = StoredPose(stamp_ns, *(frame.removeprefix("/") for frame in frames))
+        return PoseRow(message, stored, (p.x, p.y, p.z), (q.x, q.y, q.z, q.w))
+    except AttributeError as error:
+        raise message.error(f"the bag's {message.type} is not the standard one") from error
+
+
+def _matrices(table: Poses) -> Poses:
+    from reeds_ros.geometry.rotations import from_quaternions  # SciPy is slow to import
+
+    return from_quaternions(table[:, :3], table[:, 3:])
