@@ -54,19 +54,32 @@ class Children:
         fds = [each.fileno() for each in sockets]
         # -P keeps a source tree in the working directory from hiding the installed package.
         command = [sys.executable, "-P", "-u", "-m", module, *map(str, (os.getpid(), *fds))]
+        pid = self.run([*command, *arguments], sockets, log, environment)
+        if polite:
+            self._polite.add(pid)
+        return pid
+
+    def run(
+        self,
+        command: Sequence[str],
+        sockets: Sequence[socket.socket],
+        log: Path,
+        environment: Mapping[str, str],
+        folder: Path | None = None,
+    ) -> int:
+        """Runs any program, which inherits `sockets`, and closes them here."""
         with log.open("ab") as output:
             process = subprocess.Popen(
-                [*command, *arguments],
+                command,
+                cwd=folder,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                pass_fds=fds,
+                pass_fds=[each.fileno() for each in sockets],
                 env=environment,
                 process_group=0,
             )
         self._processes[process.pid] = process
-        if polite:
-            self._polite.add(process.pid)
         for each in sockets:
             each.close()
         return process.pid

@@ -1,6 +1,7 @@
 """Starts and watches the replay node, the scorer node and the algorithms of one run."""
 
 import json
+import logging
 import os
 import selectors
 import time
@@ -15,6 +16,8 @@ from reeds_ros.lending.channel import Channel, ClosedError, socket_pair
 from reeds_ros.lending.confinement import thread_limits
 from reeds_ros.replay.borrower import describe_exit
 from reeds_ros.replay.plan import Plan
+from reeds_ros.replay.programs.description import SUFFIXES, read_program
+from reeds_ros.replay.programs.placeholders import fill
 from reeds_ros.replay.records import Control, unpack_error
 
 # How long the replay node may be silent, and the scorer node may take over a batch of steps.
@@ -52,7 +55,8 @@ class LocalPass:
             "out": str(self._out),
             "scorer_timeout_s": _SILENCE_S,
         }
-        nodes = zip(("scorer", "replay"), (visible, self._apart), socket_pair(), strict=True)
+        environments = (visible, visible if self._plan.from_topics else self._apart)
+        nodes = zip(("scorer", "replay"), environments, socket_pair(), strict=True)
         for name, environment, peer in nodes:
             ours, theirs = socket_pair()
             channel = channels.enter_context(closing(Channel(ours, _SILENCE_S)))
@@ -101,6 +105,8 @@ class LocalPass:
                 channel.send(kind, json.dumps(self._children.stop(value)).encode())
             elif kind == Control.START:
                 self._start_algorithm(channel, value)
+            elif kind == Control.NOTICE:
+                logging.getLogger("reeds").warning("%s", value)
         return kind != Control.FINISHED
 
     def _start_algorithm(self, replay: Channel, index: int) -> None:
@@ -108,7 +114,15 @@ class LocalPass:
         log = self._out / "logs" / f"{algorithm.name}.log"
         lender, borrower = socket_pair()
         with lender:
-            pid = self._children.start(
-                "reeds_ros.algorithm.host", (borrower,), (algorithm.spec,), log, self._apart
-            )
+            if algorithm.spec.endswith(SUFFIXES):
+                path = Path(algorithm.spec)
+                values = {"socket": borrower.fileno()}
+                words = [fill(word, values) for word in read_program(path).command]
+                pid = self._children.run(
+                    ["env", *words], (borrower,), log, self._apart, path.parent
+                )
+            else:
+                pid = self._children.start(
+                    "reeds_ros.algorithm.host", (borrower,), (algorithm.spec,), log, self._apart
+                )
             replay.send(Control.START, json.dumps(pid).encode(), lender.fileno())

@@ -8,6 +8,7 @@ from pathlib import Path
 from reeds_ros.baselines import BASELINES
 from reeds_ros.errors import UsageError, suggest
 from reeds_ros.replay.plan import Algorithm
+from reeds_ros.replay.programs.description import SUFFIXES, read_program
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
 
@@ -32,7 +33,13 @@ def plan_algorithms(
             )
         for key, value in values.items():
             _check_parameter(f"{name}.{key}", value)
-    return [Algorithm(name, spec, dict(parameters.get(name, {}))) for name, spec in specs.items()]
+    return [_plan(name, spec, dict(parameters.get(name, {}))) for name, spec in specs.items()]
+
+
+def _plan(name: str, spec: str, parameters: dict[str, object]) -> Algorithm:
+    if not spec.endswith(SUFFIXES):
+        return Algorithm(name, spec, parameters)
+    return Algorithm(name, spec, parameters, read_program(Path(spec)).transport)
 
 
 def _named(algorithms: str | Iterable[str] | Mapping[str, str]) -> Iterable[tuple[str, str]]:
@@ -43,6 +50,8 @@ def _named(algorithms: str | Iterable[str] | Mapping[str, str]) -> Iterable[tupl
         name, equals, spec = text.partition("=")
         if equals and "/" not in name:
             yield name, _resolve(spec)
+        elif text.endswith(SUFFIXES):
+            yield Path(text).stem, _resolve(text)
         else:
             resolved = _resolve(text)
             class_name = resolved.rpartition(":")[2]
@@ -52,6 +61,8 @@ def _named(algorithms: str | Iterable[str] | Mapping[str, str]) -> Iterable[tupl
 def _resolve(spec: str) -> str:
     if spec in BASELINES:
         return BASELINES[spec]
+    if spec.endswith(SUFFIXES):
+        return str(Path(spec).expanduser().absolute())
     if spec.endswith(".py"):
         raise UsageError(f"name the class too, as in {spec}:Harbour")
     source, _, name = spec.rpartition(":")
@@ -63,7 +74,7 @@ def _resolve(spec: str) -> str:
     if all(part.isidentifier() for part in (*source.split("."), name)):
         return spec
     raise UsageError(
-        f"{spec!r} is not file.py:Name, package.module:Name or a baseline; "
+        f"{spec!r} is not file.py:Name, package.module:Name, file.yaml or a baseline; "
         + suggest(spec, BASELINES)
     )
 
