@@ -1,0 +1,129 @@
+"""Takes a run's messages from topics, where a player such as `ros2 bag play` publishes them."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from rclpy.clock import Clock, ClockType
+from rclpy.exceptions import InvalidTopicNameException
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+from reeds_ros.algorithm.fields import ros_class
+from reeds_ros.errors import UsageError
+from reeds_ros.log import Message, Run
+from reeds_ros.log.header_stamps import header_stamp_ns
+from reeds_ros.log.messages import FRAME_TYPES, POINT_CLOUD, RADAR_SCAN
+
+_LOOK_S = 0.1
+_LARGE_TYPES = (*FRAME_TYPES, POINT_CLOUD, RADAR_SCAN)
+_LARGE_DEPTH, _SMALL_DEPTH = 50, 2000
+_STAMPS = ("std_msgs/Header", "builtin_interfaces/Time")
+_MOST_NAMED = 30
+
+
+@dataclass
+class _Topic:
+    name: str
+    type: str
+    message_class: Any
+    subscription: Any = None
+    publishers: list[Any] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        field_types = self.message_class.get_fields_and_field_types().values()
+        self.is_stamped = next(iter(field_types), None) in _STAMPS
+
+
+class TopicSource:
+    """Calls `on_message` on the executor's thread, with the bytes as they came.
+
+    A topic does not carry log times, so a message's `stamp_ns` is that of its header, or, if it has
+    none, that of the message before it on any topic.
+    """
+
+    def __init__(
+        self, node: Node, run: Run, topics: Iterable[str], on_message: Callable[[Message], None]
+    ) -> None:
+        self._node, self._run, self._on_message = node, run, on_message
+        self._topics: dict[str, _Topic] = {}
+        self._stamp_ns = run.start_ns
+        for topic in topics:
+            self.add(topic)
+        node.create_timer(_LOOK_S, self._look, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def add(self, topic: str) -> None:
+        """Raises UsageError if the run has no such stream, or ROS cannot subscribe to it here."""
+        if topic in self._topics:
+            return
+        type_name = self._run.stream(topic).type
+        try:
+            added = _Topic(topic, type_name, ros_class(type_name))
+            # Before any player is there, so that its first message is heard.
+            self._subscribe(added)
+        except (ImportError, AttributeError):
+            raise UsageError(f"{topic} holds {type_name}, which is not installed here") from None
+        except InvalidTopicNameException:
+            raise UsageError(f"{topic!r} is not a name that a ROS 2 topic can have") from None
+        self._topics[topic] = added
+
+    def has_publisher(self) -> bool:
+        """On any of the topics."""
+        return any(each.publishers for each in list(self._topics.values()))
+
+    def problem(self, topic: str) -> str | None:
+        """Why nothing can come, as a sentence. None if a fitting publisher is there."""
+        wanted = self._topics[topic].type
+        types = {each.topic_type for each in self._node.get_publishers_info_by_topic(topic)}
+        if wanted in types:
+            return None
+        if types:
+            cause = f"{topic} carries {' and '.join(sorted(types))}, but the run holds {wanted}"
+        else:
+            cause = f"nothing publishes {topic}"
+        return f"{cause}; {self._what_exists()}"
+
+    def _what_exists(self) -> str:
+        names = sorted(
+            name
+            for name, _ in self._node.get_topic_names_and_types()
+            if self._node.count_publishers(name)
+            and name not in ("/rosout", "/parameter_events")
+            and not name.startswith("/reeds/")
+        )
+        where = f"in ROS domain {self._node.context.get_domain_id()}"
+        if not names:
+            return f"no other topic is published {where}"
+        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+        return f"the topics published {where} are {', '.join(names[:_MOST_NAMED])}{more}"
+
+    def _look(self) -> None:
+        for topic in list(self._topics.values()):
+            found = self._node.get_publishers_info_by_topic(topic.name)
+            topic.publishers = [each for each in found if each.topic_type == topic.type]
+            if topic.publishers:
+                self._subscribe(topic)
+
+    def _subscribe(self, topic: _Topic) -> None:
+        """With the strongest QoS that all the publishers offer."""
+        offered = [each.qos_profile for each in topic.publishers]
+        reliable = all(qos.reliability == ReliabilityPolicy.RELIABLE for qos in offered)
+        latched = {qos.durability for qos in offered} == {DurabilityPolicy.TRANSIENT_LOCAL}
+        qos = QoSProfile(
+            depth=_LARGE_DEPTH if topic.type in _LARGE_TYPES else _SMALL_DEPTH,
+            reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
+            durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
+        )
+        if topic.subscription:
+            if topic.subscription.qos_profile == qos:
+                return
+            self._node.destroy_subscription(topic.subscription)
+        topic.subscription = self._node.create_subscription(
+            topic.message_class, topic.name, partial(self._take, topic), qos, raw=True
+        )
+
+    def _take(self, topic: _Topic, data: bytes) -> None:
+        if topic.is_stamped and (stamp_ns := header_stamp_ns(data)) is not None:
+            self._stamp_ns = stamp_ns
+        self._on_message(Message(topic.name, topic.type, self._stamp_ns, data, self._run.path))
