@@ -42,9 +42,29 @@ if(NOT REEDS_WHEEL)
     REGEX "reeds_ros/(msg|srv|_definitions)$|/(kernel|__pycache__)$|\\.so$" EXCLUDE)
   install(PROGRAMS scripts/reeds DESTINATION bin)
   install(PROGRAMS scripts/reeds DESTINATION lib/reeds_ros)
+  # Where ros2cli looks for `ros2 reeds`.
+  set(python_tag py${Python3_VERSION_MAJOR}.${Python3_VERSION_MINOR})
+  install(FILES entry_points.txt DESTINATION
+    ${PYTHON_INSTALL_DIR}/reeds_ros-${reeds_ros_VERSION}-${python_tag}.egg-info)
+  set(python python3)
+else()
+  # pip rewrites no interpreter outside bin/, and the environment need not be active.
+  set(python [[$(dirname "$0")/../../bin/python3]])
 endif()
 
-install(DIRECTORY launch config DESTINATION share/reeds_ros)
+foreach(executable recorder driver replay evaluator scorer algorithm mono_odometry water_detector)
+  configure_file(scripts/node.in executables/${executable} @ONLY)
+  install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/executables/${executable} DESTINATION lib/reeds_ros)
+endforeach()
+
+# Beside the messages' headers, so the package's one include path gives <reeds_ros/loan.h> too.
+install(DIRECTORY include/ DESTINATION include/reeds_ros)
+add_library(loan INTERFACE)
+target_include_directories(loan INTERFACE $<INSTALL_INTERFACE:include/reeds_ros>)
+install(TARGETS loan EXPORT export_loan)
+ament_export_targets(export_loan)
+
+install(DIRECTORY launch config DESTINATION share/reeds_ros PATTERN __pycache__ EXCLUDE)
 
 ament_export_dependencies(rosidl_default_runtime)
 ament_package()

@@ -1,21 +1,35 @@
-"""Evaluates one algorithm on one run: `reeds evaluate` under `ros2 launch`."""
+"""Replays runs to algorithms and scores them, as `reeds evaluate` does."""
 
-from launch import LaunchDescription
-from launch.actions import DeclareLaunchArgument, ExecuteProcess
-from launch.substitutions import LaunchConfiguration
+import runpy
+from pathlib import Path
+
+from launch import LaunchContext, LaunchDescription
+from launch.actions import OpaqueFunction
+from launch_ros.actions import Node
+
+SHARED = runpy.run_path(str(Path(__file__).with_name("shared.py")))
+ARGUMENTS = {
+    "run": (None, "a run or a plain bag, or a list of them as in [a, b]"),
+    "algorithm": (
+        None,
+        "a baseline's name, file.py:Name, package.module:Name or file.yaml, perhaps with NAME= in "
+        "front; or a list",
+    ),
+    "out": (None, "a new folder for the results"),
+    "preset": ("", "such as 1280x720@10, or a list; by default, all that the run can fill"),
+    "param": ("", "NAME.KEY=VALUE, a ROS parameter of the algorithm NAME; or a list"),
+    "input": ("", "ROLE=TOPIC, the stream that plays a role; or a list"),
+    "start": ("", "seconds into each run"),
+    "end": ("", "seconds into each run, exclusive"),
+    "timeout": ("", "seconds that one step may take"),
+    "isolate": ("false", "a process for each instance"),
+    "from_topics": ("false", "take the run's messages from a player, such as ros2 bag play"),
+}
+
+
+def evaluator(context: LaunchContext) -> list[Node]:
+    return [SHARED["node"]("evaluator", context.launch_configurations, ARGUMENTS)]
 
 
 def generate_launch_description() -> LaunchDescription:
-    arguments = {
-        "run": "a run folder or a plain bag",
-        "algorithm": "a baseline's name, file.py:Name or package.module:Name",
-        "out": "a new folder for the results",
-    }
-    run, algorithm, out = map(LaunchConfiguration, arguments)
-    command = ["reeds", "evaluate", run, "--algorithm", algorithm, "--out", out]
-    return LaunchDescription(
-        [
-            *(DeclareLaunchArgument(name, description=text) for name, text in arguments.items()),
-            ExecuteProcess(cmd=command, name="reeds", output="screen"),
-        ]
-    )
+    return LaunchDescription([*SHARED["declare"](ARGUMENTS), OpaqueFunction(function=evaluator)])

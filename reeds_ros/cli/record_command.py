@@ -9,6 +9,7 @@ from pathlib import Path
 
 from reeds_ros.cli.display import Display
 from reeds_ros.cli.terminal import positive
+from reeds_ros.drivers.rig import Rig
 from reeds_ros.drivers.rig_file import read_rig
 from reeds_ros.errors import DataError, UsageError
 from reeds_ros.lending.confinement import forbid_core_dumps
@@ -35,7 +36,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.standby and (arguments.seconds or arguments.resume):
         raise UsageError("--standby takes neither --seconds nor --resume; use `reeds rig`")
     rig = read_rig(arguments.config)
-    host = rig.choose_host(arguments.host, socket.gethostname())
+    return record_host(rig, rig.choose_host(arguments.host, socket.gethostname()), arguments)
+
+
+def record_host(rig: Rig, host: str, arguments: argparse.Namespace) -> int:
     if arguments.standby and not arguments.run.is_dir():
         raise DataError(arguments.run, "there is no such folder; is its disk mounted?")
     forbid_core_dumps()

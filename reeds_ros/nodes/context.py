@@ -1,5 +1,6 @@
 """Where our nodes live: in a process that handles its own signals, and under which names."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,8 +14,9 @@ def host_namespace(host: str) -> str:
 
 @contextmanager
 def ros_running() -> Iterator[None]:
+    """Remaps and log levels come from the process's own `--ros-args`, as in any ROS program."""
     rclpy.init(
-        args=["--ros-args", "--disable-external-lib-logs"],
+        args=[*sys.argv, "--ros-args", "--disable-external-lib-logs"],
         signal_handler_options=SignalHandlerOptions.NO,
     )
     try:

@@ -1,0 +1,69 @@
+"""Takes a node's command line apart, by ROS's own rules."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rclpy.context import Context
+from rclpy.impl.implementation_singleton import rclpy_implementation
+from rclpy.node import Node
+from rclpy.parameter import parameter_value_to_python
+
+from reeds_ros.errors import UsageError
+
+_PARAMETER_FLAGS = ("-p", "--param", "--params-file")
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """`ros_words` are the remaps and log levels. `unread` warns of files that gave nothing."""
+
+    words: list[str]
+    ros_words: list[str]
+    parameters: dict[str, object]
+    unread: str | None = None
+
+
+def split_arguments(name: str, namespace: str, argv: Sequence[str]) -> Arguments:
+    """The parameters are those that a node of this name would get, remaps applied."""
+    words: list[str] = []
+    ros_words, is_ros, rest = ["--ros-args"], False, iter(argv)
+    for word in rest:
+        if word == "--ros-args" or (is_ros and word == "--"):
+            is_ros = word != "--"
+        elif is_ros and word in _PARAMETER_FLAGS:
+            next(rest, None)
+        else:
+            (ros_words if is_ros else words).append(word)
+    if "--ros-args" not in argv:
+        return Arguments(words, [], {})
+    full_name, parameters = _parameters(name, namespace, argv)
+    unread = None
+    if "--params-file" in argv and not parameters:
+        unread = f"the parameter file has nothing under {full_name}, /**/{name} or /**"
+    return Arguments(words, ros_words, parameters, unread)
+
+
+def _parameters(name: str, namespace: str, argv: Sequence[str]) -> tuple[str, dict[str, object]]:
+    context = Context()
+    try:
+        context.init([name, *argv], initialize_logging=False)
+        node = Node(
+            name,
+            namespace=namespace,
+            context=context,
+            enable_rosout=False,
+            start_parameter_services=False,
+        )
+    except (rclpy_implementation.RCLError, rclpy_implementation.UnknownROSArgsError) as error:
+        context.try_shutdown()
+        cause = re.sub(r", at \S+:\d+", "", str(error))
+        raise UsageError(f"ROS refuses these arguments: {cause}") from None
+    given = {
+        key: parameter_value_to_python(each.get_parameter_value())
+        for key, each in node._parameter_overrides.items()
+    }
+    full_name = node.get_fully_qualified_name()
+    node.destroy_node()
+    context.shutdown()
+    return full_name, given
