@@ -65,6 +65,29 @@ def cloud(at_ns, points):
     return serialize(kind(header_message(at_ns, "lidar"), *layout))
 
 
+def stereo_run(path):
+    """The right camera's stamps are 4 ms late, and it loses a frame. Ticks at 8 Hz fall halfway
+    between frames, where that lateness would otherwise part the pair."""
+    cameras = {"/left": pinhole("left"), "/right": pinhole("right", baseline_m=0.5)}
+    roles = {"left": "/left", "right": "/right"}
+    with create_run(path, roles=roles, calibration=Calibration(cameras=cameras)) as run:
+        left, right = (run.camera(topic, FrameFormat(*SIZE, 10)) for topic in cameras)
+        for index in range(20):
+            left.write(stamp_ns(index) - 1_000_000, samples(index))
+            if index != 16:
+                right.write(stamp_ns(index) + 3_000_000, samples(100 + index))
+        for index in range(100):
+            at_ns = stamp_ns(index, 100)
+            run.bag("imu").write("/imu", "sensor_msgs/msg/Imu", at_ns, imu(at_ns))
+        for index in range(10):
+            at_ns, points = stamp_ns(index, 10), np.zeros((index * 500, 4), np.float32)
+            points[:, 0], points[:, 3] = np.arange(len(points)), 0.09375
+            run.bag("lidar").write(
+                "/points", "sensor_msgs/msg/PointCloud2", at_ns, cloud(at_ns, points)
+            )
+    return path
+
+
 class Evaluation:
     """Evaluates classes of a file of probes, given as name=class."""
 

@@ -1,14 +1,20 @@
-"""Runs an async callback to its end."""
+"""Runs a callback, plain or async, to its end."""
 
 import asyncio
 import types
-from collections.abc import Awaitable, Generator
+from collections.abc import Awaitable, Callable, Generator
 from functools import cache
 
 _POLL_S = 0.0002
 
 
-def finish(awaitable: Awaitable[object]) -> None:
+def call(callback: Callable[..., object], *arguments: object) -> None:
+    result = callback(*arguments)
+    if result is not None and isinstance(result, Awaitable):
+        _finish(result)
+
+
+def _finish(awaitable: Awaitable[object]) -> None:
     """Callbacks may await asyncio's futures and rclpy's alike."""
 
     async def step() -> None:

@@ -1,19 +1,18 @@
 """One instance inside an algorithm's process: its node, its inputs and its steps."""
 
-import gc
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import Any
 
 from rclpy.exceptions import InvalidParameterTypeException
 from rclpy.serialization import deserialize_message
 
-from reeds_ros.algorithm import awaiting
+from reeds_ros.algorithm.awaiting import call
 from reeds_ros.algorithm.inputs import Input
 from reeds_ros.algorithm.node import NEXT_WIRING, AlgorithmNode, Wiring
 from reeds_ros.errors import UsageError, suggest
 from reeds_ros.lending.pool import BorrowedPool
-from reeds_ros.lending.protocol import DONE, MAX_LOANS_PER_INPUT, NO_TIMER, STEP
+from reeds_ros.lending.protocol import DONE, NO_TIMER, STEP
 from reeds_ros.tasks import ROLES, Delivery, StepKind
 
 _INPUT = StepKind.INPUT  # looking up an enum's member is slow
@@ -50,7 +49,7 @@ class HostedInstance:
         # This is how a tf2_ros.TransformListener, or any subscriber, gets the calibration.
         for subscription in list(self.node.subscriptions):
             if subscription.topic_name == "/tf_static":
-                _call(subscription.callback, deserialize_message(tf_static, subscription.msg_type))
+                call(subscription.callback, deserialize_message(tf_static, subscription.msg_type))
             elif subscription.topic_name not in ("/tf", "/clock"):
                 self.node.get_logger().warning(
                     f"nothing will arrive on {subscription.topic_name}: an evaluated node gets "
@@ -73,7 +72,7 @@ class HostedInstance:
             elif kind == StepKind.TIMER:
                 self._run_due_timers()
             else:
-                _call(self.node.on_run_end)
+                call(self.node.on_run_end)
         finally:
             outbox.packed = None
         if outbox.thread_error:
@@ -87,7 +86,7 @@ class HostedInstance:
         for each in inputs:
             argument, start = each.unpack(body, start)
             arguments.append(argument)
-        _call(callback, *arguments)
+        call(callback, *arguments)
 
     def _run_due_timers(self) -> None:
         for timer in list(self.node.timers):
@@ -95,7 +94,7 @@ class HostedInstance:
                 with timer.handle:
                     timer.handle.call_timer()
                 if timer.callback:
-                    _call(timer.callback)
+                    call(timer.callback)
 
     def _next_timer_ns(self) -> int:
         due_ns = NO_TIMER
@@ -108,10 +107,6 @@ class HostedInstance:
         releases: list[bytes] = []
         for each in self._inputs:
             each.collect_releases(releases)
-            if len(each.loans) > MAX_LOANS_PER_INPUT:
-                # Views kept only by garbage must not fail an instance; the lender counts the rest.
-                gc.collect()
-                each.collect_releases(releases)
         return releases
 
 
@@ -135,9 +130,3 @@ def _construct(algorithm: type[AlgorithmNode], wiring: Wiring) -> AlgorithmNode:
         if name not in declared:
             raise UsageError(f"it declares no parameter {name!r}; {suggest(name, declared)}")
     return node
-
-
-def _call(callback: Callable[..., object], *arguments: object) -> None:
-    result = callback(*arguments)
-    if result is not None and isinstance(result, Awaitable):
-        awaiting.finish(result)

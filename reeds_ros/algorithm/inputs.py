@@ -1,5 +1,6 @@
 """Turns descriptors into a callback's arguments, and notices when loans end."""
 
+import gc
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +13,7 @@ from reeds_ros.algorithm.fields import ros_class
 from reeds_ros.algorithm.loans import Cloud, Frame, Turn
 from reeds_ros.geometry import Camera
 from reeds_ros.lending.pool import BorrowedPool
-from reeds_ros.lending.protocol import DESCRIPTOR, RELEASE
+from reeds_ros.lending.protocol import DESCRIPTOR, MAX_LOANS_PER_INPUT, RELEASE
 from reeds_ros.sensors.point_fields import point_dtype
 from reeds_ros.tasks import ROLES, Delivery
 
@@ -23,7 +24,7 @@ class Input:
     def __init__(
         self, number: int, description: Mapping[str, Any], pools: Mapping[int, BorrowedPool]
     ) -> None:
-        self.loans: list[tuple[int, weakref.ref[NDArray[Any]]]] = []
+        self._loans: list[tuple[int, weakref.ref[NDArray[Any]]]] = []
         self._number = number
         self._delivery = ROLES[description["role"]].delivery
         self._pool = pools.get(description.get("pool", -1))
@@ -59,14 +60,21 @@ class Input:
         # NumPy makes this array the base of all its views, so it lives exactly as long as they do.
         assert self._pool is not None
         root = np.ndarray(shape, dtype, self._pool.memory, slot * self._pool.slot_bytes)
-        self.loans.append((slot, weakref.ref(root)))
+        self._loans.append((slot, weakref.ref(root)))
         return root
 
     def collect_releases(self, releases: list[bytes]) -> None:
+        self._collect(releases)
+        if len(self._loans) > MAX_LOANS_PER_INPUT:
+            # Views kept only by garbage must not fail an instance; the lender counts the rest.
+            gc.collect()
+            self._collect(releases)
+
+    def _collect(self, releases: list[bytes]) -> None:
         kept = []
-        for loan in self.loans:
+        for loan in self._loans:
             if loan[1]() is None:
                 releases.append(RELEASE.pack(self._number, loan[0]))
             else:
                 kept.append(loan)
-        self.loans = kept
+        self._loans = kept

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any, ClassVar
 
 from rclpy.clock import Clock
@@ -13,6 +14,7 @@ from rclpy.time import Time
 from rclpy.timer import Timer
 from rclpy.type_support import check_for_type_support
 
+from reeds_ros.algorithm.by_hand import HandFeed
 from reeds_ros.algorithm.fields import ros_class
 from reeds_ros.algorithm.outputs import Outbox, ResultPublisher
 from reeds_ros.errors import UsageError
@@ -68,8 +70,11 @@ class AlgorithmNode(Node):  # type: ignore[misc]
         """Takes the options of rclpy.node.Node."""
         self.__wiring = wiring = NEXT_WIRING.get(None) or Wiring()
         wiring.is_initialised = True
+        self.__by_hand: HandFeed | None = None
         if not wiring.is_evaluated:
             super().__init__(node_name, **options)
+            _load_once(self.load)
+            self.__by_hand = HandFeed(self, partial(setattr, wiring, "accepts_requests", False))
             return
         given = {**wiring.parameters, "use_sim_time": True}
         options["parameter_overrides"] = [
@@ -94,7 +99,7 @@ class AlgorithmNode(Node):  # type: ignore[misc]
     @property
     def preset(self) -> Preset | None:
         """This instance's size and rate; None once it is known to have no camera input."""
-        return self.__wiring.preset
+        return self.__by_hand.preset() if self.__by_hand else self.__wiring.preset
 
     def create_loaned_subscription(
         self, role: str | Sequence[str], callback: Callable[..., object], *, encoding: str = "mono8"
@@ -117,14 +122,23 @@ class AlgorithmNode(Node):  # type: ignore[misc]
         if not roles or (len(roles) > 1 and len(cameras) != len(roles)):
             raise UsageError(f"a list of roles must name different cameras, not {list(roles)}")
         self.__wiring.requests.append(Request(roles, encoding, callback))
+        if self.__by_hand:
+            self.__by_hand.subscribe(roles, encoding, callback)
 
     def create_result_publisher(self) -> ResultPublisher:
         """A publisher for the task's output message."""
         # rclpy loads a type's serializer at first use, which the first frame should not pay for.
-        for type_name in find_task(self.task).output_types:
+        for type_name in (output_types := find_task(self.task).output_types):
             check_for_type_support(ros_class(type_name))
         self.__wiring.has_result_publisher = True
-        return ResultPublisher(self.__wiring.outbox)
+        if by_hand := self.__by_hand:
+            by_hand.advertise(output_types[0])
+        return ResultPublisher(self.__wiring.outbox, by_hand.publish if by_hand else None)
+
+    def destroy_node(self) -> None:
+        if self.__by_hand:
+            self.__by_hand.close()
+        super().destroy_node()
 
     def get_clock(self) -> Clock:
         """As in any node. An evaluated node's clock is the run's."""
@@ -146,3 +160,8 @@ class AlgorithmNode(Node):  # type: ignore[misc]
         if self.__wiring.is_evaluated:
             clock = self.get_clock()
         return super().create_timer(timer_period_sec, callback, callback_group, clock, autostart)
+
+
+@cache
+def _load_once(load: Callable[[], None]) -> None:
+    load()

@@ -1,6 +1,7 @@
 """Collects what a step publishes."""
 
 import threading
+from collections.abc import Callable
 
 from rclpy.serialization import serialize_message
 
@@ -25,15 +26,19 @@ class Outbox:
 class ResultPublisher:
     """Sends an algorithm's answers to the scorer. Made by `create_result_publisher`."""
 
-    def __init__(self, outbox: Outbox) -> None:
+    def __init__(self, outbox: Outbox, to_topic: Callable[[type, bytes], None] | None) -> None:
         self._outbox = outbox
+        self._to_topic = to_topic
 
     def publish(self, message: object) -> None:
-        """Stores a ROS message as an output of the present step.
+        """Stores a ROS message as an output of the present step, or by hand, publishes it.
 
         Raises:
-            UsageError: No step is running.
+            UsageError: The node is being evaluated, and no step is running.
         """
+        if self._to_topic:
+            self._to_topic(type(message), _serialized(message))
+            return
         outbox = self._outbox
         if (packed := outbox.packed) is None:
             error = UsageError(
@@ -44,16 +49,20 @@ class ResultPublisher:
             if threading.current_thread() is not threading.main_thread():
                 outbox.thread_error = error
             raise error
-        kind = type(message)
-        if not hasattr(kind, "get_fields_and_field_types"):
-            raise OutputError(f"it published a {kind.__name__}, which is not a ROS message")
-        try:
-            conform(message)
-        except TypeError as error:
-            raise OutputError(str(error)) from None
-        package = kind.__module__.partition(".")[0]
-        output = pack_output(f"{package}/msg/{kind.__name__}", serialize_message(message))
+        data, kind = _serialized(message), type(message)
+        output = pack_output(f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}", data)
         outbox.size_bytes += len(output)
         if outbox.size_bytes > MAX_OUTPUT_BYTES:
             raise OutputError(f"one step published over {MAX_OUTPUT_BYTES >> 20} MiB")
         packed.append(output)
+
+
+def _serialized(message: object) -> bytes:
+    if not hasattr(message, "get_fields_and_field_types"):
+        raise OutputError(f"it published a {type(message).__name__}, which is not a ROS message")
+    try:
+        conform(message)
+    except TypeError as error:
+        raise OutputError(str(error)) from None
+    data: bytes = serialize_message(message)
+    return data

@@ -93,7 +93,7 @@ class Sink(Protocol):
         key_frame: bool = True,
         packets: int = 0,
     ) -> None:
-        """Stores a CDR message, and offers it live unless it is deferred.
+        """Stores a CDR message, and offers it live.
 
         With no `key_frame` it needs the message before it, and is lost if that one was. `packets`
         is how many it holds, for its gap if it is dropped.

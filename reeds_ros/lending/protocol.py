@@ -8,6 +8,9 @@ from reeds_ros.lending.channel import ProtocolError
 
 VERSION = 1
 MAX_LOANS_PER_INPUT = 8
+# A node started by hand pairs its cameras' frames itself, and holds these few while it does.
+MAX_UNPAIRED = 4
+MAX_LIVE_LOANS = MAX_LOANS_PER_INPUT + MAX_UNPAIRED
 MAX_OUTPUT_BYTES = 1 << 26  # of one step
 MAX_INPUTS = 64  # of one instance
 NO_TIMER = (1 << 63) - 1
@@ -41,6 +44,13 @@ DONE = struct.Struct("<qI")
 RELEASE = struct.Struct("<II")
 # bytes of the type's name and of the CDR message that follow
 _OUTPUT = struct.Struct("<II")
+
+
+def too_many_loans(name: str) -> str:
+    return (
+        f"it holds more than {MAX_LOANS_PER_INPUT} loans of {name}; "
+        "copy what it keeps for longer, as in frame.pixels.copy()"
+    )
 
 
 def pack_output(type_name: str, data: bytes) -> bytes:

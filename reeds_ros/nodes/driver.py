@@ -25,6 +25,7 @@ from reeds_ros.lending.confinement import forbid_core_dumps
 from reeds_ros.log.calibration import camera_info, camera_info_topic
 from reeds_ros.log.messages import CAMERA_INFO
 from reeds_ros.nodes.context import ros_running
+from reeds_ros.nodes.driver_loans import DriverLoans
 from reeds_ros.nodes.topics import Subscriptions
 from reeds_ros.recording.audience import Audience
 from reeds_ros.recording.device_recording import DeviceRecording
@@ -43,7 +44,9 @@ class DriverNode(LifecycleNode):  # type: ignore[misc]
         self._plan, self._host = plan, host
         self._rig = parse_rig(plan.rig_text, plan.rig_path, only=plan.device)
         self._live: dict[str, Publisher] = {}
-        self._audience = Audience(lambda topic, data: self._live[topic].publish(data))
+        self._subscribed: frozenset[str] = frozenset()
+        self._loans = DriverLoans(self.get_logger().debug)
+        self._audience = Audience(self._pass_on)
         self._recording: DeviceRecording | None = None
         self._foreign: Subscriptions | None = None
         self._status = DeviceStatus()
@@ -70,6 +73,9 @@ class DriverNode(LifecycleNode):  # type: ignore[misc]
                 self._advertise(info).publish(camera_info(camera, time.time_ns()))
             if isinstance(driver, Topics):
                 self._foreign = Subscriptions(self, driver)
+            else:
+                calibration = self._recording.calibration
+                self._loans.lend(driver.outputs, self._rig.roles, plan.run, calibration)
         except Exception as error:  # noqa: BLE001
             self.error = error
             return TransitionCallbackReturn.FAILURE
@@ -97,6 +103,7 @@ class DriverNode(LifecycleNode):  # type: ignore[misc]
     def close(self) -> None:
         self.end_recording()
         self._audience.close()
+        self._loans.close()
         if self.error:  # Only our own errors' texts are sure not to quote a device's data.
             ours = isinstance(self.error, ReedsError | OSError)
             self._status.problem = str(self.error) if ours else type(self.error).__name__
@@ -112,15 +119,21 @@ class DriverNode(LifecycleNode):  # type: ignore[misc]
             self._live[output.topic] = self.create_publisher(kind, output.topic, qos)
         return self._live[output.topic]
 
+    def _pass_on(self, topic: str, data: bytes) -> None:
+        if topic in self._subscribed:
+            self._live[topic].publish(data)
+        self._loans.offer(topic, data)
+
     def _tend(self) -> None:
         try:
             while select.select([self._host], [], [], 0)[0]:
                 self._plan.host_clock = ClockSince.model_validate_json(self._host.receive().body)
         except ClosedError:
             self.host_is_gone = True
-        self._audience.topics = frozenset(
+        self._subscribed = frozenset(
             topic for topic, publisher in self._live.items() if publisher.get_subscription_count()
         )
+        self._audience.topics = self._subscribed | self._loans.topics
         if not (recording := self._recording):
             self._status.problem = "deactivated"
         elif recording.has_failed:
@@ -128,6 +141,7 @@ class DriverNode(LifecycleNode):  # type: ignore[misc]
         else:
             recording.host_clock = self._plan.host_clock
             self._status = recording.status()
+            self._status.facts |= self._loans.facts()
         self._send_status()
 
     def _send_status(self) -> None:

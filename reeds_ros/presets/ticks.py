@@ -1,5 +1,6 @@
 """Which frames a rate takes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
@@ -32,3 +33,12 @@ class Reach:
 def _ticks_per_span(rate_hz: float) -> tuple[int, int]:
     rate = Fraction(str(rate_hz))
     return rate.numerator, rate.denominator * 2 * 10**9
+
+
+def pairing_tolerance_ns(periods_ns: Sequence[int]) -> int:
+    """Frames of cameras with these periods are of one tick if their stamps differ by less."""
+    shortest_ns, longest_ns = min(periods_ns), max(periods_ns)
+    if longest_ns < shortest_ns * 1.1:
+        return (shortest_ns + 1) // 2
+    # Cameras of unlike rates can each be half their period from a tick.
+    return (shortest_ns + longest_ns) // 2

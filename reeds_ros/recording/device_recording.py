@@ -55,8 +55,8 @@ class DeviceRecording:
         def new_bag() -> BagWriter:
             return BagWriter(new_bag_folder(run, settings.host, name, settings.disk), durable=True)
 
-        calibration = read_calibration(versions(run / "calibration")[-1])
-        self._bag = BagSink(name, new_bag, calibration)
+        self.calibration = read_calibration(versions(run / "calibration")[-1])
+        self._bag = BagSink(name, new_bag, self.calibration)
         self._recorder = Recorder(self._bag, audience)
         context = Context(lambda: self.host_clock.clock, ais_key, rig.simulated)
         self.driver = driver_class(settings.driver)(name, settings, self._recorder, context)

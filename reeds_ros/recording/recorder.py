@@ -88,6 +88,8 @@ class Recorder:
         if self._has_room():
             # Frames are coded on this thread while the writer's writes the one before.
             size = len(data) if isinstance(data, bytes) else data.prepare()
+            if not isinstance(data, bytes) and self.wanted(output):
+                self.show(output, partial(b"".join, data.parts(sequence=0)))
             store = partial(
                 self.bag.write, output, stamp_ns, data, key_frame=key_frame, packets=packets
             )

@@ -1,0 +1,32 @@
+"""A `main` for an algorithm that is started by hand."""
+
+from contextlib import suppress
+
+import rclpy
+from rclpy.executors import ExternalShutdownException
+
+from reeds_ros.algorithm.node import AlgorithmNode
+from reeds_ros.errors import ReedsError
+
+
+def main(algorithm: type[AlgorithmNode]) -> None:
+    """Starts ROS with the command line's arguments, and spins one node until Ctrl-C.
+
+    Raises:
+        SystemExit: With the reason, if the node cannot borrow what it asks for.
+    """
+    rclpy.init()
+    try:
+        with suppress(KeyboardInterrupt, ExternalShutdownException):
+            node = algorithm()  # type: ignore[call-arg]
+            try:
+                rclpy.spin(node)
+            except Exception:
+                if rclpy.ok():  # else a signal has shut ROS down under a callback
+                    raise
+            finally:
+                node.destroy_node()
+    except ReedsError as error:
+        raise SystemExit(f"{algorithm.__name__}: {error}") from None
+    finally:
+        rclpy.try_shutdown()

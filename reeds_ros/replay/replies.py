@@ -1,0 +1,47 @@
+"""Reads a borrower's replies, and trusts none of them."""
+
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from reeds_ros.errors import ReedsError
+from reeds_ros.lending.channel import Channel, Envelope, ProtocolError
+from reeds_ros.lending.protocol import Kind
+from reeds_ros.tasks import Status
+
+_MAX_JSON_BYTES = 1 << 16
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class InstanceError(ReedsError):
+    """One instance has failed, and its process goes on."""
+
+    def __init__(self, status: Status, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class _Failed(BaseModel):
+    status: Literal["crashed", "invalid_output"]
+    reason: str = Field(max_length=2000)
+
+
+def receive_reply(channel: Channel, kind: Kind) -> Envelope:
+    reply = channel.receive()
+    if reply.kind == kind:
+        return reply
+    if reply.kind != Kind.FAILED:
+        raise ProtocolError(f"it sent a message of kind {reply.kind} in place of {kind.name}")
+    failed = parse_reply(reply, _Failed)
+    raise InstanceError(Status(failed.status), failed.reason)
+
+
+def parse_reply(reply: Envelope, model: type[Model]) -> Model:
+    if len(reply.body) > _MAX_JSON_BYTES:
+        raise ProtocolError(f"it sent over {_MAX_JSON_BYTES} bytes of JSON")
+    try:
+        return model.model_validate_json(reply.body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, (Kind(reply.kind).name, *first["loc"])))
+        raise ProtocolError(f"it broke the loan protocol in {place}: {first['msg']}") from None
