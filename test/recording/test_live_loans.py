@@ -50,4 +50,4 @@ def test_two_drivers_lend_every_bit_and_a_stalled_node_costs_them_nothing(tmp_pa
     for (left_ns, right_ns), digests in stereo.notes("stamps_ns", "digests"):
         assert (right_ns, digests) == (left_ns, sent[left_ns])
     with verified(trip) as run:
-        assert [run.streams[f"/{name}/image"].lost for name in devices] == [0, 0]
+        assert {name: run.streams[f"/{name}/image"].messages for name in devices} == counts
