@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import selectors
+import socket
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
@@ -15,10 +16,12 @@ from reeds_ros.evaluation.children import Children
 from reeds_ros.lending.channel import Channel, ClosedError, socket_pair
 from reeds_ros.lending.confinement import thread_limits
 from reeds_ros.replay.borrower import describe_exit
-from reeds_ros.replay.plan import Plan
+from reeds_ros.replay.plan import Algorithm, Plan
+from reeds_ros.replay.programs.command import filled_words, own_environment, wrapped
 from reeds_ros.replay.programs.description import SUFFIXES, read_program
-from reeds_ros.replay.programs.placeholders import fill
+from reeds_ros.replay.programs.ports import RMW
 from reeds_ros.replay.records import Control, unpack_error
+from reeds_ros.scoring.work_files import work_folder
 
 # How long the replay node may be silent, and the scorer node may take over a batch of steps.
 _SILENCE_S = 300.0
@@ -110,19 +113,30 @@ class LocalPass:
         return kind != Control.FINISHED
 
     def _start_algorithm(self, replay: Channel, index: int) -> None:
-        algorithm = self._plan.algorithms[index]
-        log = self._out / "logs" / f"{algorithm.name}.log"
         lender, borrower = socket_pair()
-        with lender:
-            if algorithm.spec.endswith(SUFFIXES):
-                path = Path(algorithm.spec)
-                values = {"socket": borrower.fileno()}
-                words = [fill(word, values) for word in read_program(path).command]
-                pid = self._children.run(
-                    ["env", *words], (borrower,), log, self._apart, path.parent
-                )
-            else:
-                pid = self._children.start(
-                    "reeds_ros.algorithm.host", (borrower,), (algorithm.spec,), log, self._apart
-                )
+        with lender, borrower:
+            pid = self._start_borrower(self._plan.algorithms[index], borrower)
             replay.send(Control.START, json.dumps(pid).encode(), lender.fileno())
+
+    def _start_borrower(self, algorithm: Algorithm, borrower: socket.socket) -> int:
+        log, spec = self._out / "logs" / f"{algorithm.name}.log", algorithm.spec
+        start, sockets = self._children.start, (borrower,)
+        if not spec.endswith(SUFFIXES):
+            return start("reeds_ros.algorithm.host", sockets, (spec,), log, self._apart)
+        if algorithm.transport == "copy":
+            (folder := work_folder(self._out).absolute() / "bridges").mkdir(
+                parents=True, exist_ok=True
+            )
+            settings = {
+                "parameters": algorithm.parameters,
+                "timeout_s": self._plan.timeout_s,
+                "folder": str(folder),
+            }
+            environment = {**self._apart, "RMW_IMPLEMENTATION": RMW}
+            return start(
+                "reeds_ros.nodes.bridge", sockets, (spec, json.dumps(settings)), log, environment
+            )
+        program = read_program(Path(spec), algorithm.parameters)
+        words = filled_words(program.command, {"socket": borrower.fileno()})
+        command, environment = wrapped(words, program.setup, {}), own_environment(self._apart)
+        return self._children.run(command, sockets, log, environment, Path(spec).parent)

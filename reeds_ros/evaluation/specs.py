@@ -1,6 +1,5 @@
 """Checks how algorithms and their parameters were named, before anything is started."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,6 +8,7 @@ from reeds_ros.baselines import BASELINES
 from reeds_ros.errors import UsageError, suggest
 from reeds_ros.replay.plan import Algorithm
 from reeds_ros.replay.programs.description import SUFFIXES, read_program
+from reeds_ros.replay.programs.placeholders import PARAMETER_KINDS, is_parameter
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
 
@@ -32,14 +32,18 @@ def plan_algorithms(
                 f"parameters are given for no algorithm {name!r}; {suggest(name, specs)}"
             )
         for key, value in values.items():
-            _check_parameter(f"{name}.{key}", value)
+            if not is_parameter(value):
+                raise UsageError(
+                    f"the parameter {name}.{key} must be {PARAMETER_KINDS}, "
+                    f"not the {type(value).__name__} {value!r}"
+                )
     return [_plan(name, spec, dict(parameters.get(name, {}))) for name, spec in specs.items()]
 
 
 def _plan(name: str, spec: str, parameters: dict[str, object]) -> Algorithm:
     if not spec.endswith(SUFFIXES):
         return Algorithm(name, spec, parameters)
-    return Algorithm(name, spec, parameters, read_program(Path(spec)).transport)
+    return Algorithm(name, spec, parameters, read_program(Path(spec), parameters).transport)
 
 
 def _named(algorithms: str | Iterable[str] | Mapping[str, str]) -> Iterable[tuple[str, str]]:
@@ -77,14 +81,3 @@ def _resolve(spec: str) -> str:
         f"{spec!r} is not file.py:Name, package.module:Name, file.yaml or a baseline; "
         + suggest(spec, BASELINES)
     )
-
-
-def _check_parameter(name: str, value: object) -> None:
-    items = list(value) if isinstance(value, list | tuple) else [value]
-    kinds = {type(item) for item in items}
-    finite = all(math.isfinite(item) for item in items if isinstance(item, float))
-    if len(kinds) > 1 or not kinds <= {bool, int, float, str} or not finite:
-        raise UsageError(
-            f"the parameter {name} must be a boolean, a finite number, text, "
-            f"or a list of one of those, not the {type(value).__name__} {value!r}"
-        )

@@ -17,6 +17,7 @@ from reeds_ros.presets import Preset
 from reeds_ros.presets.pixels import Form
 from reeds_ros.replay.borrower import FATAL, Borrower, InstanceError, Launcher
 from reeds_ros.replay.plan import Casting
+from reeds_ros.replay.programs.bridged import BridgeBorrower
 from reeds_ros.replay.seats import Input, Seat
 from reeds_ros.tasks import ROLES, Delivery, Instance, Status, find_task
 
@@ -59,6 +60,8 @@ def admit(casting: Casting, launcher: Launcher) -> Admitted:
             for (first, _), rest in zip(firsts, rests, strict=True)
             for borrower in (first, *(future.result() for future in rest))
         ]
+        bridges = [each for each in borrowers if isinstance(each, BridgeBorrower)]
+        list(threads.map(lambda bridge: bridge.start_node(casting), bridges))
     for index, seat in enumerate(seat for each in borrowers for seat in each.seats):
         seat.index = index
     return Admitted(borrowers, dict(sorted(admission.left_out.items())))
@@ -86,7 +89,8 @@ class _Admission:
         borrower = self._launch(algorithm, presets)
         if not self._greet(borrower):
             return borrower, []
-        task, count = borrower.seats[0].instance.task, 1 if self._plan.isolate else None
+        is_alone = self._plan.isolate or isinstance(borrower, BridgeBorrower)
+        task, count = borrower.seats[0].instance.task, 1 if is_alone else None
         try:
             if not (probe := self._probe(borrower, presets, cameras)):
                 return borrower, []
@@ -147,14 +151,18 @@ class _Admission:
             made = None
 
     def _launch(self, algorithm: int, presets: list[Preset | None]) -> Borrower:
-        borrower = Borrower(self._launcher, algorithm, self._plan.timeout_s + START_ALLOWANCE_S)
+        kind = BridgeBorrower if self._plan.algorithms[algorithm].transport == "copy" else Borrower
+        borrower = kind(self._launcher, algorithm, self._plan.timeout_s + START_ALLOWANCE_S)
         borrower.seats = self._seats(algorithm, presets, None)
         return borrower
 
     def _seats(self, algorithm: int, presets: list[Preset | None], task: str | None) -> list[Seat]:
         planned = self._plan.algorithms[algorithm]
+        instance = Instance(
+            planned.name, task, None, planned.parameters, transport=planned.transport
+        )
         return [
-            Seat(Instance(planned.name, task, str(each) if each else None, planned.parameters), n)
+            Seat(replace(instance, preset=str(each) if each else None), n)
             for n, each in enumerate(presets)
         ]
 

@@ -24,13 +24,17 @@ class Process:
                 with suppress(ProcessLookupError):
                     os.sched_setaffinity(int(thread), cores)
 
-    def take_cpu_ns(self) -> int:
-        """The CPU time of all its threads since the last call."""
-        before_ns = self._cpu_ns
+    def cpu_ns(self) -> int:
+        """The CPU time of all its threads, or 0 once it is gone."""
         try:
-            self._cpu_ns = time.clock_gettime_ns(self._cpu_clock)
-        except OSError:  # it has ended, which its socket will tell
+            return time.clock_gettime_ns(self._cpu_clock)
+        except OSError:
             return 0
+
+    def take_cpu_ns(self) -> int:
+        """Since the last call."""
+        before_ns = self._cpu_ns
+        self._cpu_ns = self.cpu_ns() or before_ns
         return self._cpu_ns - before_ns
 
     def note_memory(self, borrowed_bytes: int) -> None:

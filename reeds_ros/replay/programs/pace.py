@@ -1,0 +1,145 @@
+"""Decides when an unmodified node has finished a step, which it never says.
+
+A step ends when no thread of the node runs, and either the answer has come or the node has been
+quiet for longer than it ever was before an answer. A thread that waits in a place where it has not
+been seen to rest (in a sleep, for a GPU, for a server) is taken to be at work.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from reeds_ros.replay.programs.tree import Place
+
+_SHORTEST_LOOK_S, _LONGEST_LOOK_S = 0.0002, 0.005
+_LEAST_QUIET_S = 0.02  # for threads that poll
+# The next two shrink each time that they are spent in vain, so each wastes a bounded time in all.
+_FIRST_QUIET_S = 1.0
+_FIRST_DOUBT_S = 2.0
+_DOUBT_KEPT = 0.8
+_SETTLING_QUIET_S, _SETTLING_S = 0.6, 5.0
+_AFTER_ANSWER_S = 5.0
+_RESTLESS_FACTOR = 5  # its work cannot be seen, so it counts as quiet, and is given longer
+
+
+class Heard(Enum):
+    NOTHING = auto()
+    LATE_ANSWER = auto()
+    ANSWER = auto()
+
+
+@dataclass
+class _Step:
+    """Quiet time is spent at rest, and doubtful time with some thread waiting in a new place."""
+
+    busy_s: float = 0.0
+    quiet_s: float = 0.0
+    doubtful_s: float = 0.0
+    new_places: set[Place] = field(default_factory=set)
+    rests_in_a_row: int = 0
+
+
+class Pace:
+    """`places` is Tree.places. A `restless` node has a thread that never stops running."""
+
+    def __init__(
+        self, places: Callable[[], set[Place] | None], deadline_s: float, quiet_s: float | None
+    ) -> None:
+        self.restless = False
+        self.steps_cut = 0
+        self._places = places
+        self._deadline_s = deadline_s
+        self._fixed_quiet_s = quiet_s
+        self._familiar: set[Place] = set()
+        self._silences_s: deque[float] = deque([0.0], maxlen=64)
+        self._trust_s = _FIRST_QUIET_S
+        self._doubt_s = _FIRST_DOUBT_S
+
+    def settle(self, listen: Callable[[], Heard]) -> None:
+        """Before the first input: learns where the node's threads rest."""
+        self._doubt_s = _SETTLING_QUIET_S
+        self._wait(listen, 0.0, _SETTLING_S)
+        self._doubt_s, self.steps_cut = _FIRST_DOUBT_S, 0
+
+    def frame(self, listen: Callable[[], Heard], period_s: float) -> float:
+        """Waits out the step of an input that may be answered. Returns how long the node worked."""
+        trust_s = self._trust_s * (_RESTLESS_FACTOR if self.restless else 1)
+        quiet_s = max(trust_s, self._learnt_s() + min(period_s, _LEAST_QUIET_S))
+        if self._fixed_quiet_s is not None:
+            quiet_s = self._fixed_quiet_s
+        busy_s, is_answered = self._wait(listen, quiet_s, self._deadline_s)
+        if not is_answered:
+            self._trust_s /= 2
+        return busy_s
+
+    def other_input(self, listen: Callable[[], Heard], period_s: float) -> float:
+        """A thread that polls gets the time that it would have on the boat, up to a bound."""
+        return self._wait(listen, min(period_s, _LEAST_QUIET_S), self._deadline_s)[0]
+
+    def drain(self, listen: Callable[[], Heard], least_quiet_s: float) -> float:
+        """After the last input. No answer ends this wait."""
+
+        def listen_on() -> Heard:
+            return Heard.NOTHING if listen() is Heard.NOTHING else Heard.LATE_ANSWER
+
+        quiet_s = max(least_quiet_s, self._learnt_s(), self._fixed_quiet_s or 0)
+        return self._wait(listen_on, quiet_s, self._deadline_s)[0]
+
+    def _learnt_s(self) -> float:
+        return 1.25 * max(self._silences_s)
+
+    def _wait(
+        self, listen: Callable[[], Heard], quiet_s: float, deadline_s: float
+    ) -> tuple[float, bool]:
+        step, is_answered, pause_s = _Step(), False, _SHORTEST_LOOK_S
+        started_s = looked_s = time.monotonic()
+        end_s = started_s + deadline_s
+        while True:
+            time.sleep(pause_s)
+            if (heard := listen()) is not Heard.NOTHING:
+                self._silences_s.append(step.quiet_s)
+                step = _Step(step.busy_s + (0 if self.restless else step.quiet_s))
+            now_s = time.monotonic()
+            if heard is Heard.ANSWER and not is_answered:
+                is_answered = True
+                end_s = min(end_s, now_s + (_LONGEST_LOOK_S if self.restless else _AFTER_ANSWER_S))
+            self._look(step, now_s - looked_s, pause_s)
+            looked_s = now_s
+            # Twice, since one thread can hand work to another that has been looked at already.
+            is_resting = step.rests_in_a_row >= 2
+            self.restless &= step.rests_in_a_row < 3
+            if (
+                is_resting
+                if is_answered
+                else (is_resting or self.restless) and step.quiet_s >= quiet_s
+            ):
+                return step.busy_s, is_answered
+            if now_s > end_s:
+                if not (self.restless or step.rests_in_a_row):
+                    self.steps_cut += 1
+                    self.restless = step.doubtful_s < (now_s - started_s) / 2
+                return step.busy_s, is_answered
+            pause_s = _SHORTEST_LOOK_S + min((now_s - started_s) / 8, _LONGEST_LOOK_S)
+            if is_answered and step.rests_in_a_row:
+                pause_s = _SHORTEST_LOOK_S
+
+    def _look(self, step: _Step, passed_s: float, pause_s: float) -> None:
+        places = self._places()
+        is_resting = places is not None and places <= self._familiar
+        step.rests_in_a_row = step.rests_in_a_row + 1 if is_resting else 0
+        # If this process was kept waiting, the node may have worked meanwhile.
+        waited_s = min(passed_s, pause_s + _LONGEST_LOOK_S / 2)
+        step.quiet_s += passed_s if self.restless else waited_s * is_resting
+        step.busy_s += passed_s - waited_s * is_resting
+        if places is None or is_resting:
+            return
+        step.doubtful_s += waited_s
+        if step.doubtful_s > self._doubt_s / 2:
+            step.new_places |= places
+        if step.doubtful_s > self._doubt_s:
+            self._familiar |= step.new_places
+            self._doubt_s *= _DOUBT_KEPT
+            step.busy_s -= step.doubtful_s
+            step.doubtful_s = 0.0

@@ -1,0 +1,121 @@
+"""All the processes below one, as the kernel sees them: what they cost, and whether they rest."""
+
+import os
+import signal
+import time
+from contextlib import suppress
+
+from reeds_ros.replay.process import Process
+
+_LOOK_EVERY_S = 0.5
+_TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
+_STATE, _PARENT, _CHILDREN_TICKS = 0, 1, slice(13, 15)  # in /proc/PID/stat, after the name
+
+# Where a thread waits: its stack pointer and program counter, as the kernel spells them.
+Place = bytes
+_UNKNOWN_PLACE = b"?"
+
+
+class Tree:
+    """The root must be a subreaper, so that no process can leave. It is not counted itself."""
+
+    def __init__(self, root_pid: int) -> None:
+        self.processes: dict[int, Process] = {}
+        self.peak_bytes = 0
+        self._root_pid = root_pid
+        self._strangers: set[int] = set()
+        self._threads: list[str] = []
+        self._newest_pid = b""
+        self._looked_s = 0.0
+        self._cpu_ns = 0
+
+    def look(self) -> None:
+        """Finds the processes and threads that have come and gone."""
+        self._newest_pid, self._looked_s = _newest_pid(), time.monotonic()
+        pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}  # noqa: PTH208
+        self._strangers &= pids
+        kept = {pid: each for pid, each in self.processes.items() if pid in pids}
+        new = pids - self._strangers - kept.keys()
+        parents = {pid: int(stat[_PARENT]) for pid in new if (stat := _stat(pid))}
+        while born := [p for p, up in parents.items() if up in kept or up == self._root_pid]:
+            for pid in born:
+                kept[pid] = Process(pid)
+                del parents[pid]
+        # One whose parent has just died is the root's by the next look.
+        self._strangers |= {pid for pid, up in parents.items() if up in pids or not up}
+        self.processes, self._threads = kept, []
+        for pid in kept:
+            with suppress(OSError):
+                threads = os.listdir(f"/proc/{pid}/task")  # noqa: PTH208
+                self._threads += [f"/proc/{pid}/task/{thread}/" for thread in threads]
+
+    def places(self) -> set[Place] | None:
+        """Where the threads wait, or None if any of them runs or wants to."""
+        if _newest_pid() != self._newest_pid or time.monotonic() > self._looked_s + _LOOK_EVERY_S:
+            self.look()
+        places = set()
+        for index, thread in enumerate(self._threads):
+            try:
+                place = _place(thread)
+            except OSError:  # it has ended
+                self.look()
+                return None
+            if place is None:
+                self._threads.insert(0, self._threads.pop(index))  # the likeliest next time
+                return None
+            places.add(place)
+        return places
+
+    def take_cpu_ns(self) -> int:
+        """Since the last call, and with that of processes that have ended."""
+        before_ns, reaped_ticks = self._cpu_ns, 0
+        for pid in (self._root_pid, *self.processes):
+            reaped_ticks += sum(map(int, _stat(pid)[_CHILDREN_TICKS]))
+        living_ns = sum(each.cpu_ns() for each in self.processes.values())
+        self._cpu_ns = max(before_ns, living_ns + reaped_ticks * _TICK_NS)
+        return self._cpu_ns - before_ns
+
+    def note_memory(self) -> None:
+        for each in self.processes.values():
+            each.note_memory(0)
+        total_bytes = sum(each.peak_private_bytes or 0 for each in self.processes.values())
+        self.peak_bytes = max(self.peak_bytes, total_bytes)
+
+    def pin(self, cores: frozenset[int]) -> None:
+        for each in self.processes.values():
+            each.pin(cores)
+
+    def send_signal(self, number: signal.Signals) -> None:
+        self.look()
+        for pid in self.processes:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, number)
+
+
+def _read(path: str) -> bytes:
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(fd, 4096)
+    finally:
+        os.close(fd)
+
+
+def _newest_pid() -> bytes:
+    return _read("/proc/loadavg").split()[-1]
+
+
+def _stat(pid: int) -> list[bytes]:
+    try:
+        return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+    except OSError:
+        return []
+
+
+def _place(thread: str) -> Place | None:
+    try:
+        call = _read(thread + "syscall").split()
+    except (PermissionError, FileNotFoundError):  # the kernel may keep it to itself
+        state = _read(thread + "stat").rpartition(b")")[2].split()[_STATE]
+        return None if state in b"RD" else _UNKNOWN_PLACE
+    is_in_page_fault = call[0] == b"-1" and call[-1] != b"0x0"  # a zombie has zeros
+    return None if call[0] == b"running" or is_in_page_fault else b" ".join(call[-2:])
