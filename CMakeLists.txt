@@ -57,10 +57,10 @@ foreach(executable recorder driver replay evaluator scorer algorithm mono_odomet
   install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/executables/${executable} DESTINATION lib/reeds_ros)
 endforeach()
 
-# Beside the messages' headers, so the package's one include path gives <reeds_ros/loan.h> too.
-install(DIRECTORY include/ DESTINATION include/reeds_ros)
+# <reeds_ros/loan.h>, as the target reeds_ros::loan, which links nothing of ROS.
+install(DIRECTORY include/ DESTINATION include)
 add_library(loan INTERFACE)
-target_include_directories(loan INTERFACE $<INSTALL_INTERFACE:include/reeds_ros>)
+target_include_directories(loan INTERFACE $<INSTALL_INTERFACE:include>)
 install(TARGETS loan EXPORT export_loan)
 ament_export_targets(export_loan)
 

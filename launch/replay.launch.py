@@ -12,7 +12,7 @@ from launch.events.process import ShutdownProcess
 SHARED = runpy.run_path(str(Path(__file__).with_name("shared.py")))
 ARGUMENTS = {
     "run": (None, "a run or a plain bag"),
-    "rate": ("", "the speed, as a multiple of real time"),
+    "rate": ("", "run seconds per second; by default 1, or in lock-step no limit"),
     "lock_step": ("false", "wait for the algorithms at each step, and drop nothing"),
     "wait_for": ("", "begin when this many algorithms are there; by default, those started here"),
     "start": ("", "seconds into the run"),
@@ -20,6 +20,7 @@ ARGUMENTS = {
     "paused": ("false", "begin paused"),
     "loop": ("false", "begin again at the end"),
     "input": ("", "ROLE=TOPIC, the stream that plays a role; or a list as in [a, b]"),
+    "timeout": ("", "seconds that one step may take"),
     "from_topics": ("false", "take the run's messages from a player, such as ros2 bag play"),
 }
 ALGORITHM_ARGUMENTS = {
@@ -36,12 +37,14 @@ ALGORITHM_ARGUMENTS = {
 def nodes(context: LaunchContext) -> list[Action]:
     given = context.launch_configurations
     text, file = given["algorithm"], given["params_file"]
-    specs = yaml.load(text, yaml.BaseLoader) if text.startswith("[") else [text] * bool(text)
+    specs = yaml.load(text, yaml.BaseLoader) if text.startswith("[") else [text] if text else []
     options = ["--ros-args", "--params-file", file] if file else []
     algorithms = [
         SHARED["node"]("algorithm", given, ["preset"], arguments=[spec, *options]) for spec in specs
     ]
-    wait_for = given["wait_for"] or (str(len(specs)) if specs else "")
+    # Another player waits for nobody.
+    is_paced_here = given["from_topics"].lower() not in ("true", "1")
+    wait_for = given["wait_for"] or (str(len(specs)) if specs and is_paced_here else "")
     replay = SHARED["node"]("replay", {**given, "wait_for": wait_for}, ARGUMENTS)
     end = EmitEvent(event=ShutdownProcess(process_matcher=lambda action: action in algorithms))
     ending = RegisterEventHandler(OnProcessExit(target_action=replay, on_exit=[end]))
