@@ -57,7 +57,7 @@ static void publish(reeds_borrower *borrower, const reeds_loan &frame, const Pat
 
 int main(int argc, char **argv) {
   if (argc != 2) {
-    std::cerr << "usage: harbour SOCKET; to score it, reeds evaluate RUN --algorithm harbour.yaml\n";
+    std::cerr << "start me with: reeds evaluate RUN --algorithm harbour.yaml --out DIR\n";
     return 2;
   }
   reeds_borrower *borrower = reeds_open(std::atoi(argv[1]), "detection_2d", 1);
@@ -65,7 +65,8 @@ int main(int argc, char **argv) {
     if (event->kind == REEDS_CREATE) reeds_subscribe(borrower, "camera", "mono8");
     if (event->kind == REEDS_INPUT) publish(borrower, event->loans[0], find_boat(event->loans[0]));
   }
-  const char *error = reeds_close(borrower);
-  if (error) std::cerr << error << '\n';
-  return error ? 1 : 0;
+  const bool failed = reeds_error(borrower);
+  if (failed) std::cerr << reeds_error(borrower) << '\n';
+  reeds_close(borrower);
+  return failed;
 }

@@ -5,7 +5,8 @@
  *     if (event->kind == REEDS_CREATE) reeds_subscribe(borrower, "camera", "mono8");
  *     if (event->kind == REEDS_INPUT) detect_and_publish(borrower, &event->loans[0]);
  *   }
- *   const char *error = reeds_close(borrower);
+ *   if (reeds_error(borrower)) fprintf(stderr, "%s\n", reeds_error(borrower));
+ *   reeds_close(borrower);
  *
  * Use a borrower from one thread at a time. Names that end in an underscore are internal.
  * SPDX-License-Identifier: Apache-2.0
@@ -16,6 +17,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +25,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
@@ -75,7 +78,7 @@ typedef enum reeds_event_kind {
 typedef struct reeds_event {
   reeds_event_kind kind;
   uint32_t instance;      /* Counts from 0. There is one for each preset. */
-  const char *preset;     /* Such as "1280x720@10", or empty. */
+  const char *preset;     /* Such as "1280x720@10". Empty once it is known to have no camera. */
   uint32_t width, height; /* The preset's, or zero. */
   int64_t clock_ns;       /* The run's clock. */
   /* In REEDS_INPUT: what reeds_subscribe returned, and a loan for each of those roles. */
@@ -101,12 +104,18 @@ typedef struct reeds_reader {
   size_t bytes_, at_;
 } reeds_reader;
 
-/* Takes over the socket and greets the lender. Each step will have `cores` cores to itself. */
+/* Under `reeds evaluate`: takes over the socket. Each step will have `cores` cores to itself. */
 static inline reeds_borrower *reeds_open(int socket_fd, const char *task, unsigned cores);
+/* By hand: borrows one stream, named by role or topic, from a replay or driver that is running.
+ * `preset` may be NULL for every frame as recorded. The lender's log calls the program `name`. */
+static inline reeds_borrower *reeds_connect(const char *stream, const char *preset,
+                                            const char *name);
 /* Ends the present event and waits for the next. NULL when the lender hangs up, or on an error. */
 static inline const reeds_event *reeds_next(reeds_borrower *borrower);
-/* Frees everything. Returns NULL, or the error that made reeds_next return NULL. */
-static inline const char *reeds_close(reeds_borrower *borrower);
+/* NULL, or what has ended the connection. It lasts until reeds_close. */
+static inline const char *reeds_error(const reeds_borrower *borrower);
+/* Hangs up, and frees everything. */
+static inline void reeds_close(reeds_borrower *borrower);
 /* Fails the present event's instance, with the status `crashed`. The others go on. */
 static inline void reeds_fail(reeds_borrower *borrower, const char *reason);
 
@@ -182,8 +191,8 @@ typedef struct {
 
 struct reeds_borrower {
   int socket_fd;
-  bool ended, in_event;
-  const char *error;
+  bool ended, in_event, error;
+  char error_text[REEDS_MAX_REASON_BYTES_];
   reeds_event event;
   int64_t start_ns;
   uint64_t last_id;
@@ -197,7 +206,8 @@ struct reeds_borrower {
 /* ---- Memory ---- */
 
 static inline bool reeds_abort_(reeds_borrower *b, const char *error) {
-  if (!b->error) b->error = error;
+  if (!b->error) snprintf(b->error_text, sizeof b->error_text, "%s", error);
+  b->error = true;
   return false;
 }
 
@@ -397,10 +407,8 @@ static inline void reeds_json_quote_(reeds_borrower *b, reeds_buffer_ *to, const
 
 /* ---- The socket ---- */
 
-static inline bool reeds_hang_up_(reeds_borrower *b, int cause) {
-  b->ended = true;
-  if (!cause || cause == EPIPE || cause == ECONNRESET) return false;
-  if (cause != EBADF && cause != ENOTSOCK) return reeds_abort_(b, strerror(cause));
+static inline bool reeds_socket_error_(reeds_borrower *b) {
+  if (errno != EBADF && errno != ENOTSOCK) return reeds_abort_(b, strerror(errno));
   return reeds_abort_(b, "the descriptor is no open socket: pass the program {socket}, and start "
                          "it with no wrapper that closes descriptors");
 }
@@ -415,11 +423,12 @@ static inline void reeds_send_(reeds_borrower *b, uint32_t kind) {
   if (b->error) return;
   uint32_t header[2] = {kind, (uint32_t)b->reply.bytes - 8};
   memcpy(b->reply.data, header, 8);
-  for (size_t at = 0; at < b->reply.bytes && !b->ended;) {
+  for (size_t at = 0; at < b->reply.bytes && !b->error;) {
     size_t bytes = b->reply.bytes - at;
     if (bytes > REEDS_PACKET_BYTES_) bytes = REEDS_PACKET_BYTES_;
     if (send(b->socket_fd, b->reply.data + at, bytes, MSG_NOSIGNAL) >= 0) at += bytes;
-    else if (errno != EINTR) reeds_hang_up_(b, errno);
+    else if (errno == EPIPE || errno == ECONNRESET) return; /* Its reason may wait to be read. */
+    else if (errno != EINTR) reeds_socket_error_(b);
   }
 }
 
@@ -434,8 +443,9 @@ static inline bool reeds_receive_packet_(reeds_borrower *b, int *fd) {
   packet.msg_control = control, packet.msg_controllen = CMSG_LEN(sizeof(int));
   ssize_t bytes;
   do bytes = recvmsg(b->socket_fd, &packet, MSG_CMSG_CLOEXEC);
-  while (bytes < 0 && errno == EINTR);
-  if (bytes <= 0) return reeds_hang_up_(b, bytes ? errno : 0);
+  while (bytes < 0 && (errno == EINTR || errno == ECONNRESET)); /* A reset is reported once. */
+  if (bytes < 0) return reeds_socket_error_(b);
+  if ((b->ended = !bytes)) return false;
   struct cmsghdr *passed = CMSG_FIRSTHDR(&packet);
   if (passed && passed->cmsg_type == SCM_RIGHTS) {
     if (*fd >= 0) close(*fd);
@@ -489,6 +499,13 @@ static inline void reeds_on_welcome_(reeds_borrower *b, const char *json) {
     reeds_append_(b, &b->tf_static, &value, 1);
 }
 
+static inline void reeds_on_refusal_(reeds_borrower *b, const char *json) {
+  reeds_instance_ scratch;
+  memset(&scratch, 0, sizeof scratch);
+  reeds_abort_(b, reeds_json_text_(b, &scratch, reeds_json_get_(json, "reason")));
+  reeds_forget_(&scratch);
+}
+
 static inline bool reeds_on_pool_(reeds_borrower *b, const char *json, int fd) {
   uint32_t number = (uint32_t)reeds_json_integer_(reeds_json_get_(json, "pool"), -1);
   reeds_pool_ *pool = (reeds_pool_ *)reeds_entry_(b, &b->pools, sizeof *pool, number);
@@ -540,6 +557,7 @@ static inline int64_t reeds_on_connect_(reeds_borrower *b, const char *json) {
   reeds_instance_ *instance = reeds_find_instance_(b, number);
   if (!instance || instance->sources.bytes) return reeds_abort_(b, REEDS_BROKEN_);
   reeds_source_ source;
+  bool has_camera = false;
   const char *list = reeds_json_first_(reeds_json_get_(json, "subscriptions"));
   for (uint32_t subscription = 0; list; list = reeds_json_next_(list), subscription++)
     for (const char *each = reeds_json_first_(list); each; each = reeds_json_next_(each)) {
@@ -548,7 +566,9 @@ static inline int64_t reeds_on_connect_(reeds_borrower *b, const char *json) {
       source.pool = (uint32_t)reeds_json_integer_(reeds_json_get_(each, "pool"), UINT32_MAX);
       reeds_describe_(b, instance, each, &source.input);
       reeds_append_(b, &instance->sources, &source, sizeof source);
+      has_camera = has_camera || *source.input.encoding;
     }
+  if (!has_camera) instance->preset = "", instance->width = instance->height = 0;
   return instance->timer_ns;
 }
 
@@ -605,8 +625,7 @@ static inline bool reeds_lay_out_(reeds_loan *loan, uint64_t lent_bytes) {
   reeds_reader reader = reeds_begin_reading(loan->message, loan->message_bytes);
   loan->frame_id = *input->encoding ? input->frame_id : reeds_read_header(&reader);
   if (*input->encoding) {
-    bool colour = strstr(input->encoding, "rgb") == input->encoding ||
-                  strstr(input->encoding, "bgr") == input->encoding;
+    bool colour = !strncmp(input->encoding, "rgb", 3) || !strncmp(input->encoding, "bgr", 3);
     loan->width = input->width, loan->height = input->height;
     loan->element_bytes = (colour ? 3u : 1u) * (strstr(input->encoding, "16") ? 2u : 1u);
   } else if (!strcmp(input->type, "sensor_msgs/msg/PointCloud2")) {
@@ -770,6 +789,7 @@ static inline void reeds_dispatch_(reeds_borrower *b, uint32_t kind, size_t byte
   switch (kind) {
     case REEDS_STEP_: reeds_on_step_(b, body, bytes); return;
     case REEDS_CREATE_: reeds_on_create_(b, reeds_json_token_(body)); return;
+    case REEDS_FAILED_: reeds_on_refusal_(b, reeds_json_token_(body)); return;
     case REEDS_WELCOME_: reeds_on_welcome_(b, reeds_json_token_(body)); break;
     case REEDS_POOL_: reeds_on_pool_(b, reeds_json_token_(body), fd); break;
     case REEDS_CONNECT_: timer_ns = reeds_on_connect_(b, reeds_json_token_(body)); break;
@@ -782,19 +802,51 @@ static inline void reeds_dispatch_(reeds_borrower *b, uint32_t kind, size_t byte
 
 /* ---- The interface ---- */
 
-static inline reeds_borrower *reeds_open(int socket_fd, const char *task, unsigned cores) {
+/* Leaves HELLO open for more keys. */
+static inline reeds_borrower *reeds_begin_hello_(int socket_fd, unsigned cores) {
   reeds_borrower *b = (reeds_borrower *)calloc(1, sizeof *b);
   char start[64];
   if (!b) return NULL;
   b->socket_fd = socket_fd;
   fcntl(socket_fd, F_SETFD, FD_CLOEXEC);
-  snprintf(start, sizeof start, "{\"version\":%d,\"cores\":%u,\"task\":", REEDS_LOAN_VERSION, cores);
+  snprintf(start, sizeof start, "{\"version\":%d,\"cores\":%u", REEDS_LOAN_VERSION, cores);
   reeds_begin_reply_(b);
   reeds_print_(b, &b->reply, start);
-  reeds_json_quote_(b, &b->reply, task, SIZE_MAX);
+  return b;
+}
+
+static inline reeds_borrower *reeds_end_hello_(reeds_borrower *b, const char *key,
+                                               const char *value) {
+  if (!b) return NULL;
+  reeds_print_(b, &b->reply, key);
+  reeds_json_quote_(b, &b->reply, value, SIZE_MAX);
   reeds_print_(b, &b->reply, "}");
   reeds_send_(b, REEDS_HELLO_);
   return b;
+}
+
+static inline reeds_borrower *reeds_open(int socket_fd, const char *task, unsigned cores) {
+  return reeds_end_hello_(reeds_begin_hello_(socket_fd, cores), ",\"task\":", task);
+}
+
+static inline reeds_borrower *reeds_connect(const char *stream, const char *preset,
+                                            const char *name) {
+  reeds_borrower *b = reeds_begin_hello_(-1, 1);
+  if (!b) return NULL;
+  const char *variable = getenv("ROS_DOMAIN_ID");
+  int domain = variable ? atoi(variable) : 0;
+  struct sockaddr_un address = {AF_UNIX, {0}};
+  int name_bytes = snprintf(address.sun_path + 1, 107, "reeds_ros:%d:%.80s", domain, stream);
+  socklen_t bytes = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)name_bytes);
+  char absent[160];
+  snprintf(absent, sizeof absent, "nobody lends %.80s in ROS domain %d", stream, domain);
+  b->socket_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+  if (b->socket_fd < 0) reeds_abort_(b, strerror(errno));
+  else if (strlen(stream) > 80) reeds_abort_(b, "a topic of over 80 bytes must be named by role");
+  else if (connect(b->socket_fd, (struct sockaddr *)&address, bytes)) reeds_abort_(b, absent);
+  reeds_print_(b, &b->reply, ",\"name\":");
+  reeds_json_quote_(b, &b->reply, name, 200);
+  return reeds_end_hello_(b, ",\"preset\":", preset ? preset : "source@native");
 }
 
 static inline const reeds_event *reeds_next(reeds_borrower *b) {
@@ -809,9 +861,12 @@ static inline const reeds_event *reeds_next(reeds_borrower *b) {
   return b->in_event && !b->error ? &b->event : NULL;
 }
 
-static inline const char *reeds_close(reeds_borrower *b) {
-  if (!b) return REEDS_NO_MEMORY_;
-  const char *error = b->error;
+static inline const char *reeds_error(const reeds_borrower *b) {
+  return !b ? REEDS_NO_MEMORY_ : b->error ? b->error_text : NULL;
+}
+
+static inline void reeds_close(reeds_borrower *b) {
+  if (!b) return;
   if (b->in_event && b->failure.bytes) reeds_send_failure_(b);
   close(b->socket_fd);
   for (size_t i = 0; i < REEDS_COUNT_(reeds_instance_, b->instances); i++)
@@ -823,7 +878,6 @@ static inline const char *reeds_close(reeds_borrower *b) {
                              b->tf_static, b->answer, b->failure, b->parameters_read};
   for (size_t i = 0; i < sizeof buffers / sizeof *buffers; i++) free(buffers[i].data);
   free(b);
-  return error;
 }
 
 static inline void reeds_fail(reeds_borrower *b, const char *reason) {

@@ -1,0 +1,5 @@
+task: odometry
+command: "{python} lidar_subscriber.py"
+inputs:
+  lidar: /points
+output: /pose
