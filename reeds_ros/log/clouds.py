@@ -57,6 +57,7 @@ def parse_packets(message: Message, scan: Any) -> StoredArray:  # noqa: ANN401
 
 def parse_cloud(message: Message, cloud: Any, rate_hz: float | None) -> StoredArray:  # noqa: ANN401
     """`cloud` holds the fields of a PointCloud2; `rate_hz` is its stream's. Raises DataError."""
+    cloud = _tidied(cloud)
     if fault := _fault(cloud):
         raise message.error(fault)
     row_bytes = cloud.width * cloud.point_step
@@ -69,6 +70,15 @@ def parse_cloud(message: Message, cloud: Any, rate_hz: float | None) -> StoredAr
     return StoredArray(
         end_ns, layout, rows.size, lambda to: np.copyto(to.reshape(rows.shape), rows)
     )
+
+
+def _tidied(cloud: Any) -> Any:  # noqa: ANN401
+    """Without PCL's padding fields and counts of 0, which NumPy and sensor_msgs_py refuse."""
+    fields = [replace(f, count=f.count or 1) for f in cloud.fields if f.name not in ("", "_")]
+    row_bytes = cloud.width * cloud.point_step
+    # Filters often leave `row_step` as it was, or 0. It has no choice if the points fill the data.
+    row_step = row_bytes if len(cloud.data) == cloud.height * row_bytes else cloud.row_step
+    return replace(cloud, fields=fields, row_step=row_step)
 
 
 def _sweep_ns(cloud: Any, rows: NDArray[np.uint8], rate_hz: float | None) -> int:  # noqa: ANN401
@@ -93,8 +103,12 @@ def _fault(cloud: Any) -> str | None:  # noqa: ANN401
         return f"a cloud of {cloud.width}x{cloud.height} points has only {len(cloud.data)} bytes"
     if cloud.height * row_bytes > MAX_ARRAY_BYTES:
         return f"a cloud is over the limit of {MAX_ARRAY_BYTES >> 20} MiB"
+    if len({field.name for field in cloud.fields}) < len(cloud.fields):
+        return "two of a cloud's fields have the same name"
+    if not cloud.point_step and cloud.width * cloud.height:
+        return "a cloud's points have no bytes"
     for field in cloud.fields:
         kind = FIELD_TYPES.get(field.datatype)
-        if not kind or field.offset + int(kind[1]) * max(field.count, 1) > cloud.point_step:
+        if not kind or field.offset + int(kind[1]) * field.count > cloud.point_step:
             return f"the field {field.name!r} has an unknown type or lies outside its point"
     return None

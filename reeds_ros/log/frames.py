@@ -54,7 +54,7 @@ def parse_frame(message: Message) -> StoredFrame:
             facts = (fields.sequence, fields.exposure_s, fields.gain_db, fields.key_frame)
             return StoredFrame(*header, *facts, fields.codec, found, message, fields)
         if message.type == COMPRESSED_IMAGE:
-            kind = pictures.file_kind(fields.data.data)
+            kind = pictures.file_kind(fields.data.data, fields.format)
             found = pictures.file_format(fields.data.data, fields.format)
         else:
             kind, found = "raw", pictures.image_format(fields)
@@ -121,7 +121,8 @@ class FrameDecoder:
             if stored.message.type == ENCODED_FRAME:
                 self._decoder_for(stored).decode(stored._fields.data.data, out)
             elif stored.message.type == COMPRESSED_IMAGE:
-                pictures.decode_file(stored._fields.data.data, self.format, out)
+                file = stored._fields
+                pictures.decode_file(file.data.data, self.format, out, file.format)
             else:
                 pictures.decode_image(stored._fields, out)
         except CodecError as error:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from reeds_ros.codec import FrameFormat
 from reeds_ros.codec.frame_format import BAYER_PATTERNS
 from reeds_ros.errors import CodecError
+from reeds_ros.log import yuv
 
 Pixels = NDArray[np.uint8] | NDArray[np.uint16]
 
@@ -28,19 +29,23 @@ _ENCODINGS = {
     for name, layout, channels in (
         (f"mono{bits}", "mono", "y"),
         (f"{bits}UC1", "mono", "y"),
+        # These state no order. They come from OpenCV's pictures, so they have its order.
+        (f"{bits}UC3", "rgb", "bgr"),
+        (f"{bits}UC4", "rgb", "bgra"),
         *((f"{order}{bits}", "rgb", order) for order in ("rgb", "bgr", "rgba", "bgra")),
         *((f"bayer_{pattern}{bits}", pattern, "y") for pattern in BAYER_PATTERNS),
     )
 }
 
 
-def file_kind(data: bytes | memoryview) -> str:
+def file_kind(data: bytes | memoryview, label: str = "") -> str:
     """Either "jpeg" or "png"."""
     if data[:3] == _JPEG_MAGIC:
         return "jpeg"
     if data[:8] == _PNG_MAGIC:
         return "png"
-    raise CodecError("the picture is neither a JPEG nor a PNG")
+    named = f"; its format is {label!r:.60}" if label else ""
+    raise CodecError(f"the picture is neither a JPEG nor a PNG{named}")
 
 
 def file_format(data: bytes | memoryview, label: str = "") -> FrameFormat:
@@ -55,7 +60,9 @@ def file_format(data: bytes | memoryview, label: str = "") -> FrameFormat:
     return FrameFormat(width, height, bits, layout)
 
 
-def decode_file(data: bytes | memoryview, frame_format: FrameFormat, out: Pixels) -> None:
+def decode_file(
+    data: bytes | memoryview, frame_format: FrameFormat, out: Pixels, label: str = ""
+) -> None:
     """Drops alpha. Ignores an EXIF rotation, since labels and calibration describe stored rows."""
     import cv2  # slow to import, and runs of coded frames never need it
 
@@ -68,19 +75,25 @@ def decode_file(data: bytes | memoryview, frame_format: FrameFormat, out: Pixels
         pixels = None
     if pixels is None or pixels.shape != frame_format.shape:
         raise CodecError(f"the {file_kind(data).upper()} is truncated or corrupt")
-    _fill(out, pixels, "bgr" if colour else "y")
+    # To image_transport, the label's last word is the order in which OpenCV decodes the channels.
+    _fill(out, pixels, "y" if not colour else "rgb" if "compressed rgb" in label else "bgr")
 
 
 def image_format(image: Any) -> FrameFormat:  # noqa: ANN401
     """Of a sensor_msgs/Image, whose sizes are checked too."""
-    if image.encoding not in _ENCODINGS:
+    if image.encoding in _ENCODINGS:
+        layout, bits, channels = _ENCODINGS[image.encoding]
+        row_bytes, all_bytes = image.width * len(channels) * bits // 8, image.step * image.height
+    elif image.encoding in yuv.ENCODINGS:
+        if yuv.splits_a_block(image):
+            raise CodecError(f"{image.encoding} needs even sizes, not {image.width}x{image.height}")
+        layout, bits, (row_bytes, all_bytes) = "rgb", 8, yuv.least_bytes(image)
+    else:
         raise CodecError(
-            f"the encoding {image.encoding!r} is not read; mono, rgb, bgr, rgba, bgra and Bayer "
-            "are, at 8 or 16 bits"
+            f"the encoding {image.encoding!r:.60} is not read; mono, rgb, bgr, rgba, bgra, Bayer, "
+            f"UC1, UC3 and UC4 are, at 8 or 16 bits, and {', '.join(yuv.ENCODINGS)}"
         )
-    layout, bits, channels = _ENCODINGS[image.encoding]
-    row_bytes = image.width * len(channels) * bits // 8
-    if image.step < row_bytes or len(image.data) < image.step * image.height:
+    if image.step < row_bytes or len(image.data) < all_bytes:
         raise CodecError(
             f"{len(image.data)} bytes in rows of {image.step} cannot hold "
             f"{image.width}x{image.height} pixels of {image.encoding}"
@@ -90,6 +103,9 @@ def image_format(image: Any) -> FrameFormat:  # noqa: ANN401
 
 def decode_image(image: Any, out: Pixels) -> None:  # noqa: ANN401
     """`image` has passed `image_format`."""
+    if image.encoding in yuv.ENCODINGS:
+        _fill(out, yuv.to_rgb(image), "rgb")
+        return
     _, bits, channels = _ENCODINGS[image.encoding]
     sample = np.dtype(f"{'>' if image.is_bigendian else '<'}u{bits // 8}")
     pixels: NDArray[Any] = np.ndarray(

@@ -56,7 +56,7 @@ def test_a_sweep_comes_at_its_log_time_and_an_unused_camera_need_not_be_readable
         for message in (
             (at_ns + 105_000_000, "/points", CLOUD, cloud(at_ns, points)),
             (at_ns, "/imu", IMU, imu(at_ns)),
-            (at_ns, "/image", IMAGE, image(at_ns, "yuv422")),
+            (at_ns, "/image", IMAGE, image(at_ns, "32FC1")),
         )
     ]
     seen = Evaluation(write_bag(tmp_path / "bag", messages), tmp_path / "out", {"blind": "Blind"})

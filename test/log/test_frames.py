@@ -97,7 +97,9 @@ def test_coded_frames_come_back_exactly(tmp_path, codec, frame_format):
     [
         ("mono{}", "mono", 1, [0]),
         ("{}UC1", "mono", 1, [0]),
-        ("bayer_gbrg{}", "gbrg", 1, [0]),
+        *((f"bayer_{each}{{}}", each, 1, [0]) for each in ("rggb", "bggr", "gbrg", "grbg")),
+        ("{}UC3", "rgb", 3, [2, 1, 0]),
+        ("{}UC4", "rgb", 4, [2, 1, 0]),
         ("rgb{}", "rgb", 3, [0, 1, 2]),
         ("bgr{}", "rgb", 3, [2, 1, 0]),
         ("rgba{}", "rgb", 4, [0, 1, 2]),
@@ -121,6 +123,53 @@ def test_pngs(tmp_path, pixel_format, channels, bits):
     pixels = noise(channels, bits)
     run = run_of(tmp_path, compressed(png(pixels, pixel_format)))
     assert_decodes_to(run, pixels[..., :3], "rgb" if channels > 2 else "mono")
+
+
+def yuv_rows(encoding, y, u, v):
+    """The planes as the kernel's V4L2 pages lay them out, and the chroma that each pixel has."""
+    if encoding == "nv24":
+        return [y, np.dstack([u, v]).reshape(len(y), -1)], u, v
+    down = 2 if encoding.startswith("nv") else 1
+    u, v = u[::down, ::2], v[::down, ::2]
+    even, odd = y[:, ::2], y[:, 1::2]
+    packed = {"uyvy": [u, even, v, odd], "yuyv": [even, u, odd, v], "nv12": [u, v], "nv21": [v, u]}
+    name = {"yuv422": "uyvy", "yuv422_yuy2": "yuyv"}.get(encoding, encoding)
+    planes = [y] * (down - 1) + [np.dstack(packed[name]).reshape(len(u), -1)]
+    return planes, *(each.repeat(down, 0).repeat(2, 1) for each in (u, v))
+
+
+@pytest.mark.parametrize("padding", [0, 3])
+@pytest.mark.parametrize(
+    "encoding", ["uyvy", "yuv422", "yuyv", "yuv422_yuy2", "nv12", "nv21", "nv24"]
+)
+def test_yuv_follows_bt601(tmp_path, encoding, padding):
+    y, u, v = np.random.default_rng(0).integers(16, 236, (3, 6, 8), np.uint8)
+    planes, u, v = yuv_rows(encoding, y, u, v)
+    row_bytes = planes[0].shape[1]
+    padded = [np.pad(p, ((0, 0), (0, padding * p.shape[1] // row_bytes))).ravel() for p in planes]
+    image = message_class(IMAGE)(
+        HEADER, 6, 8, encoding, False, row_bytes + padding, np.concatenate(padded)
+    )
+    [(_, pixels)] = run_of(tmp_path, image).frames(TOPIC)
+    luma, blue, red = (y - 16.0) / 219, (u - 128.0) / 224 * 1.772, (v - 128.0) / 224 * 1.402
+    green = -(0.299 * red + 0.114 * blue) / 0.587
+    expected = (255 * np.dstack([luma + red, luma + green, luma + blue])).clip(0, 255)
+    assert np.abs(pixels - expected).max() < 1
+
+
+@pytest.mark.parametrize(
+    ("label", "order"),
+    [
+        ("png", [0, 1, 2]),
+        ("rgb8; png compressed bgr8", [0, 1, 2]),
+        ("yuv422; png compressed bgr8", [0, 1, 2]),
+        ("rgb8; png compressed rgb8", [2, 1, 0]),
+    ],
+)
+def test_colours_are_in_the_order_that_image_transport_shows(tmp_path, label, order):
+    pixels = noise(3, 8)
+    run = run_of(tmp_path, compressed(png(pixels, "rgb24"), label))
+    assert_decodes_to(run, pixels[..., order], "rgb")
 
 
 def test_a_compressed_mosaic_keeps_its_pattern(tmp_path):
@@ -152,7 +201,10 @@ def short(image):
     [
         (lambda: raw("mono8", noise(1, 8)[:4]), "is 5x4 8-bit mono, but .* is 5x6 8-bit mono"),
         (lambda: raw("rgb8", noise(3, 8)), "is 5x6 8-bit rgb"),
-        (lambda: raw("yuv422", noise(2, 8)), "'yuv422' is not read"),
+        (lambda: raw("8UC2", noise(2, 8)), "'8UC2' is not read; mono, rgb"),
+        (lambda: raw("yuv422", noise(2, 8)), "yuv422 needs even sizes, not 5x6"),
+        (lambda: raw("nv21", noise(1, 8)[:, :4]), "cannot hold 4x6 pixels of nv21"),
+        (lambda: compressed(bytes(40), "32FC1; compressedDepth"), "format is '32FC1; compressedD"),
         (lambda: short(raw("mono8", noise(1, 8))), "29 bytes in rows of 5 cannot hold"),
         (lambda: raw("mono16", noise(1, 8)), "cannot hold"),
         (lambda: compressed(b"GIF89a" * 9), "neither a JPEG nor a PNG"),
