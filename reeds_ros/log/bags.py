@@ -1,18 +1,15 @@
-"""Opens a bag of any kind as its streams and its segments."""
+"""A bag of any kind as its streams and its segments, and how one of ours is opened."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from reeds_ros.errors import DataError
-from reeds_ros.log import mcap_layout, sqlite_reader
-from reeds_ros.log.bag_metadata import METADATA_FILE, Information, read_information
 from reeds_ros.log.checkpoints import CHECKPOINTS_FILE
 from reeds_ros.log.documents import NewerFormatError
 from reeds_ros.log.durability import SPARE_FILE, WORK_FOLDER
-from reeds_ros.log.files import BufferPool, RangeReader, cut_short, unreadable
+from reeds_ros.log.files import BufferPool, cut_short, unreadable
 from reeds_ros.log.manifest import (
     MANIFEST_FILE,
     Manifest,
@@ -24,23 +21,22 @@ from reeds_ros.log.mcap_summary import Summary, read_summary
 from reeds_ros.log.mcap_writer import HEADER
 from reeds_ros.log.merge import merge, message_key, stamp_key
 from reeds_ros.log.parts import absent_bag, unclosed_bag, with_advice
-from reeds_ros.log.streams import MAX_STAMP_NS, Message, Segment, Stream, joined
-
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-_COMPRESSED = (
-    "is compressed by rosbag2 file by file or message by message, which is not read; "
-    "`ros2 bag convert` writes a copy without that"
-)
+from reeds_ros.log.streams import MAX_STAMP_NS, Message, Segment, Stream
+from reeds_ros.log.zstd_bags import unpacked_message
 
 
 @dataclass(frozen=True)
 class Bag:
-    """Only a bag that this package wrote has a `manifest`."""
+    """Only a bag that this package wrote has a `manifest`.
+
+    `flaws` say why another program's may lack messages that were recorded.
+    """
 
     path: Path
     streams: Mapping[str, Stream]
     segments: Sequence[Segment]
     manifest: Manifest | None = None
+    flaws: Sequence[DataError] = ()
 
     def messages(
         self, topics: Set[str], start_ns: int = 0, end_ns: int = MAX_STAMP_NS
@@ -53,7 +49,7 @@ class Bag:
         )
         for message in merge(sources, message_key):
             counts[message.topic] += 1
-            yield message
+            yield message if self.manifest else unpacked_message(message)
         for topic, count in counts.items():
             stream = self.streams[topic]
             whole = start_ns <= stream.start_ns and stream.end_ns <= end_ns
@@ -123,7 +119,7 @@ def is_own_bag(folder: Path) -> bool:
 
 def _open_closed(folder: Path, pool: BufferPool) -> Bag:
     manifest = read_manifest(folder)
-    summaries = _recent_summaries()
+    summaries = recent_summaries()
     segments = []
     for number, entry in enumerate(manifest.segments):
         path = folder / segment_name(number)
@@ -141,72 +137,6 @@ def _open_closed(folder: Path, pool: BufferPool) -> Bag:
     return Bag(folder, streams, segments, manifest)
 
 
-def open_plain_bag(path: Path, pool: BufferPool) -> Bag:
-    """A rosbag2 folder, or one .mcap, .db3 or ROS 1 .bag file."""
-    summaries = _recent_summaries()
-    if not path.is_dir():
-        segment = _open_file(path, pool, summaries)
-        return Bag(path, joined((path, stream) for stream in segment.streams()), [segment])
-    if (path / MANIFEST_FILE).exists() or (
-        is_own_bag(path) and not (path / METADATA_FILE).exists()
-    ):
-        return open_own_bag(path, pool)
-    if not (path / METADATA_FILE).exists():
-        raise DataError(path, _not_a_bag(path))
-    information = read_information(path)
-    if information.compression_format and (information.compression_mode or "").lower() != "none":
-        raise DataError(path, _COMPRESSED)
-    segments, parts = [], []
-    for name in information.relative_file_paths:
-        # Before version 4 the names include the folder's own, as it was then.
-        segments.append(_open_file(path / PurePosixPath(name).name, pool, summaries))
-        parts += [(segments[-1].path, stream) for stream in segments[-1].streams()]
-    return Bag(path, _declared(path, information, parts), segments)
-
-
-def _open_file(path: Path, pool: BufferPool, summaries: Callable[[Path], Summary]) -> Segment:
-    with RangeReader(path) as file:
-        head = bytes(file.read(0, min(file.size, 16)))
-    if head.startswith(b"#ROSBAG"):
-        from reeds_ros.log.ros1_reader import Ros1Segment  # rosbags is slow to import
-
-        return Ros1Segment(path)
-    if head.startswith(_ZSTD_MAGIC):
-        raise DataError(path, _COMPRESSED)
-    if head == sqlite_reader.MAGIC:
-        segment = sqlite_reader.SqliteSegment(path)
-        if segment.first_bytes() == _ZSTD_MAGIC:
-            raise DataError(path, _COMPRESSED)
-        return segment
-    if head.startswith(mcap_layout.MAGIC) or path.suffix == ".mcap":
-        return McapSegment(path, pool, summaries)
-    cause = "is not a bag: it starts as no MCAP, SQLite or ROS 1 bag file does"
-    raise DataError(path, cause, place="byte 0")
-
-
-def _declared(
-    folder: Path, information: Information, parts: list[tuple[Path, Stream]]
-) -> dict[str, Stream]:
-    """The streams found, once their counts are known to be those that the metadata declares."""
-    declared = Counter[str]()
-    for entry in information.topics_with_message_count or []:
-        topic = entry.topic_metadata
-        declared[topic.name] += entry.message_count
-        parts.append((folder, Stream(topic.name, topic.type, 0, 0, 0, 0, None)))
-    streams = joined(parts)
-    for name, stream in streams.items():
-        if stream.messages != declared[name]:
-            cause = f"declares {declared[name]} messages, but the bag holds {stream.messages}"
-            raise DataError(folder / METADATA_FILE, cause, place=name)
-    return streams
-
-
-def _not_a_bag(folder: Path) -> str:
-    if any(path.suffix in (".mcap", ".db3", ".zstd") for path in folder.iterdir()):
-        return f"{METADATA_FILE} is missing; name one of the files, or run `ros2 bag reindex`"
-    return f"is neither a run nor a bag: it has no run.yaml and no {METADATA_FILE}"
-
-
-def _recent_summaries() -> Callable[[Path], Summary]:
+def recent_summaries() -> Callable[[Path], Summary]:
     """Readers of stamps run a little ahead of readers of messages, and share their summaries."""
     return lru_cache(maxsize=2)(read_summary)

@@ -11,7 +11,8 @@ from reeds_ros.errors import DataError
 from reeds_ros.log import mcap_layout as layout
 from reeds_ros.log.files import BufferPool, RangeReader
 from reeds_ros.log.manifest import SegmentEntry
-from reeds_ros.log.mcap_summary import Chunk, Summary
+from reeds_ros.log.mcap_index import build_summary
+from reeds_ros.log.mcap_summary import Chunk, NoIndexError, Summary, unpacked_chunk
 from reeds_ros.log.merge import merge, message_key, stamp_key
 from reeds_ros.log.messages import Definition
 from reeds_ros.log.parts import with_advice
@@ -35,6 +36,7 @@ class McapSegment:
         self._read_summary = read_summary
         self._entry = entry
         self._indexes_checked = False
+        self.flaw = None if entry else self.summary().flaw
         if entry:
             self.start_ns, self.end_ns = entry.start_ns, entry.end_ns
         else:
@@ -105,6 +107,8 @@ class McapSegment:
 
     def check_rest(self) -> None:
         """Checks what reading the messages does not: the checksum over all the data, if any."""
+        if self.flaw:
+            return
         summary = self.summary()
         end = summary.offset - layout.DATA_END.size
         with RangeReader(self.path, self._pool) as file:
@@ -183,16 +187,16 @@ class McapSegment:
 
     def _checked_body(self, file: RangeReader, summary: Summary, chunk: Chunk) -> memoryview:
         record = file.read(chunk.offset, chunk.length)
+        if chunk.bare:
+            return record
         opcode, length, start_ns, end_ns, size, crc, name = layout.CHUNK.unpack_from(record)
         stated = (opcode, layout.RECORD.size + length, start_ns, end_ns, size)
         if stated != (Opcode.CHUNK, chunk.length, chunk.start_ns, chunk.end_ns, chunk.size):
             raise self._error(summary, chunk, "the chunk is corrupt: wrong header")
-        body = record[layout.CHUNK.size + name + 8 :]
-        if chunk.compression:
-            try:
-                body = _unpacked(body, chunk.compression, size)
-            except ValueError as error:
-                raise self._error(summary, chunk, str(error)) from error
+        try:
+            body = unpacked_chunk(record[layout.CHUNK.size + name + 8 :], chunk.compression, size)
+        except ValueError as error:
+            raise self._error(summary, chunk, str(error)) from error
         if len(body) != size:
             raise self._error(summary, chunk, "the chunk is corrupt: wrong size")
         if (crc or summary.ours or self._entry) and zlib_ng.crc32(body) != crc:
@@ -204,6 +208,8 @@ class McapSegment:
     ) -> list[int]:
         if chunk.messages == 1 and chunk.start_ns == chunk.end_ns:
             return [chunk.start_ns]
+        if summary.stamps is not None:
+            return [stamp for key in wanted for stamp in summary.stamps[chunk.offset].get(key, ())]
         data = file.read(chunk.offset + chunk.length, chunk.index_length)
         stamps: list[int] = []
         while len(data) >= layout.INDEX.size:
@@ -235,7 +241,7 @@ class McapSegment:
         """Takes each chunk's own checksum in place of its body, so that none is read twice."""
         crc = position = 0
         chunks = self._chunks(summary, summary.channels.keys(), 0, MAX_STAMP_NS)
-        for chunk in sorted(chunks, key=lambda chunk: chunk.offset):
+        for chunk in sorted((c for c in chunks if not c.bare), key=lambda chunk: chunk.offset):
             body_crc = layout.CHUNK.unpack(file.read(chunk.offset, layout.CHUNK.size))[5]
             if body_crc and not chunk.compression:
                 crc = _range_crc(file, position, chunk.offset + chunk.length - chunk.size, crc)
@@ -256,17 +262,11 @@ def _range_crc(file: RangeReader, start: int, end: int, crc: int) -> int:
     return crc
 
 
-def _unpacked(data: memoryview, compression: str, size: int) -> memoryview:
-    """Stops just past `size` bytes, whatever the data claims."""
-    import lz4.frame  # type: ignore[import-untyped]
-    import zstandard
-
+def open_foreign_mcap(
+    path: Path, pool: BufferPool, summaries: Callable[[Path], Summary]
+) -> McapSegment:
     try:
-        if compression == "zstd":
-            reader = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True)
-            return memoryview(reader.read(size + 1))
-        if compression == "lz4":
-            return memoryview(lz4.frame.LZ4FrameDecompressor().decompress(data, size + 1))
-    except (zstandard.ZstdError, RuntimeError) as error:
-        raise ValueError(f"the chunk is corrupt: {error}") from error
-    raise ValueError(f"the chunk's compression is {compression!r}; only zstd and lz4 are read")
+        return McapSegment(path, pool, summaries)
+    except NoIndexError:
+        summary = build_summary(path)
+        return McapSegment(path, pool, lambda _: summary)

@@ -1,6 +1,7 @@
 """Reads the summary at the end of an MCAP file: its channels, and where each chunk is."""
 
 import struct
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -26,11 +27,18 @@ _PARSED: dict[int, Any] = {
     Opcode.CHUNK_INDEX: records.ChunkIndex,
     Opcode.STATISTICS: records.Statistics,
 }
-_UNINDEXED = "has no full index of its messages; `mcap recover` writes a copy that has one"
+_UNINDEXED = "has no full index of its messages"
+
+
+class NoIndexError(DataError):
+    """The file may still be read from its start."""
 
 
 class Chunk(NamedTuple):
-    """`size` is that of its records once unpacked. Its message indexes follow it in the file."""
+    """`size` is that of its records once unpacked. Its message indexes follow it in the file.
+
+    A `bare` one is just a range of the file, whose messages are in no chunk.
+    """
 
     start_ns: int
     offset: int
@@ -41,11 +49,16 @@ class Chunk(NamedTuple):
     channels: tuple[int, ...]
     index_length: int
     messages: int
+    bare: bool = False
 
 
 @dataclass(frozen=True)
 class Summary:
-    """`channels` maps an id to its topic and type. `chunks` are in order of start time."""
+    """`channels` maps an id to its topic and type. `chunks` are in order of start time.
+
+    Only one that was built by reading the whole file has `stamps`, by chunk offset and channel,
+    and a `flaw` if that file was never closed.
+    """
 
     offset: int
     crc: int
@@ -54,6 +67,8 @@ class Summary:
     counts: dict[int, int]
     definitions: dict[str, Definition]
     chunks: list[Chunk]
+    stamps: Mapping[int, Mapping[int, Sequence[int]]] | None = None
+    flaw: str | None = None
 
 
 def read_summary(path: Path) -> Summary:
@@ -67,10 +82,22 @@ def read_summary(path: Path) -> Summary:
     if (crc or ours) and zlib_ng.crc32(data[: len(body) + layout.FOOTER_CHECKED_BYTES]) != crc:
         raise DataError(path, "the summary is corrupt: wrong checksum", place=f"byte {offset}")
     found = _parse(path, offset, body)
-    schemas = {schema.id: schema for schema in found[Opcode.SCHEMA]}
+    channels, definitions = declarations(path, found[Opcode.SCHEMA], found[Opcode.CHANNEL])
+    chunks = sorted(_chunk(path, offset, index) for index in found[Opcode.CHUNK_INDEX])
+    counts = _counts(path, found[Opcode.STATISTICS], chunks)
+    if not counts.keys() <= channels.keys():
+        raise DataError(path, "the summary leaves out a channel", place=f"byte {offset}")
+    return Summary(offset, crc, ours, channels, counts, definitions, chunks)
+
+
+def declarations(
+    path: Path, schemas: Iterable[records.Schema], declared: Iterable[records.Channel]
+) -> tuple[dict[int, tuple[str, str]], dict[str, Definition]]:
+    """A summary's `channels` and `definitions`."""
+    by_id = {schema.id: schema for schema in schemas}
     channels, definitions = {}, {}
-    for channel in found[Opcode.CHANNEL]:
-        schema = schemas.get(channel.schema_id)
+    for channel in declared:
+        schema = by_id.get(channel.schema_id)
         if channel.message_encoding != "cdr" or schema is None:
             how = channel.message_encoding if schema else "messages of no stated type"
             raise DataError(path, f"is not ROS 2 data: {channel.topic} holds {how}, not CDR")
@@ -78,11 +105,25 @@ def read_summary(path: Path) -> Summary:
         type_hash = channel.metadata.get("topic_type_hash", "")
         text = schema.data.decode(errors="replace")
         definitions[schema.name] = Definition(text, schema.encoding, type_hash)
-    chunks = sorted(_chunk(path, offset, index) for index in found[Opcode.CHUNK_INDEX])
-    counts = _counts(path, found[Opcode.STATISTICS], chunks)
-    if not counts.keys() <= channels.keys():
-        raise DataError(path, "the summary leaves out a channel", place=f"byte {offset}")
-    return Summary(offset, crc, ours, channels, counts, definitions, chunks)
+    return channels, definitions
+
+
+def unpacked_chunk(data: memoryview, compression: str, size: int) -> memoryview:
+    """Stops just past `size` bytes, whatever the data claims. Raises ValueError."""
+    if not compression:
+        return data
+    import lz4.frame  # type: ignore[import-untyped]
+    import zstandard
+
+    try:
+        if compression == "zstd":
+            reader = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True)
+            return memoryview(reader.read(size + 1))
+        if compression == "lz4":
+            return memoryview(lz4.frame.LZ4FrameDecompressor().decompress(data, size + 1))
+    except (zstandard.ZstdError, RuntimeError) as error:
+        raise ValueError(f"the chunk is corrupt: {error}") from error
+    raise ValueError(f"the chunk's compression is {compression!r}; only zstd and lz4 are read")
 
 
 def _read_footer(file: RangeReader, head: bytes) -> tuple[int, int]:
@@ -93,9 +134,11 @@ def _read_footer(file: RangeReader, head: bytes) -> tuple[int, int]:
     opcode, _, offset, _, crc, magic = layout.FOOTER.unpack(footer)
     if magic != layout.MAGIC or opcode != Opcode.FOOTER:
         cause = "the file is truncated or was never closed: it ends without a footer"
-        raise DataError(file.path, cause, place=f"byte {file.size}")
+        # Ours have `reeds recover`, which also accounts for what was lost.
+        kind = DataError if layout.LIBRARY.encode() in head else NoIndexError
+        raise kind(file.path, cause, place=f"byte {file.size}")
     if offset == 0:
-        raise DataError(file.path, _UNINDEXED)
+        raise NoIndexError(file.path, _UNINDEXED)
     # Looks before it reads, since a damaged offset would have most of the file read.
     plausible = 0 <= start - offset <= MAX_SUMMARY_BYTES
     if plausible:
@@ -157,7 +200,7 @@ def _counts(
 ) -> dict[int, int]:
     indexed = sum(chunk.messages for chunk in chunks)
     if not statistics or (statistics[0].message_count and not indexed):
-        raise DataError(path, _UNINDEXED)
+        raise NoIndexError(path, _UNINDEXED)
     counts = statistics[0].channel_message_counts
     if not indexed == statistics[0].message_count == sum(counts.values()):
         raise DataError(

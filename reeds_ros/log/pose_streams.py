@@ -30,7 +30,7 @@ NO_POSE = "the position is not finite, or the quaternion is zero or not finite"
 class StoredPose:
     """The frame `frame_id` moves in `world_frame_id`. Either is empty if nothing names it.
 
-    `stamp_ns` is the header's, or the log time where that is zero.
+    `stamp_ns` is the header's.
     """
 
     stamp_ns: int
@@ -64,7 +64,7 @@ class PoseRow(NamedTuple):
         return self
 
     def world_from_body(self) -> Poses:
-        return _matrices(np.array([self.position_m + self.xyzw]))[0]  # type: ignore[no-any-return]
+        return _matrices(np.array([self.position_m + self.xyzw])).reshape(4, 4)
 
 
 def pose_rows(
@@ -101,7 +101,7 @@ def _row(run: "Run", message: Message) -> PoseRow:
             p, q = pose.position, pose.orientation
         # ROS 1 allowed a slash before a frame's name, which tf2 drops.
         frames = getattr(fields, "child_frame_id", ""), fields.header.frame_id
-        stamp_ns = nanoseconds(fields.header.stamp) or message.stamp_ns
+        stamp_ns = nanoseconds(fields.header.stamp)
         stored = StoredPose(stamp_ns, *(frame.removeprefix("/") for frame in frames))
         return PoseRow(message, stored, (p.x, p.y, p.z), (q.x, q.y, q.z, q.w))
     except AttributeError as error:

@@ -46,6 +46,7 @@ class _BoundedFile(io.BufferedReader):
 class Ros1Segment:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.flaw: str | None = None
         self._file = _BoundedFile(path)
         self._lock = threading.Lock()  # rosbags has one file position for all its iterators
         self._stores: dict[int, Typestore] = {}
@@ -81,6 +82,9 @@ class Ros1Segment:
         indexes = [self._reader.indexes[c.id] for c in self._connections if c.topic == topic]
         return (entry.time for entry in heapq.merge(*indexes) if entry.time >= start_ns)
 
+    def check_rest(self) -> None:
+        """The format has no checksums."""
+
     def close(self) -> None:
         self._file.close()
 
@@ -95,6 +99,7 @@ class Ros1Segment:
                 return
             connection, stamp_ns, data = row
             message = Message(connection.topic, connection.msgtype, stamp_ns, data, self.path)
+            message.ros1_data = data
             try:
                 message.data = self._store(connection).ros1_to_cdr(data, connection.msgtype)
             except Exception as error:  # rosbags generates this code from the bag's definition

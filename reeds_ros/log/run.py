@@ -1,5 +1,6 @@
 """Reads a run, or a plain bag as if it were one."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
@@ -14,7 +15,7 @@ from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import DataError, UsageError, suggest
 from reeds_ros.log import messages as types
 from reeds_ros.log import sweeps
-from reeds_ros.log.bags import Bag, open_own_bag, open_plain_bag
+from reeds_ros.log.bags import Bag, open_own_bag
 from reeds_ros.log.calibration import Calibration
 from reeds_ros.log.documents import read_yaml
 from reeds_ros.log.files import BufferPool
@@ -32,6 +33,7 @@ from reeds_ros.log.manifest import revision
 from reeds_ros.log.merge import merge, message_key, stamp_key
 from reeds_ros.log.parts import bag_names, missing_hosts
 from reeds_ros.log.pictures import Pixels
+from reeds_ros.log.plain_bags import open_plain_bag
 from reeds_ros.log.pose_streams import (
     POSE_TYPES,
     StoredPose,
@@ -51,11 +53,14 @@ if TYPE_CHECKING:
 def open_run(path: str | PathLike[str]) -> "Run":
     """Opens a run, a rosbag2 folder, or one .mcap, .db3 or ROS 1 .bag file.
 
-    Raises DataError, now or while reading, if a file is missing, truncated or corrupt.
+    Raises DataError, now or while reading, if a file is missing, truncated or corrupt. What
+    a plain bag may have lost without that, as when its recorder was killed, is logged as a warning.
     """
     run = open_what_is_there(Path(path))
     if run._unopened:
         raise run._unopened[0]
+    for warning in run.warnings:
+        logging.getLogger(__name__).warning("%s", warning)
     return run
 
 
@@ -80,7 +85,8 @@ def open_what_is_there(path: Path) -> "Run":
 class Run:
     """One recording. Times are log times in nanoseconds, and ranges include both ends.
 
-    A role's name may stand for its topic. Each iterator is for one thread at a time; several may run at once.
+    A role's name may stand for its topic. Each iterator is for one thread at a time; several may
+    run at once.
     """
 
     def __init__(
@@ -113,11 +119,21 @@ class Run:
         if described and not self._calibrations:
             raise DataError(path / "calibration", "the calibration is missing")
 
+    @property
+    def warnings(self) -> list[str]:
+        """Why a plain bag may lack messages that were recorded."""
+        return [str(flaw) for bag in self._bags for flaw in bag.flaws]
+
     def stream(self, topic: str) -> Stream:
         """Raises UsageError, with the nearest name, if there is none."""
-        if (stream := self._find(topic)) is None:
+        if (stream := self.find_stream(topic)) is None:
             raise UsageError(f"{self.path} has no stream {topic!r}; {suggest(topic, self.streams)}")
         return stream
+
+    def find_stream(self, name: str) -> Stream | None:
+        """By topic or role. ROS 1 topics may lack the leading slash, so it is optional."""
+        topics = (name, self.roles.get(name, ""), name.removeprefix("/"), f"/{name}")
+        return next((self.streams[topic] for topic in topics if topic in self.streams), None)
 
     def messages(
         self,
@@ -195,6 +211,10 @@ class Run:
             return truth_files.Truth()
         check_version(self._truths[-1])
         return truth_files.read_truth(self._truths[-1])
+
+    def frame_id(self, topic: str) -> str:
+        """That of the stream's first header, without the leading slash that ROS 1 allowed."""
+        return self._header(topic, 0)[1]
 
     def frame_format(self, topic: str) -> FrameFormat:
         """That of the stream's first frame."""
@@ -294,10 +314,13 @@ class Run:
     def _clock_states(self) -> list[dict[str, list[ClockState]]]:
         return [clock_states(bag) for bag in self._bags]
 
-    def _find(self, name: str) -> Stream | None:
-        """ROS 1 topics may lack the leading slash, so it is optional."""
-        topics = (name, self.roles.get(name, ""), name.removeprefix("/"), f"/{name}")
-        return next((self.streams[topic] for topic in topics if topic in self.streams), None)
+    def _header(self, topic: str, from_ns: int) -> tuple[int, str]:
+        """The stamp and frame of the first message from that log time on."""
+        if (message := next(self.messages([topic], from_ns), None)) is None:
+            raise DataError(self.path, f"{topic} has no messages")
+        if (header := getattr(self.deserialize(message), "header", None)) is None:
+            raise UsageError(f"{topic} in {self.path} holds {message.type}, which has no header")
+        return types.nanoseconds(header.stamp), header.frame_id.removeprefix("/")
 
     def _all_key_frames(self, topic: str) -> bool:
         """False where that is not known."""

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Set
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,19 @@ from reeds_ros.log.streams import Message, Stream, sampled_rate_hz
 MAGIC = b"SQLite format 3\0"
 
 
+def connect(path: Path, option: str = "immutable=1") -> sqlite3.Connection:
+    """Writes nothing, beside the file or in it."""
+    address = f"{path.resolve().as_uri()}?mode=ro&{option}"
+    return sqlite3.connect(address, uri=True, check_same_thread=False)
+
+
 class SqliteSegment:
-    def __init__(self, path: Path) -> None:
+    """Connects for each query, unless it is given the `database`."""
+
+    def __init__(self, path: Path, database: sqlite3.Connection | None = None) -> None:
         self.path = path
+        self.flaw: str | None = None
+        self._database = database
         self._check_whole()
         self._topics: dict[int, tuple[str, str]] = {}
         query = "SELECT id, name, type, serialization_format FROM topics"
@@ -35,11 +45,6 @@ class SqliteSegment:
         self.end_ns = max((span[2] for span in self._spans.values()), default=0)
         if self.start_ns < 0:
             raise DataError(path, f"is corrupt: a message has the log time {self.start_ns} ns")
-
-    def first_bytes(self) -> bytes:
-        """The start of one message, if there is any."""
-        rows = self._rows("SELECT substr(data, 1, 4) FROM messages LIMIT 1", (bytes,))
-        return b"".join(data for (data,) in rows)
 
     def streams(self) -> list[Stream]:
         streams = []
@@ -75,6 +80,9 @@ class SqliteSegment:
         )
         return (stamp_ns for (stamp_ns,) in self._rows(query, (int,), start_ns))
 
+    def check_rest(self) -> None:
+        """The format has no checksums."""
+
     def close(self) -> None:
         """Nothing stays open between reads."""
 
@@ -95,10 +103,9 @@ class SqliteSegment:
             raise DataError(self.path, cause)
 
     def _rows(self, query: str, types: tuple[type, ...], *values: int) -> Iterator[tuple[Any, ...]]:
-        address = f"{self.path.resolve().as_uri()}?mode=ro&immutable=1"
-        count = 0
+        count, given = 0, self._database
         try:
-            with closing(sqlite3.connect(address, uri=True, check_same_thread=False)) as database:
+            with nullcontext(given) if given else closing(connect(self.path)) as database:
                 for row in database.execute(query, values):
                     if tuple(map(type, row)) != types:
                         raise sqlite3.DataError("a value has the wrong type")

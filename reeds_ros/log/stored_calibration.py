@@ -1,5 +1,6 @@
 """The calibration that a plain bag holds in its messages."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from reeds_ros.errors import DataError, UsageError
@@ -25,18 +26,19 @@ def stored_calibration(run: "Run") -> Calibration:
 
 
 def _camera(run: "Run", topic: str) -> Camera | None:
-    if topic not in run.streams or run.streams[topic].type != CAMERA_INFO:
+    if (stream := run.find_stream(topic)) is None or stream.type != CAMERA_INFO:
         return None
     if (message := next(run.messages([topic]), None)) is None:
         return None
     try:
-        return camera_from_info(run.deserialize(message))
+        camera = camera_from_info(run.deserialize(message))
+        return replace(camera, frame_id=camera.frame_id.removeprefix("/"))
     except (ValueError, AttributeError) as error:
         raise message.error(str(error)) from error
 
 
 def _transforms(run: "Run") -> list[Transform]:
-    """As in tf2, a frame's latest transform holds."""
+    """As in tf2, a frame's latest transform holds, and a leading slash is no part of its name."""
     topics = [
         topic
         for topic in (TF_STATIC_TOPIC, TF_STATIC_TOPIC.lstrip("/"))
@@ -46,7 +48,9 @@ def _transforms(run: "Run") -> list[Transform]:
     for message in run.messages(topics):
         try:
             for stamped in run.deserialize(message).transforms:
-                latest[stamped.child_frame_id] = Transform.from_message(stamped)
+                found = Transform.from_message(stamped)
+                parent, child = found.parent.removeprefix("/"), found.child.removeprefix("/")
+                latest[child] = replace(found, parent=parent, child=child)
         except (ValueError, UsageError) as error:
             raise message.error(f"a transform is invalid: {error}") from error
     return list(latest.values())

@@ -14,7 +14,10 @@ MAX_STAMP_NS = (1 << 63) - 1
 
 @dataclass(slots=True, eq=False)
 class Message:
-    """One stored message. `stamp_ns` is its log time; `data` is CDR, valid while referenced."""
+    """One stored message. `stamp_ns` is its log time; `data` is CDR, valid while referenced.
+
+    Only one from a ROS 1 bag has `ros1_data`, the bytes that `data` was converted from.
+    """
 
     topic: str
     type: str
@@ -23,6 +26,7 @@ class Message:
     path: Path
     _offset: int | None = None
     _sequence: int = 0
+    ros1_data: bytes | None = None
 
     @property
     def place(self) -> str:
@@ -63,11 +67,12 @@ class Stream:
 
 
 class Segment(Protocol):
-    """One file of a bag. Time ranges are inclusive."""
+    """One file of a bag. Time ranges are inclusive. A `flaw` says why it may lack messages."""
 
     path: Path
     start_ns: int
     end_ns: int
+    flaw: str | None
 
     def streams(self) -> list[Stream]: ...
 
@@ -77,6 +82,9 @@ class Segment(Protocol):
         """By log time, then topic, then stored order. Touches no file until it is iterated."""
 
     def stamps(self, topic: str, start_ns: int) -> Iterator[int]: ...
+
+    def check_rest(self) -> None:
+        """Checks what reading the messages does not. Raises DataError."""
 
     def close(self) -> None: ...
 

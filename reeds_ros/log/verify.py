@@ -24,7 +24,6 @@ from reeds_ros.log.manifest import (
     content_id,
     text_hash,
 )
-from reeds_ros.log.mcap_reader import McapSegment
 from reeds_ros.log.messages import ENCODED_FRAME, GAP, GAPS_TOPIC
 from reeds_ros.log.run import Run
 from reeds_ros.log.run_files import RUN_FILE, read_calibration
@@ -67,8 +66,7 @@ def verify_bag(bag: Bag, on_message: Callable[[], None] = lambda: None) -> None:
                 _enter_gap(message, ledgers)
         on_message()
     for segment in bag.segments:
-        if isinstance(segment, McapSegment):
-            segment.check_rest()
+        segment.check_rest()
     if bag.manifest:
         _check_manifest(bag.path, bag.manifest, ledgers)
 
@@ -183,6 +181,8 @@ def _check_version(folder: Path, read: Callable[[Path], object]) -> None:
 def missing_parts(run: Run) -> Iterator[DataError]:
     """The bags, hosts, streams and versions that the run should have, and has not."""
     yield from run._unopened
+    for bag in run._bags:
+        yield from bag.flaws
     for host in run.missing_hosts:
         cause = f"the part of the host {host} is missing; add it with `reeds offload`"
         yield DataError(run.path / "parts" / host, cause)

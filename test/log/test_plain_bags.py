@@ -2,10 +2,16 @@ import hashlib
 import json
 import random
 import shutil
+import sqlite3
+import tempfile
+from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import zstandard
 from log_fixtures import TEXT, TOPIC, calibration, contents, flip, reeds, text
 from mcap.writer import CompressionType, Writer
 from rosbags import rosbag1, rosbag2
@@ -26,14 +32,30 @@ ROS1 = [
 ROS2 = [
     *["nav2_turtlebot.mcap", "split_mcap", "talker_mcap", "service_events_mcap", "empty_sqlite"],
     *["tf_example", "imu_pose_sqlite", "talker_sqlite", "tiny_images_sqlite"],
-    "velodyne_vlp16_packets",
+    *["velodyne_vlp16_packets", "split_mcap_no_metadata", "zstd_file_mcap", "zstd_file_sqlite"],
+    *["split_sqlite_zstd_file_no_metadata", "split_sqlite_zstd_message_no_metadata"],
 ]
+NOT_ROS = "foxglove_json_images.mcap"
+
+
+def test_no_bag_is_left_out(data):
+    cases = json.loads((data / "bags/expected.json").read_text())["cases"]
+    listed = {case["name"] for case in cases if "topics" in case["figures"]}
+    present = {path.name for path in (data / "bags").iterdir()} - {"expected.json"}
+    assert listed == present == {*ROS1, *ROS2, NOT_ROS}
 
 
 @pytest.mark.parametrize("name", ROS1 + ROS2)
-def test_real_bags_give_their_reference_figures(data, name):
+def test_real_bags_give_their_reference_figures(data, capsys, name):
     cases = json.loads((data / "bags/expected.json").read_text())["cases"]
-    topics = next(case for case in cases if case["name"] == name)["figures"]["topics"]
+    figures = next(case for case in cases if case["name"] == name)["figures"]
+    topics = figures["topics"]
+    code, out, _ = reeds(capsys, "verify", data / "bags" / name)
+    assert (code, f" {figures['messages']} messages" in out) == (0, True)
+    streams = json.loads(reeds(capsys, "info", data / "bags" / name, "--json")[1])["streams"]
+    assert {t: s["messages"] for t, s in streams.items()} == {
+        t: s["count"] for t, s in topics.items()
+    }
     with open_run(data / "bags" / name) as run:
         assert (run.revision, run.calibration_hash, run.roles) == (None, None, {})
         messages = list(run.messages())
@@ -50,9 +72,9 @@ def test_real_bags_give_their_reference_figures(data, name):
             assert stream.end_ns == expected["last_log_ns"]
             middle_ns = own[len(own) // 2].stamp_ns
             assert next(run.messages([topic], middle_ns, middle_ns)).stamp_ns == middle_ns
-            if name in ROS2:
-                joined = b"".join(row[2] for row in sorted(contents(own)))
-                assert hashlib.sha256(joined).hexdigest() == expected["payload_sha256"]
+            stored = sorted((m.stamp_ns, m.ros1_data or bytes(m.data)) for m in own)
+            joined = b"".join(payload for _, payload in stored)
+            assert hashlib.sha256(joined).hexdigest() == expected["payload_sha256"]
             if first := expected.get("first_message"):
                 header = run.deserialize(own[0]).header
                 assert nanoseconds(header.stamp) == first["stamp_ns"]
@@ -84,11 +106,8 @@ def test_real_images_transforms_and_undefined_types(data):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("foxglove_json_images.mcap", "is not ROS 2 data: /image/compressed holds json"),
-        ("zstd_file_mcap", "ros2 bag convert"),
-        ("zstd_file_sqlite/part_0.db3.zstd", "ros2 bag convert"),
-        ("split_sqlite_zstd_message_no_metadata/message_compression_0.db3", "ros2 bag convert"),
-        ("split_mcap_no_metadata", "metadata.yaml is missing"),
+        (NOT_ROS, "is not ROS 2 data: /image/compressed holds json"),
+        ("../bags", "are not parts of one bag"),
         ("expected.json", "is not a bag"),
         ("../camera_kitti_06", "neither a run nor a bag"),
     ],
@@ -100,9 +119,12 @@ def test_what_is_not_read_is_explained(data, capsys, name, message):
     assert message in err
 
 
-def write_ros2(path, storage, rows, store=None):
+def write_ros2(path, storage, rows, store=None, compression=None):
     store = store or get_typestore(Stores.ROS2_JAZZY)
-    with rosbag2.Writer(path, version=9, storage_plugin=rosbag2.StoragePlugin[storage]) as writer:
+    writer = rosbag2.Writer(path, version=9, storage_plugin=rosbag2.StoragePlugin[storage])
+    if compression:
+        writer.set_compression(rosbag2.CompressionMode[compression], rosbag2.CompressionFormat.ZSTD)
+    with writer:
         connections = {}
         for topic, type_name, stamp_ns, data in rows:
             if topic not in connections:
@@ -115,6 +137,11 @@ NOTES = [(f"/{'ba'[n % 2]}", TEXT, 1000 + n // 4, text(f"note {n}")) for n in ra
 
 
 def write_notes(folder, kind):
+    if kind.endswith(".zstd"):
+        file = write_notes(folder, kind.removesuffix(".zstd"))
+        packed = zstandard.ZstdCompressor(write_checksum=True).compress(file.read_bytes())
+        (folder / f"{file.name}.zstd").write_bytes(packed)
+        return folder / f"{file.name}.zstd"
     if kind == "SQLITE3":
         return next(write_ros2(folder / "bag", kind, NOTES).glob("*.db3"))
     if kind == "ros1":
@@ -137,7 +164,7 @@ def write_notes(folder, kind):
     return folder / "notes.mcap"
 
 
-KINDS = ["SQLITE3", "ros1", "NONE", "ZSTD", "LZ4"]
+KINDS = ["SQLITE3", "ros1", "NONE", "ZSTD", "LZ4", "unchunked", "SQLITE3.zstd", "NONE.zstd"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -162,19 +189,133 @@ def test_damage_never_loses_a_message_in_silence(tmp_path, kind):
             with open_run(path) as run:
                 declared = sum(stream.messages for stream in run.streams.values())
                 assert len(list(run.messages())) == declared
-                assert declared == 40 or kind == "SQLITE3"  # a lone database declares no count
+                # A lone database declares no count.
+                assert declared == 40 or run.warnings or kind == "SQLITE3"
         except DataError as error:
             assert error.path == path  # noqa: PT017
         path.write_bytes(good)
-    for size in dice.sample(range(len(good)), 40):
+
+
+@pytest.mark.parametrize("kind", ["SQLITE3", "ros1", "SQLITE3.zstd"])
+def test_a_truncated_file_of_any_other_storage_is_refused(tmp_path, kind):
+    path = write_notes(tmp_path, kind)
+    good = path.read_bytes()
+    place = "" if kind.endswith("zstd") else r", byte \d+"
+    for size in random.Random(1).sample(range(len(good) - 4), 40):
         path.write_bytes(good[:size])
-        with pytest.raises(DataError, match=rf"{path.name}, byte \d+"), open_run(path) as run:
+        with pytest.raises(DataError, match=path.name + place), open_run(path) as run:
             list(run.messages())
 
 
-def test_a_file_with_no_index_says_how_to_get_one(tmp_path):
-    with pytest.raises(DataError, match="mcap recover"):
-        open_run(write_notes(tmp_path, "unchunked"))
+@pytest.mark.parametrize("kind", ["NONE", "ZSTD", "unchunked"])
+def test_a_killed_recorders_file_is_read_as_far_as_it_goes_and_says_so(tmp_path, caplog, kind):
+    path = write_notes(tmp_path, kind)
+    good, counts = path.read_bytes(), []
+    for size in range(0, len(good), 23):
+        for tail in (b"", bytes(100)) if kind != "unchunked" else (b"",):  # as after a power cut
+            path.write_bytes(good[:size] + tail)
+            caplog.clear()
+            try:
+                run = open_run(path)
+            except DataError:
+                assert not counts
+                continue
+            found = contents(run.messages())
+            assert sorted(found) == sorted((ns, t, data) for t, _, ns, data in NOTES[: len(found)])
+            assert [fault.path for fault in verify_run(run)] == [path]
+            assert f"never closed, or is truncated: {len(found)} messages" in caplog.text
+            counts.append(len(found))
+    assert counts == sorted(counts)
+    assert (counts[0] < 10, counts[-1]) == (True, 40)
+
+
+def test_a_real_bag_without_its_index_gives_the_same_messages(data, tmp_path):
+    whole = data / "bags/nav2_turtlebot.mcap"
+    content = whole.read_bytes()
+    (tmp_path / "bag").mkdir()
+    summary = int.from_bytes(content[-28:-20], "little")
+    (tmp_path / "bag/bag_0.mcap").write_bytes(content[:summary])
+    (tmp_path / "bag/bag_1.mcap").touch()
+    killed, closed = open_run(tmp_path / "bag"), open_run(whole)
+    assert contents(killed.messages()) == contents(closed.messages())
+    assert (killed.streams, len(killed.warnings), closed.warnings) == (closed.streams, 2, [])
+
+
+def test_a_folder_with_no_metadata_must_be_one_bag_and_says_what_it_lacks(tmp_path):
+    note, folder = write_notes(tmp_path, "NONE"), tmp_path / "bag"
+    folder.mkdir()
+    for name in ("a_0.mcap", "a_2.mcap", "a_10.mcap"):
+        shutil.copy(note, folder / name)
+    (folder / "a_10.mcap.zstd").write_bytes(zstandard.compress(note.read_bytes())[:50])
+    run = open_run(folder)
+    assert (len(list(run.messages())), run.warnings) == (
+        120,
+        [f"{folder}: the file a_1 is missing"],
+    )
+    shutil.copy(note, folder / "b_0.mcap")
+    with pytest.raises(DataError, match=r"a_0\.mcap and b_0\.mcap are not parts of one bag"):
+        open_run(folder)
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    """Where temporary files go, and a function that counts those that are open."""
+    folder = tmp_path / "scratch"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    links = Path("/proc/self/fd")
+    return folder, lambda: len(
+        {p.resolve() for p in links.iterdir() if folder in p.resolve().parents}
+    )
+
+
+@pytest.mark.parametrize("kind", ["SQLITE3", "NONE"])
+def test_unpacking_keeps_few_files_with_no_name_and_leaves_none(tmp_path, scratch, kind):
+    file, folder = write_notes(tmp_path, kind), tmp_path / "packed"
+    folder.mkdir()
+    for number in range(5):
+        (folder / f"a_{number}{file.suffix}.zstd").write_bytes(
+            zstandard.compress(file.read_bytes())
+        )
+    before = sorted(folder.iterdir())
+    with open_run(folder) as run:
+        assert (scratch[1](), list(scratch[0].iterdir())) == (2, [])
+        assert {message.path for message in run.messages()} == set(before)
+        assert verify_run(run) == []
+    assert (scratch[1](), sorted(folder.iterdir())) == (0, before)
+
+
+def test_unpacking_stops_at_half_the_free_room(tmp_path, scratch, monkeypatch):
+    path = tmp_path / "large.db3.zstd"
+    path.write_bytes(zstandard.compress(b"SQLite format 3\0" + bytes(9 << 20)))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=4 << 20))
+    with pytest.raises(DataError, match=r"zstd: unpacks to over 2097152 bytes.*TMPDIR"):
+        open_run(path)
+    assert (scratch[1](), list(scratch[0].iterdir())) == (0, [])
+
+
+def test_a_database_that_was_recorded_with_a_log_is_unpacked_too(tmp_path):
+    file = write_notes(tmp_path, "SQLITE3")
+    with closing(sqlite3.connect(file)) as database:
+        database.execute("PRAGMA journal_mode = WAL")
+    (tmp_path / "a.db3.zstd").write_bytes(zstandard.compress(file.read_bytes()))
+    assert len(list(open_run(tmp_path / "a.db3.zstd").messages())) == 40
+
+
+@pytest.mark.parametrize("storage", ["MCAP", "SQLITE3"])
+@pytest.mark.parametrize("mode", ["FILE", "MESSAGE"])
+def test_what_rosbags_compresses_is_read(tmp_path, storage, mode):
+    run = open_run(write_ros2(tmp_path / "bag", storage, NOTES, compression=mode))
+    assert sorted(contents(run.messages())) == sorted((ns, t, data) for t, _, ns, data in NOTES)
+
+
+def test_a_compressed_message_that_is_cut_or_huge_is_named(tmp_path):
+    huge = b"\x28\xb5\x2f\xfd\xe0" + (1 << 40).to_bytes(8, "little") + b"\1\0\0"
+    rows = [("/cut", TEXT, 1, zstandard.compress(text("words"))[:-3]), ("/huge", TEXT, 2, huge)]
+    run = open_run(write_ros2(tmp_path / "bag", "SQLITE3", rows))
+    for topic, cause in (("/cut", "cannot be unpacked"), ("/huge", "over the limit")):
+        with pytest.raises(DataError, match=rf"{topic} at \d ns: .*{cause}"):
+            list(run.messages([topic]))
 
 
 def test_a_folder_must_hold_what_it_declares(tmp_path):
