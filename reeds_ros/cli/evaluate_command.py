@@ -1,12 +1,13 @@
 import argparse
 import re
+import sys
 from pathlib import Path
 
 import yaml
 
 from reeds_ros.cli.result_tables import exit_code, print_result
 from reeds_ros.cli.terminal import non_negative, positive, print_json, progress_bar
-from reeds_ros.errors import UsageError
+from reeds_ros.errors import UsageError, printable
 from reeds_ros.evaluation.api import DEFAULT_TIMEOUT_S, evaluate
 
 
@@ -28,6 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     repeated("--preset", "PRESET", "such as 1280x720@10 (default: all that the run can fill)")
     repeated("--param", "NAME.KEY=VALUE", "a ROS parameter of the algorithm NAME")
     repeated("--input", "ROLE=TOPIC", "the stream that plays a role")
+    parser.add_argument(
+        "--truth",
+        metavar="TOPIC_OR_FILE",
+        help="true poses or boxes: a topic, which algorithms then do not get, or a TUM, KITTI, "
+        "EuRoC or COCO file",
+    )
+    parser.add_argument("--truth-frame", metavar="FRAME", help="whose poses that truth holds")
     parser.add_argument(
         "--start", type=non_negative, default=0.0, metavar="S", help="seconds into each run"
     )
@@ -65,6 +73,8 @@ def run(arguments: argparse.Namespace) -> int:
             presets=arguments.preset,
             parameters=parameters,
             inputs=inputs,
+            truth=arguments.truth,
+            truth_frame=arguments.truth_frame,
             start_s=arguments.start,
             end_s=arguments.end,
             timeout_s=arguments.timeout,
@@ -76,6 +86,9 @@ def run(arguments: argparse.Namespace) -> int:
         print_json(result)
     else:
         print_result(result, arguments.out)
+    for entry in result["runs"]:
+        for warning in entry["warnings"]:
+            print(printable(f"reeds evaluate: {entry['id']}: {warning}"), file=sys.stderr)
     return exit_code(result)
 
 

@@ -11,10 +11,11 @@ from typing import Any
 from reeds_ros.errors import UsageError
 from reeds_ros.evaluation.local_pass import LocalPass
 from reeds_ros.evaluation.specs import plan_algorithms
+from reeds_ros.log import Run
 from reeds_ros.presets import Preset
 from reeds_ros.replay.plan import Casting, Plan
 from reeds_ros.scoring import write_results
-from reeds_ros.scoring.work_files import work_folder
+from reeds_ros.scoring.work_files import ScoredRun, work_folder
 
 StrPath = str | os.PathLike[str]
 DEFAULT_TIMEOUT_S = 60.0
@@ -28,6 +29,8 @@ def evaluate(
     presets: str | Iterable[str] = (),
     parameters: Mapping[str, Mapping[str, object]] | None = None,
     inputs: Mapping[str, str] | None = None,
+    truth: StrPath | None = None,
+    truth_frame: str | None = None,
     start_s: float = 0.0,
     end_s: float | None = None,
     timeout_s: float = DEFAULT_TIMEOUT_S,
@@ -44,6 +47,8 @@ def evaluate(
         presets: Names such as "1280x720@10". By default, all standard ones that a run can fill.
         parameters: ROS parameters, by algorithm name.
         inputs: Topics by role, in place of the run's own.
+        truth: A topic, which algorithms then do not get, or a file, in place of the run's truth.
+        truth_frame: The frame whose poses that truth holds.
         start_s, end_s: The span to replay, from the start of each run. The end is exclusive.
         timeout_s: How long one step may take.
         isolate: Whether each instance has a process of its own.
@@ -66,7 +71,8 @@ def evaluate(
     preset_names = list(dict.fromkeys(str(Preset.parse(name)) for name in names))
     paths = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
     settings = (planned, preset_names, dict(inputs or {}), start_s, end_s, timeout_s, isolate)
-    plans = [Plan(os.fspath(path), *settings, from_topics) for path in paths]
+    source = _truth_source(truth, truth_frame, len(paths))
+    plans = [Plan(os.fspath(path), *settings, from_topics, source, truth_frame) for path in paths]
     with ExitStack() as stack:
         opened = [stack.enter_context(plan.open_run()) for plan in plans]
         _refuse_repeats([run.id for run in opened])
@@ -80,10 +86,27 @@ def evaluate(
             LocalPass(plan, number, folder).run(
                 lambda share, done=number: report((done + share) / len(plans))  # type: ignore[misc]
             )
+            _add_warnings(work_folder(folder) / str(number), opened[number])
         report(1.0)
         result = write_results(folder, opened)
     _log_failures(result, folder)
     return result
+
+
+def _truth_source(truth: StrPath | None, truth_frame: str | None, runs: int) -> str | None:
+    if truth is None:
+        if truth_frame is not None:
+            raise UsageError("--truth-frame describes the poses of --truth, which is missing")
+        return None
+    if runs > 1 and Path(truth).is_file():
+        raise UsageError(f"the file {truth} can be the truth of one run; evaluate them one by one")
+    return os.fspath(truth)
+
+
+def _add_warnings(scored_folder: Path, run: Run) -> None:
+    scored = ScoredRun.load(scored_folder)
+    scored.entry["warnings"] = run.warnings
+    scored.save(scored_folder)
 
 
 def _log_failures(result: dict[str, Any], out: Path) -> None:

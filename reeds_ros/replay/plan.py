@@ -1,10 +1,12 @@
 """What one pass over a run is to do, and which streams and presets follow from that."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache
 
 from reeds_ros.errors import UsageError, suggest
-from reeds_ros.log import Run, open_run
+from reeds_ros.log import Run, Stream, open_run
+from reeds_ros.log.given_truth import RunWithTruth, find_truth
 from reeds_ros.log.timing import Timing
 from reeds_ros.presets import SOURCE, STANDARD_PRESETS, Preset
 from reeds_ros.tasks import ROLES, Delivery
@@ -26,7 +28,8 @@ class Algorithm:
 @dataclass(frozen=True)
 class Plan:
     """No `presets` means the default ones. Times count from the start of the run; `end_s` is
-    exclusive, so that spans can tile. `timeout_s` bounds each step."""
+    exclusive, so that spans can tile. `timeout_s` bounds each step. `truth` is a topic or a file,
+    to be used in place of the run's own, and `truth_frame` the frame whose poses it holds."""
 
     run: str
     algorithms: list[Algorithm]
@@ -37,9 +40,21 @@ class Plan:
     timeout_s: float
     isolate: bool
     from_topics: bool = False
+    truth: str | None = None
+    truth_frame: str | None = None
 
     def open_run(self) -> Run:
-        return open_run(self.run)
+        if self.truth is None:
+            return open_run(self.run)
+        with ExitStack() as on_failure:
+            run = on_failure.enter_context(open_run(self.run))
+            source = find_truth(run, self.truth)
+            for role, topic in self.inputs.items():
+                if isinstance(source, Stream) and run.find_stream(topic) == source:
+                    raise UsageError(f"{topic} is the truth, so it cannot play the role {role}")
+            given = RunWithTruth(run, source, Casting(self, run).main_topic(), self.truth_frame)
+            on_failure.pop_all()
+            return given
 
 
 class Casting:
@@ -60,7 +75,7 @@ class Casting:
             )
         # Each reads a message, and every instance asks.
         self.frame_format = cache(run.frame_format)
-        self.frame_id = cache(self._frame_id)
+        self.frame_id = cache(run.frame_id)
         self._asked = [Preset.parse(name) for name in plan.presets]
         self._topics = self._assign_roles()
         self.cameras = [
@@ -75,12 +90,17 @@ class Casting:
 
     def topic(self, role: str) -> str:
         if role not in self._topics:
-            fitting = ", ".join(self._fitting(role))
-            raise UsageError(
-                f"no stream plays the role {role!r} in {self.run.path}; "
-                + (f"name one of {fitting} with --input {role}=TOPIC" if fitting else "none could")
-            )
+            advice = self._advice(role)
+            raise UsageError(f"no stream plays the role {role!r} in {self.run.path}; {advice}")
         return self._topics[role]
+
+    def main_topic(self) -> str:
+        """That of the first role that is played. A camera is never passed over for being one of
+        several, since a truth would then be tied to some other sensor."""
+        named = [role for role in ROLES if role in self.plan.inputs]
+        if not self.cameras and not named and self._fitting("camera"):
+            return self.topic("camera")
+        return self.topic(next((role for role in ROLES if role in self._topics), "camera"))
 
     def size(self, topic: str) -> tuple[int, int]:
         frame_format = self.frame_format(topic)
@@ -97,8 +117,13 @@ class Casting:
             return {SOURCE: None, **whys}
         return whys
 
-    def _frame_id(self, topic: str) -> str:
-        return str(self.run.deserialize(next(self.run.messages([topic]))).header.frame_id)
+    def _advice(self, role: str) -> str:
+        if fitting := self._fitting(role):
+            return f"name one of {', '.join(fitting)} with --input {role}=TOPIC"
+        return (
+            f"it takes a stream of {' or '.join(ROLES[role].types)} that has messages, and there "
+            "is none: `reeds info` lists the streams"
+        )
 
     def _why_unfilled(
         self, preset: Preset, cameras: list[str], *, raw_bayer: bool = False
@@ -121,12 +146,14 @@ class Casting:
         for role, topic in self.plan.inputs.items():
             if role not in ROLES:
                 raise UsageError(f"there is no role {role!r}; {suggest(role, ROLES)}")
-            if topic not in self._fitting(role):
+            fitting = self._fitting(role)
+            if (stream := self.run.find_stream(topic)) is None or stream.topic not in fitting:
                 raise UsageError(
                     f"{self.run.path} has no stream {topic!r} that can play the role {role}; "
-                    + suggest(topic, self._fitting(role))
+                    + (suggest(topic, fitting) if fitting else self._advice(role))
                 )
-        return topics | self.plan.inputs
+            topics[role] = stream.topic
+        return topics
 
     def _guess(self, role: str) -> str | None:
         """The only fitting stream. Packets do not count beside the clouds made from them."""
