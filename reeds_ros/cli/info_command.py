@@ -1,4 +1,4 @@
-"""`reeds info`: lists a run's streams, losses, unlocked clocks and marks."""
+"""`reeds info`: lists a run's streams, losses, unlocked clocks and marks, and how to play it."""
 
 import argparse
 from pathlib import Path
@@ -49,6 +49,9 @@ def run(arguments: argparse.Namespace) -> int:
         ],
         right=(0,),
     )
+    if facts["play"]:
+        print("\nTo play it:")
+        _print_columns([("", facts["play"])])
     return 0
 
 

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from reeds_ros.errors import printable
-from reeds_ros.scoring.tables import failures, presets_left_out, ranking_tables, remarks
+from reeds_ros.scoring.tables import caveats, failures, presets_left_out, ranking_tables, remarks
 
 _WIDE_ENOUGH = 1000  # a table is never squeezed: a cut figure is a wrong figure
 
@@ -42,6 +42,8 @@ def _notes(result: dict[str, Any], out: Path) -> Iterator[str]:
             yield f"In {run['id']}, {unpaired} frames had no partner of the same tick."
         for why, presets in presets_left_out(run).items():
             yield f"Left out of {run['id']}, as {why}: {', '.join(presets)}"
+    for title, text in caveats(result):
+        yield f"{title}: {text}"
     for note in remarks(result):
         yield f"{note.algorithm} at {note.presets}: {note.kind}: {note.text}"
     for note in failures(result):

@@ -7,6 +7,7 @@ from typing import Any
 from reeds_ros.errors import DataError
 from reeds_ros.log.frames import parse_frame
 from reeds_ros.log.messages import FRAME_TYPES, MARK, MARKS_TOPIC, nanoseconds
+from reeds_ros.log.play_command import play_command
 from reeds_ros.log.run import Run
 from reeds_ros.log.streams import Stream
 
@@ -29,6 +30,7 @@ def overview(run: Run) -> dict[str, Any]:
             bag.path.name for bag in run._bags if bag.manifest and bag.manifest.recovered
         ],
         "marks": _marks(run),
+        "play": play_command(run),
         "streams": {
             topic: {
                 **_stream(run, stream),

@@ -6,16 +6,22 @@ import resource
 import signal
 import sys
 import threading
+import time
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from pydantic import TypeAdapter
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
 from reeds_ros.lending.channel import Channel, Envelope
 from reeds_ros.nodes.child import run_as_child
+from reeds_ros.nodes.topic_source import TopicSource
 from reeds_ros.replay.lock_step import LockStepReplay
+from reeds_ros.replay.one_pass import Pass
+from reeds_ros.replay.paced.replay import PacedReplay
 from reeds_ros.replay.plan import Casting, Plan
 from reeds_ros.replay.records import Control
 from reeds_ros.replay.scorer_link import ScorerLink
@@ -55,7 +61,7 @@ class ReplayNode(Node):  # type: ignore[misc]
 
     def replay(self, plan: Plan, scorer: ScorerLink) -> None:
         with plan.open_run() as run:
-            replay = LockStepReplay(Casting(plan, run), self, scorer)
+            replay = self._pass(Casting(plan, run), scorer)
             done: Future[None] = Future()
 
             def work() -> None:
@@ -67,9 +73,30 @@ class ReplayNode(Node):  # type: ignore[misc]
 
             self.get_logger().info(f"replaying {plan.run} to {len(plan.algorithms)} algorithms")
             threading.Thread(target=work, daemon=True).start()
-            while wait([done], _PROGRESS_EVERY_S).not_done:
+            executor = SingleThreadedExecutor()
+            executor.add_node(self)
+            while not done.done():
+                if plan.from_topics:
+                    _spin(executor, _PROGRESS_EVERY_S)
+                else:
+                    wait([done], _PROGRESS_EVERY_S)
                 self._control.send(Control.PROGRESS, json.dumps(replay.share_done()).encode())
             done.result()
+
+    def _pass(self, casting: Casting, scorer: ScorerLink) -> Pass:
+        if not casting.plan.from_topics:
+            return LockStepReplay(casting, self, scorer)
+        subscribe = partial(TopicSource, self, casting.run)
+        return PacedReplay(casting, self, scorer, subscribe, self._notify)
+
+    def _notify(self, sentence: str) -> None:
+        self._control.send(Control.NOTICE, json.dumps(sentence).encode())
+
+
+def _spin(executor: SingleThreadedExecutor, span_s: float) -> None:
+    until_s = time.monotonic() + span_s
+    while time.monotonic() < until_s:
+        executor.spin_once(span_s)
 
 
 def _allow_many_sockets() -> None:

@@ -28,6 +28,7 @@ from reeds_ros.tasks import Step, StepKind
 _SCORING_SHARE = 0.1
 _TURN_S = 0.05
 _KINDS = list(StepKind)
+_OF_INPUTS = (StepKind.INPUT, StepKind.MISSED)
 
 
 class ScorerNode(Node):  # type: ignore[misc]
@@ -58,7 +59,7 @@ class ScorerNode(Node):  # type: ignore[misc]
         reasons = {}
         for (index, kind, subscription, *times_ns), packed in unpack_steps(records):
             clock_ns, stamp_ns, duration_ns, cpu_ns = times_ns
-            role = self._roles[index][subscription] if kind == StepKind.INPUT else ""
+            role = self._roles[index][subscription] if kind in _OF_INPUTS else ""
             try:
                 outputs = unpack_outputs(packed) if packed else ()
             except ProtocolError:

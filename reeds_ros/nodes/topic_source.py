@@ -32,6 +32,7 @@ class _Topic:
     publishers: list[Any] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        self.ros_name = "/" + self.name.removeprefix("/")
         field_types = self.message_class.get_fields_and_field_types().values()
         self.is_stamped = next(iter(field_types), None) in _STAMPS
 
@@ -72,17 +73,21 @@ class TopicSource:
         """On any of the topics."""
         return any(each.publishers for each in list(self._topics.values()))
 
-    def problem(self, topic: str) -> str | None:
-        """Why nothing can come, as a sentence. None if a fitting publisher is there."""
-        wanted = self._topics[topic].type
-        types = {each.topic_type for each in self._node.get_publishers_info_by_topic(topic)}
-        if wanted in types:
+    def problem(self, *topics: str) -> str | None:
+        """Why nothing can come, as a sentence. None if each has a fitting publisher."""
+        causes = [cause for topic in topics if (cause := self._cause(self._topics[topic]))]
+        return "; ".join([*causes, self._what_exists()]) if causes else None
+
+    def _cause(self, topic: _Topic) -> str | None:
+        types = {each.topic_type for each in self._publishers(topic)}
+        if topic.type in types:
             return None
-        if types:
-            cause = f"{topic} carries {' and '.join(sorted(types))}, but the run holds {wanted}"
-        else:
-            cause = f"nothing publishes {topic}"
-        return f"{cause}; {self._what_exists()}"
+        if not types:
+            return f"nothing publishes {topic.name}"
+        return f"{topic.name} carries {' and '.join(sorted(types))}, but the run holds {topic.type}"
+
+    def _publishers(self, topic: _Topic) -> list[Any]:
+        return list(self._node.get_publishers_info_by_topic(topic.ros_name))
 
     def _what_exists(self) -> str:
         names = sorted(
@@ -100,7 +105,7 @@ class TopicSource:
 
     def _look(self) -> None:
         for topic in list(self._topics.values()):
-            found = self._node.get_publishers_info_by_topic(topic.name)
+            found = self._publishers(topic)
             topic.publishers = [each for each in found if each.topic_type == topic.type]
             if topic.publishers:
                 self._subscribe(topic)
@@ -120,7 +125,7 @@ class TopicSource:
                 return
             self._node.destroy_subscription(topic.subscription)
         topic.subscription = self._node.create_subscription(
-            topic.message_class, topic.name, partial(self._take, topic), qos, raw=True
+            topic.message_class, topic.ros_name, partial(self._take, topic), qos, raw=True
         )
 
     def _take(self, topic: _Topic, data: bytes) -> None:

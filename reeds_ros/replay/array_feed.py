@@ -41,9 +41,9 @@ class ArrayFeed(Feed):
 
     def arrive(self, message: Message) -> Arrival:
         (array,) = self._reader.add(message)
-        return self._lend(array.end_ns, array)
+        return self.lend(array.end_ns, array)
 
-    def _lend(self, clock_ns: int, array: StoredArray) -> Arrival:
+    def lend(self, clock_ns: int, array: StoredArray) -> Arrival:
         def plan() -> Round:
             (pool,) = self.pools
             slot = pool.take()
@@ -64,16 +64,20 @@ class SpokeFeed(ArrayFeed):
 
     def __init__(self, casting: Casting, topic: str, takers: list[Taker]) -> None:
         super().__init__(casting, topic, takers)
+        self.read_from_ns = self.start_ns - MAX_TURN_NS
         self.most_rounds *= 255  # at worst, each spoke of a datagram is a turn
         # The last turn can start within the run's last message.
         self._end_ns = casting.end_ns + (MAX_TURN_NS if casting.end_ns == self.run.end_ns else 0)
 
     def arrivals(self) -> Iterator[Arrival]:
-        """Of the turns that start within the span of the pass, in order of time."""
+        return (self.lend(clock_ns, turn) for clock_ns, turn in self.turns())
+
+    def turns(self) -> Iterator[tuple[int, StoredArray]]:
+        """Those that start within the span of the pass, in order, each with when it is due."""
         clock_ns = self.start_ns
-        for turn in self._reader.read(self.run.messages([self.topic], self.start_ns - MAX_TURN_NS)):
+        for turn in self._reader.read(self.run.messages([self.topic], self.read_from_ns)):
             if turn.stamp_ns > self._end_ns:
                 return
             if turn.stamp_ns >= self.start_ns:
                 clock_ns = max(clock_ns, turn.end_ns)
-                yield self._lend(clock_ns, turn)
+                yield clock_ns, turn

@@ -75,6 +75,7 @@ class CameraFeed(Feed):
             Reaches(casting.timing, topic, start_ns) if self._rates_hz != {None} else None
         )
         self._goes_by_headers = casting.timing.goes_by_headers(topic)
+        self._awaits_key_frame = False
         if not self._parser.independent:
             self.read_from_ns = min(start_ns, run.key_frame_ns(topic, start_ns))
 
@@ -93,15 +94,37 @@ class CameraFeed(Feed):
 
     def arrive(self, message: Message) -> Arrival:
         stored = self._parser.parse(message)
-        stamp_ns = stored.stamp_ns if self._goes_by_headers else message.stamp_ns
-        reach = self._reaches.of(stamp_ns) if self._reaches else None
+        if self._awaits_key_frame and not stored.key_frame:
+            return self.miss(message.stamp_ns, stored.stamp_ns)
+        self._awaits_key_frame = False
+        reach = self._reach(message.stamp_ns, stored.stamp_ns)
         return Arrival(message.stamp_ns, self.topic, partial(self._plan, message, stored, reach))
 
-    def _plan(self, message: Message, stored: StoredFrame, reach: Reach | None) -> Round | None:
+    def miss(self, log_ns: int, stamp_ns: int) -> Arrival:
+        self._awaits_key_frame = not self._parser.independent
+        reach = self._reach(log_ns, stamp_ns)
+
+        def plan() -> Round:
+            planned, item = Round(log_ns), Item(b"", stamp_ns, is_lost=True)
+            for taker in self._takers_of(log_ns, reach):
+                self.offer(planned, taker, item)
+            return planned
+
+        return Arrival(log_ns, self.topic, plan)
+
+    def _reach(self, log_ns: int, stamp_ns: int) -> Reach | None:
+        if self._reaches is None:
+            return None
+        return self._reaches.of(stamp_ns if self._goes_by_headers else log_ns)
+
+    def _takers_of(self, log_ns: int, reach: Reach | None) -> list[Taker]:
+        if log_ns < self.start_ns:
+            return []
         rates_hz = {rate for rate in self._rates_hz if not reach or reach.holds_tick(rate)}
-        takers = [each for each in self.live_takers() if each.subscription.seat.rate_hz in rates_hz]
-        if message.stamp_ns < self.start_ns:
-            takers = []
+        return [each for each in self.live_takers() if each.subscription.seat.rate_hz in rates_hz]
+
+    def _plan(self, message: Message, stored: StoredFrame, reach: Reach | None) -> Round | None:
+        takers = self._takers_of(message.stamp_ns, reach)
         if not takers and self._parser.independent:
             return None
         steps = route(

@@ -1,7 +1,9 @@
 """What all kinds of stream share: who takes them, and how one message becomes one round."""
 
-from collections.abc import Callable
+import heapq
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from reeds_ros.lending.pool import Pool
@@ -45,6 +47,17 @@ class Arrival(NamedTuple):
     plan: Callable[[], Round | None]
 
 
+def by_delivery(logged: Iterable[tuple[int, Arrival]]) -> Iterator[Arrival]:
+    """Takes arrivals with their log times, in that order. A sweep waits here until its end."""
+    waiting: list[tuple[int, str, int, Arrival]] = []
+    for order, (log_ns, arrival) in enumerate(logged):
+        heapq.heappush(waiting, (arrival.clock_ns, arrival.topic, order, arrival))
+        while waiting and waiting[0][:2] <= (log_ns, arrival.topic):
+            yield heapq.heappop(waiting)[-1]
+    while waiting:
+        yield heapq.heappop(waiting)[-1]
+
+
 class Feed:
     """A stream of small messages, which are copied into each step."""
 
@@ -68,14 +81,18 @@ class Feed:
         stamp_ns = nanoseconds(self.run.deserialize(message).header.stamp)
         data = bytes(message.data)
         item = Item(DESCRIPTOR.pack(0, len(data), 0, stamp_ns, 0, 0, 0) + data, stamp_ns)
+        return Arrival(message.stamp_ns, self.topic, partial(self._to_all, message.stamp_ns, item))
 
-        def plan() -> Round:
-            planned = Round(message.stamp_ns)
-            for taker in self.live_takers():
-                self.offer(planned, taker, item)
-            return planned
+    def miss(self, log_ns: int, stamp_ns: int) -> Arrival:
+        """In place of `arrive`, for a message that did not come."""
+        item = Item(b"", stamp_ns, is_lost=True)
+        return Arrival(log_ns, self.topic, partial(self._to_all, log_ns, item))
 
-        return Arrival(message.stamp_ns, self.topic, plan)
+    def _to_all(self, clock_ns: int, item: Item) -> Round:
+        planned = Round(clock_ns)
+        for taker in self.live_takers():
+            self.offer(planned, taker, item)
+        return planned
 
     def live_takers(self) -> list[Taker]:
         return [taker for taker in self.takers if taker.subscription.seat.reason is None]
@@ -91,7 +108,7 @@ class Feed:
 
     def offer(self, planned: Round, taker: Taker, item: Item) -> None:
         borrower, subscription, each = taker
-        if each.pool:
+        if each.pool and not item.is_lost:
             each.pool.hold(item.slot)
         if items := [item] if len(subscription.inputs) == 1 else subscription.pair(each, item):
             planned.deliveries.setdefault(borrower, []).append((subscription, items))

@@ -1,160 +1,39 @@
-"""One pass over a run, from starting the algorithms to telling the scorer how they ended."""
+"""A pass that reads the run itself, and waits for every algorithm, so that none misses anything."""
 
 import heapq
-import os
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
-from itertools import count
 
-import cv2
-
-from reeds_ros.lending.protocol import Kind
-from reeds_ros.log.messages import RADAR_SPOKES
-from reeds_ros.replay.admission import admit
-from reeds_ros.replay.array_feed import ArrayFeed, SpokeFeed
-from reeds_ros.replay.borrower import FATAL, Borrower, InstanceError, Launcher
-from reeds_ros.replay.camera_feed import CameraFeed
-from reeds_ros.replay.feed import Arrival, Feed, Taker
-from reeds_ros.replay.plan import Casting
-from reeds_ros.replay.records import Beginning, Ending
+from reeds_ros.replay.array_feed import SpokeFeed
+from reeds_ros.replay.borrower import Borrower
+from reeds_ros.replay.feed import Arrival, Feed, by_delivery
+from reeds_ros.replay.one_pass import Pass
 from reeds_ros.replay.scheduler import Scheduler
-from reeds_ros.replay.scorer_link import ScorerLink
-from reeds_ros.replay.seats import Input, Seat
-from reeds_ros.tasks import ROLES, Delivery, Outcome
-
-_MAX_LOOK_AHEAD = 8  # frames of each lent stream
-_FEEDS = {
-    Delivery.FRAME: CameraFeed,
-    Delivery.CLOUD: ArrayFeed,
-    Delivery.TURN: ArrayFeed,
-    Delivery.MESSAGE: Feed,
-}
 
 
-class LockStepReplay:
-    def __init__(self, casting: Casting, launcher: Launcher, scorer: ScorerLink) -> None:
-        self._casting = casting
-        self._launcher = launcher
-        self._scorer = scorer
-        self._scheduler: Scheduler | None = None
+class LockStepReplay(Pass):
+    PACING = "lock_step"
 
-    def share_done(self) -> float:
-        start_ns, end_ns = self._casting.start_ns, self._casting.end_ns
-        clock_ns = self._scheduler.clock_ns if self._scheduler else start_ns
-        return min(1.0, (clock_ns - start_ns) / max(1, end_ns - start_ns))
-
-    def run(self) -> None:
-        cv2.setNumThreads(1)  # a conversion must stay on the core that its job holds
-        casting, all_cores = self._casting, frozenset(os.sched_getaffinity(0))
-        admitted = admit(casting, self._launcher)
-        borrowers = admitted.borrowers
-        seats = [seat for borrower in borrowers for seat in borrower.seats]
-        roles = [_step_roles(seat) for seat in seats]
-        self._scorer.begin(Beginning([seat.instance for seat in seats], roles))
-
-        feeds = self._feeds(borrowers)
-        lent_streams = sum(type(feed) is not Feed for feed in feeds.values())
-        window = min(len(all_cores) + 2, _MAX_LOOK_AHEAD) * max(1, lent_streams)
-        with ExitStack() as pools:
-            for feed in feeds.values():
-                feed.open_pools(window)
-                for pool in feed.pools:
-                    pools.callback(pool.close)
-            for borrower in borrowers:
-                self._connect(borrower, feeds)
-            span_ns = (casting.start_ns, casting.end_ns)
-            self._scheduler = Scheduler(
-                self._arrivals(feeds), borrowers, self._scorer, window, span_ns
-            )
-            started_s = time.monotonic()
-            self._scheduler.run()
-            replay_s = time.monotonic() - started_s
-        # Only now, since a process that is shutting down would share a core with a timed step.
-        for borrower in borrowers:
-            borrower.channel.close()
-
-        facts = {
-            "frames_decoded": sum(feed.frames_decoded for feed in feeds.values()),
-            "frames_unpaired": sum(map(_frames_unpaired, seats)),
-            "replay_s": replay_s,
-            "presets_left_out": admitted.presets_left_out,
-            "start_s": casting.plan.start_s,
-            "end_s": casting.plan.end_s,
-        }
-        self._scorer.process.pin(all_cores)
-        outcomes = [_outcome(each, seat) for each in borrowers for seat in each.seats]
-        self._scorer.finish(Ending(outcomes, facts))
-
-    def _feeds(self, borrowers: list[Borrower]) -> dict[str, Feed]:
-        takers: dict[str, list[Taker]] = defaultdict(list)
-        for borrower in borrowers:
-            for subscription in (
-                each for seat in borrower.live_seats() for each in seat.subscriptions
-            ):
-                for each in subscription.inputs:
-                    takers[each.topic].append(Taker(borrower, subscription, each))
-        feeds = {}
-        for topic, taking in takers.items():
-            is_spokes = self._casting.run.streams[topic].type == RADAR_SPOKES
-            kind = SpokeFeed if is_spokes else _FEEDS[ROLES[taking[0].input.role].delivery]
-            feeds[topic] = kind(self._casting, topic, taking)
-        return feeds
-
-    def _connect(self, borrower: Borrower, feeds: Mapping[str, Feed]) -> None:
-        def describe(each: Input) -> dict[str, object]:
-            description = feeds[each.topic].describe(each)
-            return {**description, "pool": borrower.share(each.pool)} if each.pool else description
-
-        if not borrower.alive:
-            return
-        try:
-            borrower.note_memory()
-            for seat in borrower.live_seats():
-                subscriptions = [list(map(describe, each.inputs)) for each in seat.subscriptions]
-                fields = {"instance": seat.number, "subscriptions": subscriptions}
-                seat.next_timer_ns = max(borrower.ask(Kind.CONNECT, fields), self._casting.start_ns)
-            borrower.channel.set_timeout(self._casting.plan.timeout_s)
-            borrower.process.take_cpu_ns()
-        except (*FATAL, InstanceError) as error:
-            borrower.end(error, "while starting")
+    def _play(
+        self, feeds: Mapping[str, Feed], borrowers: list[Borrower], window: int
+    ) -> dict[str, object]:
+        span_ns = (self._casting.start_ns, self._casting.end_ns)
+        self._runner = Scheduler(self._arrivals(feeds), borrowers, self._scorer, window, span_ns)
+        started_s = time.monotonic()
+        self._runner.run()
+        return {"replay_s": time.monotonic() - started_s}
 
     def _arrivals(self, feeds: Mapping[str, Feed]) -> Iterator[Arrival]:
         """By time of delivery, then topic."""
         turns = [feed.arrivals() for feed in feeds.values() if isinstance(feed, SpokeFeed)]
         others = {topic: feed for topic, feed in feeds.items() if not isinstance(feed, SpokeFeed)}
-        return heapq.merge(self._message_arrivals(others), *turns, key=lambda each: each[:2])
+        return heapq.merge(by_delivery(self._read(others)), *turns, key=lambda each: each[:2])
 
-    def _message_arrivals(self, feeds: Mapping[str, Feed]) -> Iterator[Arrival]:
-        """Only sweeps and turns wait, each until its end."""
+    def _read(self, feeds: Mapping[str, Feed]) -> Iterator[tuple[int, Arrival]]:
         if not feeds:
             return
-        waiting: list[tuple[int, str, int, Arrival]] = []
-        order = count()
         from_ns = min(feed.read_from_ns for feed in feeds.values())
         for message in self._casting.run.messages(list(feeds), from_ns, self._casting.end_ns):
             feed = feeds[message.topic]
             if message.stamp_ns >= feed.read_from_ns:
-                arrival = feed.arrive(message)
-                heapq.heappush(waiting, (arrival.clock_ns, arrival.topic, next(order), arrival))
-            while waiting and waiting[0][:2] <= (message.stamp_ns, message.topic):
-                yield heapq.heappop(waiting)[-1]
-        while waiting:
-            yield heapq.heappop(waiting)[-1]
-
-
-def _frames_unpaired(seat: Seat) -> int:
-    still_waiting = sum(len(each.waiting) for each in seat.inputs)
-    return still_waiting + sum(each.frames_unpaired for each in seat.subscriptions)
-
-
-def _step_roles(seat: Seat) -> list[str]:
-    """A role taken twice, as in two encodings, must not have its frames offered twice."""
-    roles = [each.inputs[0].role for each in seat.subscriptions]
-    return [role if roles.index(role) == n else f"{role}.{n}" for n, role in enumerate(roles)]
-
-
-def _outcome(borrower: Borrower, seat: Seat) -> Outcome:
-    peak_bytes = borrower.process.peak_private_bytes
-    return Outcome(seat.status, seat.reason, None if peak_bytes is None else peak_bytes / 1e6)
+                yield message.stamp_ns, feed.arrive(message)

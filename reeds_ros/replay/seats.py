@@ -25,12 +25,16 @@ class Input:
 
 @dataclass(slots=True)
 class Item:
-    """One message as one input receives it: its descriptor, and the slot that holds its data."""
+    """One message as one input receives it: its descriptor, and the slot that holds its data.
+
+    One that was lost on its way from a player has neither, and only keeps its place in the order.
+    """
 
     descriptor: bytes
     stamp_ns: int
     slot: int = 0
     lent_bytes: int = 0
+    is_lost: bool = False
 
 
 @dataclass(eq=False)
@@ -63,7 +67,8 @@ class Subscription:
     def _drop(self, each: Input, oldest: int) -> None:
         assert each.pool is not None
         for _ in range(oldest):
-            each.pool.release(each.waiting.pop(0).slot)
+            if not (item := each.waiting.pop(0)).is_lost:
+                each.pool.release(item.slot)
             self.frames_unpaired += 1
 
 

@@ -17,6 +17,7 @@ KEYS = (
     "peak_memory_mb",
     "run_end_ms",
 )
+FRAME_TIMES = ("latency_ms", "cpu_ms")
 
 
 def is_frame(steps: NDArray[np.void]) -> NDArray[np.bool_]:
@@ -37,6 +38,14 @@ def bill(steps: NDArray[np.void], period_ns: int | None, peak_memory_mb: float |
         "peak_memory_mb": np.array([] if peak_memory_mb is None else [peak_memory_mb]),
         "run_end_ms": steps["duration_ns"][ends] / 1e6,
     }
+
+
+def times_by_frame(cost: Tally, given: NDArray[np.bool_]) -> Tally:
+    """Of every frame offered. One that was not `given` has NaN."""
+    times = {key: np.full(len(given), np.nan) for key in FRAME_TIMES}
+    for key, values_ms in times.items():
+        values_ms[given] = cost[key]
+    return times
 
 
 def cost_of(tally: Tally) -> dict[str, float | None]:

@@ -8,6 +8,7 @@ from reeds_ros.scoring.tables import (
     NOTHING,
     Result,
     Table,
+    caveats,
     failures,
     ranking_tables,
     remarks,
@@ -21,6 +22,8 @@ def summary_markdown(result: Result) -> str:
     lines = ["# Evaluation"]
     if any(run["simulated"] for run in result["runs"]):
         lines += ["", "**Simulated data** went into these figures."]
+    for title, text in caveats(result):
+        lines += ["", f"**{_plain(title)}:** {_plain(text)}"]
     for table in _tables(result):
         if table.rows:
             lines += ["", f"## {table.title}", "", _line(table.header)]
@@ -52,4 +55,8 @@ def _tables(result: Result) -> Iterator[Table]:
 
 
 def _line(cells: list[str]) -> str:
-    return "| " + " | ".join(_MARKUP.sub(r"\\\g<0>", printable(cell)) for cell in cells) + " |"
+    return "| " + " | ".join(map(_plain, cells)) + " |"
+
+
+def _plain(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", printable(text))

@@ -12,17 +12,17 @@ from reeds_ros.scoring.work_files import Row, Scored
 
 _ROWS_AT_ONCE = 1 << 16
 _NAMES = ("algorithm", "task", "run", "preset")
-_TIMES = ("latency_ms", "cpu_ms")
-_COUNTS = ("rank", "frames_offered", "frames_answered", "frames_scored")
+_COUNTS = ("rank", "frames_offered", "frames_missed", "frames_answered", "frames_scored")
 
 
 def write_samples(path: Path, instances: Sequence[Scored]) -> None:
     """A row for each frame offered to each instance, written a few instances at a time."""
     tasks = sorted({scored.row["task"] for scored in instances} - {None})
-    numbers = dict.fromkeys([*_TIMES, *(key for task in tasks for key in SCORERS[task].SAMPLES)])
+    samples = (key for task in tasks for key in SCORERS[task].SAMPLES)
+    numbers = dict.fromkeys([*cost.FRAME_TIMES, *samples])
     schema = pa.schema(
         [(key, pa.string()) for key in _NAMES]
-        + [("stamp_ns", pa.int64()), ("answered", pa.bool_())]
+        + [("stamp_ns", pa.int64()), ("given", pa.bool_()), ("answered", pa.bool_())]
         + [(key, pa.float64()) for key in numbers]
     )
     with path.open("xb") as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
@@ -36,10 +36,7 @@ def write_samples(path: Path, instances: Sequence[Scored]) -> None:
 
 
 def _samples(scored: Scored, schema: pa.Schema) -> pa.Table:
-    arrays, count = (
-        {**scored.arrays("samples"), **scored.arrays("cost")},
-        scored.row["frames_offered"],
-    )
+    arrays, count = scored.arrays("samples"), scored.row["frames_offered"]
     columns = [
         pa.array(arrays[column.name], column.type, from_pandas=True)  # NaN becomes null
         if column.name in arrays
@@ -51,7 +48,7 @@ def _samples(scored: Scored, schema: pa.Schema) -> pa.Table:
 
 def write_cells(path: Path, rows: Sequence[Row]) -> None:
     """A row for each instance and run."""
-    kinds = {key: pa.string() for key in (*_NAMES, "status", "reason")}
+    kinds = {key: pa.string() for key in (*_NAMES, "pacing", "transport", "status", "reason")}
     kinds |= {key: pa.int64() for key in _COUNTS} | {"partial": pa.bool_()}
     kinds |= {key: pa.float64() for key in cost.KEYS}
     kinds |= {f"metric:{key}": pa.float64() for row in rows for key in row["metrics"]}

@@ -1,6 +1,7 @@
 """Takes one instance's steps as they come, checks its outputs, and reads them back."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,14 @@ from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.scoring.spool import OUTPUT, SCORED_ROLE, STEP, Spool, pack_output, pack_step
 from reeds_ros.tasks import TASKS, Step, StepKind
 
-_INPUT = StepKind.INPUT
+_INPUT, _MISSED = StepKind.INPUT, StepKind.MISSED
 
 
 class Recording:
-    """Its counts are kept as the steps come; `frames_answered` misses answers out of order."""
+    """Its counts are kept as the steps come; `frames_answered` misses answers out of order.
+
+    Missed inputs are reported out of turn, so they are kept apart from the calls until read back.
+    """
 
     def __init__(self, setting: Setting, stem: Path) -> None:
         self.instance = instance = setting.instance
@@ -27,20 +31,28 @@ class Recording:
         self.scorer = SCORERS[instance.task](setting) if instance.task else None
         self.invalid: str | None = None
         self.clock_ns = self.frames_offered = self.frames_answered = 0
-        self._step_count = self._frame_ns = 0
+        self._step_count = self._frames_given = self._frame_ns = 0
         self._answered_ns: int | None = None
         self._output_type = ""
         self._roles = {instance.scored_role: SCORED_ROLE}
         self._steps, self._outputs, self._rows, self._messages = (
             Spool(stem.with_suffix(suffix)) for suffix in (".steps", ".outputs", ".rows", ".cdr")
         )
+        self._missed = Spool(stem.with_suffix(".missed"))
 
     def add(self, step: Step) -> str | None:
         if self.invalid:
             return None
         role = self._roles.setdefault(step.role, len(self._roles))
+        if step.kind == _MISSED:
+            self.frames_offered += role == SCORED_ROLE
+            self._missed.append(
+                pack_step(_MISSED, role, 0, step.clock_ns, step.input_stamp_ns, 0, 0)
+            )
+            return None
         if role == SCORED_ROLE and step.kind == _INPUT:
             self.frames_offered += 1
+            self._frames_given += 1
             self._frame_ns = step.input_stamp_ns
         self.clock_ns = step.clock_ns
         kept = self._add_outputs(step) if step.outputs else 0
@@ -88,26 +100,52 @@ class Recording:
         stamp_ns = nanoseconds(output.header.stamp)
         self._output_type = type_name
         self._outputs.append(
-            pack_output(self._step_count, self.frames_offered, stamp_ns, len(rows), len(data))
+            pack_output(self._step_count, self._frames_given, stamp_ns, len(rows), len(data))
         )
         self._rows.append(rows.tobytes())
         self._messages.append(data)
         frame_ns = stamp_ns or self._frame_ns
         is_new = self._answered_ns is None or frame_ns > self._answered_ns
-        if is_new and frame_ns <= self._frame_ns and self.frames_answered < self.frames_offered:
+        if is_new and frame_ns <= self._frame_ns and self.frames_answered < self._frames_given:
             self.frames_answered += 1
             self._answered_ns = frame_ns
 
-    def steps(self) -> NDArray[np.void]:
+    def calls(self) -> NDArray[np.void]:
         return self._steps.rows(STEP)
 
-    def attribution(self) -> Attribution:
+    def steps(self) -> NDArray[np.void]:
+        """The calls, with the missed inputs among them by the clock."""
+        calls, missed = self.calls(), self._missed.rows(STEP)
+        if not len(missed):
+            return calls
+        missed = missed[np.argsort(missed["clock_ns"], kind="stable")]
+        return np.insert(calls, np.searchsorted(calls["clock_ns"], missed["clock_ns"]), missed)
+
+    def frames(self) -> NDArray[np.void]:
+        """The step of each frame offered, whether it was given or missed."""
         steps = self.steps()
-        return attribute(
-            steps["input_stamp_ns"][is_frame(steps)],
+        return steps[np.isin(steps["kind"], (_INPUT, _MISSED)) & (steps["role"] == SCORED_ROLE)]
+
+    def other_inputs_missed(self) -> dict[str, int]:
+        """By role."""
+        counts = np.bincount(self._missed.rows(STEP)["role"], minlength=len(self._roles))
+        others = ((role, n) for role, n in self._roles.items() if n != SCORED_ROLE)
+        return {role: int(counts[number]) for role, number in others if counts[number]}
+
+    def attribution(self) -> Attribution:
+        """No output counts for a frame that was missed."""
+        calls = self.calls()
+        given = attribute(
+            calls["input_stamp_ns"][is_frame(calls)],
             self._outputs.rows(OUTPUT),
             revisable=bool(self.task and self.task.revisable),
         )
+        if self._frames_given == self.frames_offered:
+            return given
+        frames_ns, offered = np.unique(self.frames()["input_stamp_ns"], return_inverse=True)
+        renumbered = np.append(np.searchsorted(frames_ns, given.frames_ns), -1)
+        outputs = renumbered[given.outputs]
+        return replace(given, frames_ns=frames_ns, offered=offered, outputs=outputs)
 
     def answers(self, attribution: Attribution, frames: NDArray[np.int64]) -> Answers:
         assert self.scorer is not None
@@ -124,5 +162,5 @@ class Recording:
                 yield file.read(size)
 
     def remove(self) -> None:
-        for spool in (self._steps, self._outputs, self._rows, self._messages):
+        for spool in (self._steps, self._missed, self._outputs, self._rows, self._messages):
             spool.remove()

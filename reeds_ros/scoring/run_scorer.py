@@ -6,14 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reeds_ros.log import Run
 from reeds_ros.scoring.attribution import Attribution
-from reeds_ros.scoring.cost import bill, cost_of
+from reeds_ros.scoring.cost import bill, cost_of, times_by_frame
 from reeds_ros.scoring.protocol import Judgement, Setting, Tally, metrics_of, spread
 from reeds_ros.scoring.recording import Recording
 from reeds_ros.scoring.work_files import Row, Scored, ScoredRun, work_folder
-from reeds_ros.tasks import Instance, Outcome, Status, Step
+from reeds_ros.tasks import Instance, Outcome, Status, Step, StepKind
 
 RUNNING = "running"
 LEAST_ANSWERED_PERCENT = 95
@@ -101,10 +102,11 @@ class RunScorer:
             recording.scorer,
             recording.attribution(),
         )
-        judgement, partial = _judge(recording, attribution, outcome)
+        given = recording.frames()["kind"] == StepKind.INPUT
+        answered = attribution.answered() & given
+        judgement, partial = _judge(recording, attribution, answered, outcome)
         metrics, unscored = metrics_of(type(scorer), judgement) if scorer else ({}, {})
-        cost = bill(recording.steps(), instance.period_ns, outcome.peak_memory_mb)
-        answered = attribution.answered()
+        cost = bill(recording.calls(), instance.period_ns, outcome.peak_memory_mb)
         row = {
             "algorithm": instance.algorithm,
             "task": instance.task,
@@ -113,17 +115,18 @@ class RunScorer:
             "inputs": instance.inputs,
             # JSON has no infinity, which is a fair value for a parameter.
             "parameters": json.loads(json.dumps(instance.parameters), parse_constant=str),
-            "pacing": "lock_step",
+            "pacing": instance.pacing,
             "transport": instance.transport,
             "status": outcome.status.value,
             "reason": outcome.reason,
             "frames_offered": len(answered),
+            "frames_missed": int((~given).sum()),
             "frames_answered": int(answered.sum()),
             "frames_scored": judgement.frames_scored,
             "partial": partial,
             "options": dict(judgement.options),
             "metrics": metrics,
-            "unscored": unscored | attribution.remarks,
+            "unscored": unscored | attribution.remarks | _missed_inputs(recording),
             "robustness": {},
             "cost": cost_of(cost),
             "log": outcome.log,
@@ -131,7 +134,7 @@ class RunScorer:
         }
         by_frame: Tally = {"stamp_ns": attribution.frames_ns, **judgement.samples}
         samples = {key: values[attribution.offered] for key, values in by_frame.items()}
-        samples["answered"] = answered
+        samples |= {"given": given, "answered": answered, **times_by_frame(cost, given)}
         scored = Scored(row, self._folder / str(index))
         scored.save(judgement.sketch, tally=judgement.tally, cost=cost, samples=samples)
         return scored
@@ -145,8 +148,13 @@ class RunScorer:
         return folder
 
 
+def _missed_inputs(recording: Recording) -> dict[str, str]:
+    counts = ", ".join(f"{n} of {role}" for role, n in recording.other_inputs_missed().items())
+    return {"missed_inputs": f"beside its frames, it missed {counts}"} if counts else {}
+
+
 def _judge(
-    recording: Recording, attribution: Attribution, outcome: Outcome
+    recording: Recording, attribution: Attribution, answered: NDArray[np.bool_], outcome: Outcome
 ) -> tuple[Judgement, bool]:
     """The judgement, and whether it rests on too few of the frames to rank with the others."""
     if outcome.status != Status.OK or (scorer := recording.scorer) is None:
@@ -156,7 +164,6 @@ def _judge(
     judgement = scorer.judge(recording.answers(attribution, np.arange(len(frames_ns))))
     if scorer.COUNTS_SILENCE:
         return judgement, False
-    answered = attribution.answered()
     shares = (
         (answered.sum(), len(answered)),
         (judgement.frames_scored, 0 if judgement.obstacle else scorer.has_truth(frames_ns).sum()),

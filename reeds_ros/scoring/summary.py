@@ -11,7 +11,7 @@ from reeds_ros.scoring.work_files import Row, Scored, ScoredRun
 from reeds_ros.tasks import TASKS, Status
 
 _OF_ONE_RUN = ("run", "inputs", "log", "outputs")
-_COUNTS = ("frames_offered", "frames_answered", "frames_scored")
+_COUNTS = ("frames_offered", "frames_missed", "frames_answered", "frames_scored")
 
 
 def summarise(runs: Sequence[ScoredRun]) -> list[Row]:

@@ -12,6 +12,19 @@ from reeds_ros.tasks import TASKS, Status
 
 NOTHING = "-"
 
+_PACED = (
+    "a player set the pace, and nothing waited for an algorithm. A missed frame counts as "
+    "unanswered, so scores depend on the machine, and times were taken on shared cores."
+)
+_COPIED = (
+    "an unmodified node gets each input as an ordinary message. Its times include receiving that "
+    "copy and are estimated from outside, so they do not compare with those of loans."
+)
+_ENDINGS = {
+    "player_left": "the player left before the end",
+    "silence": "the player fell silent before the end",
+}
+
 Result = Mapping[str, Any]
 
 
@@ -19,6 +32,13 @@ class Table(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
+
+
+class Caveat(NamedTuple):
+    """What a reader must know before comparing the figures."""
+
+    title: str
+    text: str
 
 
 class Note(NamedTuple):
@@ -33,7 +53,7 @@ class Note(NamedTuple):
 
 def ranking_tables(result: Result) -> list[Table]:
     """A table for each task, by preset and then by rank. Its cells are not escaped for anything."""
-    tables = []
+    tables, paced = [], is_paced(result)
     for task, presets in standings(result).items():
         columns = SCORERS[task].HEADLINE
         header = [
@@ -42,6 +62,7 @@ def ranking_tables(result: Result) -> list[Table]:
             "Algorithm",
             *columns.values(),
             "Answered",
+            *["Missed"] * paced,
             "ms/frame",
             "Status",
         ]
@@ -52,7 +73,8 @@ def ranking_tables(result: Result) -> list[Table]:
                 row["algorithm"],
                 *(figure(row["metrics"][key]) for key in columns),
                 f"{row['frames_answered']}/{row['frames_offered']}",
-                figure(row["cost"]["mean_ms"]),
+                *[str(row["frames_missed"])] * paced,
+                figure(row["cost"]["mean_ms"]) + " (copy)" * is_copied(row),
                 status_of(row),
             ]
             for preset, group in presets.items()
@@ -63,6 +85,41 @@ def ranking_tables(result: Result) -> list[Table]:
     if rows := [list(each) for each in unstarted.items()]:
         tables.append(Table("did not start", ["Algorithm", "Status"], rows))
     return tables
+
+
+def is_paced(result: Result) -> bool:
+    return any(row["pacing"] == "paced" for row in result["results"])
+
+
+def is_copied(row: Row) -> bool:
+    return bool(row["transport"] == "copy")
+
+
+def caveats(result: Result) -> list[Caveat]:
+    found = [Caveat("Paced, not lock-step", _PACED)] if is_paced(result) else []
+    for run in result["runs"]:
+        if faults := _playback_faults(run.get("playback")):
+            found.append(Caveat(f"Playing {run['id']}", "; ".join(faults) + "."))
+    if any(map(is_copied, result["results"])):
+        found.append(Caveat("Copied transport", _COPIED))
+    return found
+
+
+def _playback_faults(playback: Row | None) -> list[str]:
+    if playback is None or playback["ended"] == "all_failed":
+        return []
+    faults = [_ENDINGS[playback["ended"]]] if playback["ended"] in _ENDINGS else []
+    for topic, counts in playback["streams"].items():
+        expected, dropped = counts["expected"], counts["dropped"]
+        parts = {
+            f"of {expected} messages never came": expected - counts["received"] - dropped,
+            "came too fast to be decoded, or too late": dropped,
+            "came again or out of turn and were ignored": counts["repeated"],
+            "were not the run's and were ignored": counts["foreign"],
+        }
+        if said := [f"{count} {what}" for what, count in parts.items() if count]:
+            faults.append(f"on {topic}, {', '.join(said)}")
+    return faults
 
 
 def standings(result: Result) -> dict[str, dict[str | None, list[Row]]]:

@@ -17,6 +17,7 @@ class StepKind(IntEnum):
     INPUT = 0
     TIMER = 1
     RUN_END = 2
+    MISSED = 3
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,15 @@ class Instance:
     source_size: tuple[int, int] | None = None
     period_ns: int | None = None
     transport: str = "loan"
+    pacing: str = "lock_step"
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """One call into an instance. `outputs` are untrusted pairs of message type and CDR bytes."""
+    """One call into an instance, or an input that it missed.
+
+    `outputs` are untrusted pairs of message type and CDR bytes.
+    """
 
     kind: StepKind
     clock_ns: int

@@ -11,6 +11,7 @@ from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.scoring.summary import main_value
 from reeds_ros.scoring.tables import (
     Result,
+    caveats,
     failures,
     figure,
     presets_left_out,
@@ -46,6 +47,7 @@ def report_html(result: Result, runs: Runs) -> str:
             _section(task, presets, runs, pictures) for task, presets in standings(result).items()
         ],
         images=pictures.images,
+        caveats=caveats(result),
         failures=failures(result),
         remarks=remarks(result),
         left_out=[presets_left_out(entry) for entry in result["runs"]],

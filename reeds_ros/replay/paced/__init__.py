@@ -1,0 +1,1 @@
+"""A pass whose messages come from a player, which waits for nobody."""

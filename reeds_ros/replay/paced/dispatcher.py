@@ -1,0 +1,195 @@
+"""Reads, decodes, runs each process's steps and scores, on threads that the kernel schedules.
+
+Nothing is pinned, as a slow step would then keep a core from the others for as long as it lasts.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import count
+
+from reeds_ros.replay.borrower import Borrower, Receipts
+from reeds_ros.replay.feed import Arrival, Round
+from reeds_ros.replay.paced.backlog import Backlog, Due
+from reeds_ros.replay.records import pack_step
+from reeds_ros.replay.scorer_link import ScorerLink
+from reeds_ros.replay.seats import Seat
+from reeds_ros.tasks import StepKind
+
+_MAX_ROUNDS = 1024  # of any kind; those that hold slots are bounded by the window
+_MAX_UNSCORED_BYTES = 1 << 24
+_SCORE_EVERY_S = 0.25
+
+
+class _Desk:
+    """One process. Its seats take turns: `ready` holds those with a backlog, as an ordered set."""
+
+    def __init__(self, borrower: Borrower, lock: threading.Lock) -> None:
+        self.backlogs = {seat: Backlog() for seat in borrower.seats}
+        self.ready: dict[Seat, None] = {}
+        self.changed = threading.Condition(lock)
+
+
+class Dispatcher:
+    """Each wait here is for a thread whose own work has a deadline."""
+
+    def __init__(
+        self,
+        arrivals: Iterator[Arrival],
+        borrowers: Sequence[Borrower],
+        scorer: ScorerLink,
+        window: int,
+        span_ns: tuple[int, int],
+    ) -> None:
+        self.clock_ns, self._end_ns = span_ns
+        self._arrivals = arrivals
+        self._scorer = scorer
+        self._seats = [seat for borrower in borrowers for seat in borrower.seats]
+        self._lock = threading.Lock()
+        self._desks = {each: _Desk(each, self._lock) for each in borrowers if each.alive}
+        self._error: BaseException | None = None
+        self._over = threading.Event()
+
+        self._room = window
+        self._has_room = threading.Condition(self._lock)
+        self._decoders: dict[object, ThreadPoolExecutor] = {}
+        self._unannounced: deque[Round] = deque()
+        self._order = count()
+        self._has_announced_all = False
+
+        self._serving = len(self._desks)
+        self._records: list[bytes] = []
+        self._unscored_bytes = 0
+        self._all_served = threading.Condition(self._lock)
+
+    def run(self) -> None:
+        """Returns when every instance has ended and the scorer has every step."""
+        for work in (self._read, self._score, *(partial(self._serve, b) for b in self._desks)):
+            threading.Thread(target=self._guard, args=(work,), daemon=True).start()
+        self._over.wait()
+        if self._error:
+            raise self._error
+
+    def _guard(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except BaseException as error:  # noqa: BLE001 - raised again by run()
+            self._error = self._error or error
+            self._over.set()
+
+    def _read(self) -> None:
+        for arrival in self._arrivals:
+            with self._lock:
+                self._has_room.wait_for(self._may_read)
+                if all(seat.reason for seat in self._seats):
+                    break
+                self.clock_ns = max(self.clock_ns, arrival.clock_ns)
+                if planned := arrival.plan():
+                    self._start(planned)
+        for decoder in self._decoders.values():
+            decoder.shutdown()
+        with self._lock:
+            self._has_announced_all = True
+            for desk in self._desks.values():
+                desk.changed.notify()
+
+    def _may_read(self) -> bool:
+        has_slots = self._room > 0 and len(self._unannounced) < _MAX_ROUNDS
+        return has_slots and self._unscored_bytes < _MAX_UNSCORED_BYTES
+
+    def _start(self, planned: Round) -> None:
+        self._unannounced.append(planned)
+        if planned.fill is None:
+            self._announce(planned)
+            return
+        self._room -= 1
+        if (lane := planned.lane) not in self._decoders:
+            self._decoders[lane] = ThreadPoolExecutor(1 if lane else len(os.sched_getaffinity(0)))
+        self._decoders[lane].submit(self._guard, partial(self._fill, planned))
+
+    def _fill(self, planned: Round) -> None:
+        assert planned.fill is not None
+        planned.fill()
+        with self._lock:
+            self._announce(planned)
+            self._has_room.notify()
+
+    def _announce(self, filled: Round) -> None:
+        """Hands rounds to their borrowers in the order of time, whichever was filled first."""
+        filled.filled = True
+        while self._unannounced and self._unannounced[0].filled:
+            ready = self._unannounced.popleft()
+            self._room += ready.fill is not None
+            for pool, slot in ready.slots:
+                pool.release(slot)
+            for borrower, deliveries in ready.deliveries.items():
+                for each in deliveries:
+                    self._queue(
+                        self._desks[borrower], Due(next(self._order), ready.clock_ns, *each)
+                    )
+
+    def _queue(self, desk: _Desk, due: Due) -> None:
+        if any(item.is_lost for item in due.items):
+            self._miss(due)
+            return
+        seat = due.subscription.seat
+        for pushed_out in desk.backlogs[seat].add(due):
+            self._miss(pushed_out)
+        desk.ready[seat] = None
+        desk.changed.notify()
+
+    def _miss(self, due: Due) -> None:
+        subscription = due.subscription
+        for each, item in zip(subscription.inputs, due.items, strict=True):
+            if each.pool and not item.is_lost:
+                each.pool.release(item.slot)
+        if subscription.seat.reason is None:
+            about = (StepKind.MISSED, subscription.number, due.clock_ns, due.items[0].stamp_ns)
+            self._settle(Receipts([pack_step(subscription.seat.index, *about, 0, 0, b"")]))
+
+    def _serve(self, borrower: Borrower) -> None:
+        while batch := self._next_batch(self._desks[borrower]):
+            for due in batch:
+                borrower.deliver(due.subscription, due.items, due.clock_ns, receipts := Receipts())
+                with self._lock:
+                    self._settle(receipts)
+        borrower.end_run(self._end_ns, receipts := Receipts())
+        with self._lock:
+            self._settle(receipts)
+            self._serving -= 1
+            self._all_served.notify()
+
+    def _next_batch(self, desk: _Desk) -> list[Due]:
+        """Empty at the end of the run."""
+        with self._lock:
+            if not desk.ready:
+                for backlog in desk.backlogs.values():
+                    backlog.is_behind = False
+            desk.changed.wait_for(lambda: desk.ready or self._has_announced_all)
+            if not desk.ready:
+                return []
+            del desk.ready[seat := next(iter(desk.ready))]
+            return desk.backlogs[seat].take()
+
+    def _settle(self, receipts: Receipts) -> None:
+        for pool, slot in receipts.releases:
+            pool.release(slot)
+        self._records += receipts.records
+        self._unscored_bytes += sum(map(len, receipts.records))
+
+    def _score(self) -> None:
+        is_last = False
+        while not is_last:
+            with self._lock:
+                is_last = self._all_served.wait_for(lambda: not self._serving, _SCORE_EVERY_S)
+                records, self._records, self._unscored_bytes = self._records, [], 0
+                self._has_room.notify()
+            reasons = self._scorer.score(records) if records else {}
+            for index, reason in reasons.items():
+                self._seats[index].found_invalid = reason
+            for borrower in self._desks if reasons else ():
+                borrower.retire_if_all_invalid()
+        self._over.set()
