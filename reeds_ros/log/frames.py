@@ -1,6 +1,7 @@
 """Turns the messages of a camera stream into pixels, whichever way they are stored."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
@@ -137,3 +138,36 @@ class FrameDecoder:
         if self._decoder is None:
             raise CodecError("the frame needs a key frame before it, and there was none")
         return self._decoder
+
+
+def key_frame_ns(run: "Run", topic: str, stamp_ns: int) -> int:
+    topic = run.stream(topic).topic
+    target_ns = next(run.stamps(topic, stamp_ns), None)
+    if target_ns is None:
+        return stamp_ns
+    if run.streams[topic].type != ENCODED_FRAME or run._all_key_frames(topic):
+        return target_ns
+    # Key frames are at most a second apart in our bags; the search widens for others'.
+    end_ns, span_ns = target_ns, 0
+    while end_ns >= run.streams[topic].start_ns:
+        found_ns = previous_ns = None
+        for message in run.messages([topic], end_ns - span_ns, end_ns):
+            if message.stamp_ns != previous_ns and parse_frame(message).key_frame:
+                found_ns = message.stamp_ns
+            previous_ns = message.stamp_ns
+        if found_ns is not None:
+            return found_ns
+        end_ns, span_ns = end_ns - span_ns - 1, 2 * span_ns + 10**8
+    raise DataError(run.path, "no key frame comes before", place=f"{topic} at {target_ns} ns")
+
+
+def read_frames(
+    run: "Run", topic: str, start_ns: int | None, end_ns: int | None
+) -> Iterator[tuple[StoredFrame, Pixels]]:
+    decoder = FrameDecoder.of(run, run.stream(topic).topic)
+    from_ns = None if start_ns is None else key_frame_ns(run, topic, start_ns)
+    for message in run.messages([topic], from_ns, end_ns):
+        stored, pixels = decoder.parse(message), decoder.empty()
+        decoder.decode(stored, pixels)
+        if start_ns is None or message.stamp_ns >= start_ns:
+            yield stored, pixels

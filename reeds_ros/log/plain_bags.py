@@ -32,7 +32,7 @@ def open_plain_bag(path: Path, pool: BufferPool) -> Bag:
         segments.append(segment := opener.open(file))
         parts += [(file, stream) for stream in segment.streams()]
         if segment.flaw:
-            flaws.append(DataError(file, segment.flaw))
+            flaws.append(DataError(file, segment.flaw, place=f"byte {file.stat().st_size}"))
     if flaws and not any(stream.messages for _, stream in parts):
         raise flaws[-1]
     streams = _declared(path, information, parts) if information else joined(parts)

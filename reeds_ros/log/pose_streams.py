@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from reeds_ros.errors import UsageError
+from reeds_ros.errors import UsageError, suggest
 from reeds_ros.geometry import Trajectory
 from reeds_ros.geometry.poses import MAX_POSITION_M, Poses
 from reeds_ros.log.messages import nanoseconds
@@ -89,6 +89,25 @@ def trajectory_of(rows: Iterable[PoseRow]) -> StoredTrajectory:
     order = np.argsort(stamps_ns, kind="stable")
     poses = _matrices(np.array(values).reshape(-1, 7)[order])
     return StoredTrajectory(np.array(stamps_ns, np.int64)[order], poses, *frames)
+
+
+def true_trajectory(run: "Run") -> StoredTrajectory:
+    if (true := run.truth().poses) is None:
+        streams = (each.topic for each in run.streams.values() if each.type in POSE_TYPES)
+        raise UsageError(
+            f"{run.path} has no true poses; of its streams of poses, {suggest('', streams)}"
+        )
+    path = true.trajectory
+    return StoredTrajectory(path.stamps_ns, path.world_from_body, true.frame_id, "")
+
+
+def poses_between(
+    path: StoredTrajectory, start_ns: int, end_ns: int
+) -> Iterator[tuple[StoredPose, Poses]]:
+    first = np.searchsorted(path.stamps_ns, start_ns)
+    for n in range(first, np.searchsorted(path.stamps_ns, end_ns, side="right")):
+        pose = StoredPose(int(path.stamps_ns[n]), path.frame_id, path.world_frame_id)
+        yield pose, path.world_from_body[n]
 
 
 def _row(run: "Run", message: Message) -> PoseRow:

@@ -20,7 +20,7 @@ from reeds_ros.log.calibration import Calibration
 from reeds_ros.log.documents import read_yaml
 from reeds_ros.log.files import BufferPool
 from reeds_ros.log.foreign_types import store_for
-from reeds_ros.log.frames import FrameDecoder, StoredFrame, first_frame, parse_frame
+from reeds_ros.log.frames import StoredFrame, first_frame, key_frame_ns, read_frames
 from reeds_ros.log.losses import (
     ClockState,
     Gap,
@@ -35,11 +35,12 @@ from reeds_ros.log.parts import bag_names, missing_hosts
 from reeds_ros.log.pictures import Pixels
 from reeds_ros.log.plain_bags import open_plain_bag
 from reeds_ros.log.pose_streams import (
-    POSE_TYPES,
     StoredPose,
     StoredTrajectory,
     pose_rows,
+    poses_between,
     trajectory_of,
+    true_trajectory,
 )
 from reeds_ros.log.run_files import RUN_FILE, RunFile, read_calibration
 from reeds_ros.log.stored_calibration import stored_calibration
@@ -222,24 +223,7 @@ class Run:
 
     def key_frame_ns(self, topic: str, stamp_ns: int) -> int:
         """The log time to decode from, in order to reach the first frame at or after `stamp_ns`."""
-        topic = self.stream(topic).topic
-        target_ns = next(self.stamps(topic, stamp_ns), None)
-        if target_ns is None:
-            return stamp_ns
-        if self.streams[topic].type != types.ENCODED_FRAME or self._all_key_frames(topic):
-            return target_ns
-        # Key frames are at most a second apart in our bags; the search widens for others'.
-        end_ns, span_ns = target_ns, 0
-        while end_ns >= self.streams[topic].start_ns:
-            found_ns = previous_ns = None
-            for message in self.messages([topic], end_ns - span_ns, end_ns):
-                if message.stamp_ns != previous_ns and parse_frame(message).key_frame:
-                    found_ns = message.stamp_ns
-                previous_ns = message.stamp_ns
-            if found_ns is not None:
-                return found_ns
-            end_ns, span_ns = end_ns - span_ns - 1, 2 * span_ns + 10**8
-        raise DataError(self.path, "no key frame comes before", place=f"{topic} at {target_ns} ns")
+        return key_frame_ns(self, topic, stamp_ns)
 
     def frames(
         self, topic: str, start_ns: int | None = None, end_ns: int | None = None
@@ -248,13 +232,7 @@ class Run:
 
         8-bit frames are uint8. Deeper ones are uint16, shifted left to fill the range.
         """
-        decoder = FrameDecoder.of(self, self.stream(topic).topic)
-        from_ns = None if start_ns is None else self.key_frame_ns(topic, start_ns)
-        for message in self.messages([topic], from_ns, end_ns):
-            stored, pixels = decoder.parse(message), decoder.empty()
-            decoder.decode(stored, pixels)
-            if start_ns is None or message.stamp_ns >= start_ns:
-                yield stored, pixels
+        return read_frames(self, topic, start_ns, end_ns)
 
     def clouds(
         self, topic: str, start_ns: int | None = None, end_ns: int | None = None
@@ -280,25 +258,14 @@ class Run:
         if topic is not None:
             rows = pose_rows(self, topic, start_ns, end_ns)
             return ((row.pose, row.checked().world_from_body()) for row in rows)
-        path = self.trajectory()
-        first = np.searchsorted(path.stamps_ns, _clamped(start_ns, 0))
-        last = np.searchsorted(path.stamps_ns, _clamped(end_ns, MAX_STAMP_NS), side="right")
-        return (
-            (StoredPose(int(path.stamps_ns[n]), path.frame_id, ""), path.world_from_body[n])
-            for n in range(first, last)
-        )
+        span = _clamped(start_ns, 0), _clamped(end_ns, MAX_STAMP_NS)
+        return poses_between(true_trajectory(self), *span)
 
     def trajectory(self, topic: str | None = None) -> StoredTrajectory:
         """All the poses of a stream, or with no topic of the truth, in order of stamp."""
         if topic is not None:
             return trajectory_of(row.checked() for row in pose_rows(self, topic))
-        if (true := self.truth().poses) is None:
-            streams = (each.topic for each in self.streams.values() if each.type in POSE_TYPES)
-            raise UsageError(
-                f"{self.path} has no true poses; of its streams of poses, {suggest('', streams)}"
-            )
-        path = true.trajectory
-        return StoredTrajectory(path.stamps_ns, path.world_from_body, true.frame_id, "")
+        return true_trajectory(self)
 
     def close(self) -> None:
         for bag in self._bags:
