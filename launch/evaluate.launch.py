@@ -19,6 +19,8 @@ ARGUMENTS = {
     "preset": ("", "such as 1280x720@10, or a list; by default, all that the run can fill"),
     "param": ("", "NAME.KEY=VALUE, a ROS parameter of the algorithm NAME; or a list"),
     "input": ("", "ROLE=TOPIC, the stream that plays a role; or a list"),
+    "truth": ("", "true poses or boxes: a topic, which algorithms then do not get, or a file"),
+    "truth_frame": ("", "whose poses that truth holds"),
     "start": ("", "seconds into each run"),
     "end": ("", "seconds into each run, exclusive"),
     "timeout": ("", "seconds that one step may take"),
