@@ -106,6 +106,7 @@ class Bridge:
             os.environ.update({name: value} if value else {})
         enter(ros_running())
         topics = BridgeTopics(described)
+        self._running.callback(topics.destroy_node)
         topics.publish(TF_STATIC_TOPIC, bytes.fromhex(self._welcome["tf_static"]))
         topics.publish_clock(self._welcome["start_ns"])
 

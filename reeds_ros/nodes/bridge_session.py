@@ -15,9 +15,9 @@ from reeds_ros.replay.programs.keeper import Kept
 from reeds_ros.replay.programs.ordinary import Copy
 from reeds_ros.replay.programs.pace import Heard, Pace
 from reeds_ros.replay.programs.ports import BLOCK_PORTS, Block
-from reeds_ros.scoring.protocol import SAME_STAMP_NS
 from reeds_ros.tasks import Status
 
+_SAME_STAMP_NS = 1_000  # as to the scorer, whose import would double a bridge's memory
 _LOOK_S = 0.02
 # How long a node may rest before a wrong type or QoS, or a missing topic, is its last word.
 _CERTAIN_S, _LEAST_PATIENCE_S = 1.0, 3.0
@@ -39,7 +39,7 @@ class Session:
         self._timeout_s = timeout_s
         self._connected_pids: set[int] = set()
         self._outputs = bytearray()
-        self._frame_ns = self._answered_ns = -SAME_STAMP_NS - 1
+        self._frame_ns = self._answered_ns = -_SAME_STAMP_NS - 1
         self._answer_arrived_ns: int | None = None
         self._stamps_ns: dict[int, int] = {}
         self._memory_due_s = 0.0
@@ -85,7 +85,7 @@ class Session:
         self._stamps_ns[subscription] = stamp_ns
         if subscription == 0:
             self._frame_ns, self._answer_arrived_ns = stamp_ns, None
-            self._answered_ns = min(self._answered_ns, stamp_ns - SAME_STAMP_NS - 1)
+            self._answered_ns = min(self._answered_ns, stamp_ns - _SAME_STAMP_NS - 1)
             self.counts["offered"] += 1
         started_ns, own_ns = time.time_ns(), time.thread_time_ns()
         self._topics.publish_clock(clock_ns)
@@ -104,10 +104,10 @@ class Session:
     def end(self, clock_ns: int) -> tuple[int, int, bytes]:
         """Waits for the last answers, and takes those that a Ctrl-C brings out too."""
         self._resume()
-        is_answered = self._answered_ns >= self._frame_ns - SAME_STAMP_NS
+        is_answered = self._answered_ns >= self._frame_ns - _SAME_STAMP_NS
         self._topics.publish_clock(clock_ns + _LAST_TIMERS_NS)
         quiet_s = _ANSWERED_TAIL_QUIET_S if is_answered else _TAIL_QUIET_S
-        busy_s = self._pace.drain(self._listen, quiet_s)
+        busy_s = self._pace.drain(self._listen, quiet_s, self._timeout_s / 2)
         self.tree.note_memory()
         cpu_ns = self.tree.take_cpu_ns()
         self.tree.send_signal(signal.SIGINT)
@@ -159,9 +159,9 @@ class Session:
                 reason = f"one step published over {MAX_OUTPUT_BYTES >> 20} MiB"
                 raise InstanceError(Status.INVALID_OUTPUT, reason)
             stamp_ns = header_stamp_ns(data) or self._frame_ns
-            if self._answered_ns < stamp_ns <= self._frame_ns + SAME_STAMP_NS:
+            if self._answered_ns < stamp_ns <= self._frame_ns + _SAME_STAMP_NS:
                 self._answered_ns, heard = stamp_ns, Heard.LATE_ANSWER
-                if stamp_ns >= self._frame_ns - SAME_STAMP_NS:
+                if stamp_ns >= self._frame_ns - _SAME_STAMP_NS:
                     self._answer_arrived_ns, heard = arrived_ns, Heard.ANSWER
         if taken == OUTPUT_DEPTH:
             self.counts["overflows of the queue of outputs"] += 1

@@ -30,7 +30,7 @@ def why_unrunnable(command: Sequence[str], folder: Path, *, is_set_up: bool) -> 
     path = folder / program
     if shutil.which(path if "/" in program else program):
         return None
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 - pathlib raises for odd names
         where = path if "/" in program else f"{program} on the PATH, and no setup file to add it"
         return f"there is no program {where}"
     if not os.access(path, os.X_OK):

@@ -1,5 +1,6 @@
 """The YAML file that makes a program an algorithm. docs/unmodified.md describes it."""
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -59,8 +60,8 @@ def _topic(name: str) -> str:
 
 
 def _file(name: str, info: ValidationInfo) -> str:
-    path = Path((info.context or {})["folder"], Path(name).expanduser())
-    if not path.is_file():
+    path = Path((info.context or {})["folder"], os.path.expanduser(name))  # noqa: PTH111
+    if not os.path.isfile(path):  # noqa: PTH113 - pathlib raises for odd names
         raise ValueError(f"there is no file {path}")
     return str(path)
 

@@ -1,7 +1,7 @@
 """Decides when an unmodified node has finished a step, which it never says.
 
 A step ends when no thread of the node runs, and either the answer has come or the node has been
-quiet for longer than it ever was before an answer. A thread that waits in a place where it has not
+quiet for longer than it has been before its answers. A thread that waits in a place where it has not
 been seen to rest (in a sleep, for a GPU, for a server) is taken to be at work.
 """
 
@@ -21,7 +21,7 @@ _FIRST_DOUBT_S = 2.0
 _DOUBT_KEPT = 0.8
 _SETTLING_QUIET_S, _SETTLING_S = 0.6, 5.0
 _AFTER_ANSWER_S = 5.0
-_RESTLESS_FACTOR = 5  # its work cannot be seen, so it counts as quiet, and is given longer
+_RESTLESS_FACTOR = 5  # its work cannot be seen, so it counts as quiet, and is given longer at first
 
 
 class Heard(Enum):
@@ -53,7 +53,7 @@ class Pace:
         self._deadline_s = deadline_s
         self._fixed_quiet_s = quiet_s
         self._familiar: set[Place] = set()
-        self._silences_s: deque[float] = deque([0.0], maxlen=64)
+        self._silences_s: deque[float] = deque(maxlen=32)
         self._trust_s = _FIRST_QUIET_S
         self._doubt_s = _FIRST_DOUBT_S
 
@@ -65,30 +65,37 @@ class Pace:
 
     def frame(self, listen: Callable[[], Heard], period_s: float) -> float:
         """Waits out the step of an input that may be answered. Returns how long the node worked."""
-        trust_s = self._trust_s * (_RESTLESS_FACTOR if self.restless else 1)
+        is_unknown = self.restless and not self._silences_s
+        trust_s = self._trust_s * (_RESTLESS_FACTOR if is_unknown else 1)
         quiet_s = max(trust_s, self._learnt_s() + min(period_s, _LEAST_QUIET_S))
         if self._fixed_quiet_s is not None:
             quiet_s = self._fixed_quiet_s
         busy_s, is_answered = self._wait(listen, quiet_s, self._deadline_s)
         if not is_answered:
             self._trust_s /= 2
-        return busy_s
+        return self._billed_s(busy_s)
 
     def other_input(self, listen: Callable[[], Heard], period_s: float) -> float:
         """A thread that polls gets the time that it would have on the boat, up to a bound."""
         return self._wait(listen, min(period_s, _LEAST_QUIET_S), self._deadline_s)[0]
 
-    def drain(self, listen: Callable[[], Heard], least_quiet_s: float) -> float:
+    def drain(self, listen: Callable[[], Heard], least_quiet_s: float, deadline_s: float) -> float:
         """After the last input. No answer ends this wait."""
 
         def listen_on() -> Heard:
             return Heard.NOTHING if listen() is Heard.NOTHING else Heard.LATE_ANSWER
 
         quiet_s = max(least_quiet_s, self._learnt_s(), self._fixed_quiet_s or 0)
-        return self._wait(listen_on, quiet_s, self._deadline_s)[0]
+        return self._billed_s(self._wait(listen_on, quiet_s, deadline_s)[0])
+
+    def _billed_s(self, busy_s: float) -> float:
+        """A restless node seems busy for as long as we wait, so its longest answer is the bound."""
+        return min(busy_s, max(self._silences_s, default=busy_s)) if self.restless else busy_s
 
     def _learnt_s(self) -> float:
-        return 1.25 * max(self._silences_s)
+        """One odd silence, as before a first answer, must not slow all the later steps."""
+        silences_s = sorted([0.0, *self._silences_s])
+        return 1.25 * silences_s[-2 if len(silences_s) > 4 else -1]
 
     def _wait(
         self, listen: Callable[[], Heard], quiet_s: float, deadline_s: float
@@ -109,12 +116,11 @@ class Pace:
             looked_s = now_s
             # Twice, since one thread can hand work to another that has been looked at already.
             is_resting = step.rests_in_a_row >= 2
-            self.restless &= step.rests_in_a_row < 3
-            if (
-                is_resting
-                if is_answered
-                else (is_resting or self.restless) and step.quiet_s >= quiet_s
-            ):
+            if self.restless and step.rests_in_a_row > 2:
+                self.restless = False
+                self._silences_s.clear()  # they counted work too
+            is_quiet = (is_resting or self.restless) and step.quiet_s >= quiet_s
+            if is_resting if is_answered else is_quiet:
                 return step.busy_s, is_answered
             if now_s > end_s:
                 if not (self.restless or step.rests_in_a_row):

@@ -39,7 +39,6 @@ _PROFILE = """<?xml version="1.0" encoding="UTF-8"?>
       <check_crc>false</check_crc>
       <enable_tcp_nodelay>true</enable_tcp_nodelay>
       <keep_alive_frequency_ms>0</keep_alive_frequency_ms>
-      <tcp_negotiation_timeout>1000</tcp_negotiation_timeout>
     </transport_descriptor>
   </transport_descriptors>
   <participant profile_name="reeds_ros" is_default_profile="true">
@@ -63,6 +62,10 @@ _PROFILE = """<?xml version="1.0" encoding="UTF-8"?>
       </builtin>
     </rtps>
   </participant>
+  <!-- What is sent while TCP connects is sent again after a heartbeat, by default only in 3 s. -->
+  <data_writer profile_name="reeds_ros_writer" is_default_profile="true">
+    <times><heartbeatPeriod><sec>0</sec><nanosec>200000000</nanosec></heartbeatPeriod></times>
+  </data_writer>
 </profiles>
 """
 
