@@ -21,8 +21,12 @@ class StereoOdometry(AlgorithmNode):
         self.previous = None
 
     def on_pair(self, left, right):
-        if self.previous and (motion := find_motion(*self.previous, left)) is not None:
-            self.world_from_left = self.world_from_left @ motion
+        if self.previous:
+            motion = find_motion(*self.previous, left)
+            if motion is None:
+                self.get_logger().warning("too few points: taking the camera to stand still")
+            else:
+                self.world_from_left = self.world_from_left @ motion
         self.previous = left, right  # Keeping a frame keeps its loan: nothing is copied.
 
         answer = PoseStamped()
@@ -46,13 +50,15 @@ def find_motion(left, right, next_left):
         return None
 
     # The right camera's P holds minus the focal length times the baseline.
-    k, depth_m = left.camera_info.k.reshape(3, 3), -right.camera_info.p[3] / disparity[good]
+    depth_m = -right.camera_info.p[3] / disparity[good]
+    k = left.camera_info.p.reshape(3, 4)[:, :3]
     rays = np.column_stack([corners[good], np.ones(good.sum())]) @ np.linalg.inv(k).T
     found, turn, shift, _ = cv2.solvePnPRansac(
         rays * depth_m[:, None], ahead[good], k, None, iterationsCount=300, reprojectionError=0.5
     )
-    next_from_left = np.block([[cv2.Rodrigues(turn)[0], shift], [0, 0, 0, 1]])
-    return np.linalg.inv(next_from_left) if found else None
+    if not found:
+        return None
+    return np.linalg.inv(np.block([[cv2.Rodrigues(turn)[0], shift], [0, 0, 0, 1]]))
 
 
 def follow(start, end, points):

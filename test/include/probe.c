@@ -55,6 +55,7 @@ static void create(const reeds_event *event) {
   double number = reeds_parameter_number(borrower, "number", -1);
   show_hex("text", text, strlen(text));
   show_hex("number", &number, sizeof number);
+  show_text("decimal_point", localeconv()->decimal_point);
   show_hex("tf_static", event->tf_static, event->tf_static_bytes);
   show_integer("width", event->width);
   show_integer("height", event->height);
@@ -134,7 +135,7 @@ static void take(const reeds_event *event) {
 }
 
 int main(int argc, char **argv) {
-  setlocale(LC_ALL, "");
+  setlocale(LC_NUMERIC, "");
   if (argc == 4) default_roles = argv[3];
   borrower = argc == 4 ? reeds_connect(argv[1], argv[2], "probe")
                        : reeds_open(atoi(argv[1]), "odometry", 1);

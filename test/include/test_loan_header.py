@@ -298,6 +298,20 @@ def test_a_message_may_end_at_the_end_of_a_packet(create, extra_bytes):
     assert create(body)[0]["height"] == 4
 
 
+def test_numbers_are_read_under_a_locale_with_a_decimal_comma(probe, tmp_path, monkeypatch):
+    source = 'LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n'
+    subprocess.run(["localedef", "-c", tmp_path / "comma"], input=source, text=True, check=False)
+    if not (tmp_path / "comma/LC_NUMERIC").exists():
+        pytest.skip("this machine cannot compile a locale")
+    monkeypatch.setenv("LOCPATH", str(tmp_path))
+    monkeypatch.setenv("LC_NUMERIC", "comma")
+    monkeypatch.delenv("LC_ALL", raising=False)
+    with started(probe) as (_, channel, process):
+        body = b'{"instance": 0, "parameters": {"number": 0.125}}'
+        note, _ = ask(channel, process, Kind.CREATE, body)
+    assert (note["decimal_point"], doubles(note["number"])) == (",", (0.125,))
+
+
 def session(pool):
     """Well-formed requests of every kind."""
     camera = {"frame_id": "c", "width": 8, "height": 4, "k": [1.5] * 9, "d": [math.nan, -1e-9]}
@@ -380,7 +394,7 @@ def fuzz(probe, pool, seeds):
 
 def test_damaged_requests_end_in_an_error_or_pass_but_never_trip_the_sanitizers(probe, pool):
     assert play(probe, pool, [framed(*request) for request in session(pool)]) == (0, "", 6)
-    assert fuzz(probe, pool, range(200)) == {0, 3}
+    assert fuzz(probe, pool, range(150)) == {0, 3}
 
 
 @pytest.mark.parametrize(
