@@ -10,7 +10,7 @@ from reeds_ros.log.bags import Bag
 from reeds_ros.log.messages import FRAME_TYPES
 from reeds_ros.log.run import Run
 
-# The player waits for no subscriber, and Fast DDS can take one of its 3 s periods to find one.
+# The player waits for no subscriber, and on a busy machine it takes seconds to find one.
 _DELAY_S = 4
 # Without it the player may end before its last large messages are through.
 _ACKNOWLEDGED_MS = 5000

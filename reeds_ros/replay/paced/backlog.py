@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from reeds_ros.replay.seats import Item, Subscription
 
-LENT_DEPTH = 5  # that of ROS's sensor-data QoS
+LENT_DEPTH = 10  # a player's history, all of which can come at once after a loss on the wire
 COPIED_DEPTH = 2000
 
 

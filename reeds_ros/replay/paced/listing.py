@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reeds_ros.log import Message, Run
 from reeds_ros.log.header_stamps import header_stamp_ns
@@ -53,7 +54,7 @@ class Listing:
             for stored in self._run.messages([self.topic], log_ns, log_ns)
         )
 
-    def _with_stamp(self, stamp_ns: int) -> np.typing.NDArray[np.intp]:
+    def _with_stamp(self, stamp_ns: int) -> NDArray[np.intp]:
         first, end = self._sorted_ns.searchsorted((stamp_ns, stamp_ns + 1))
         return self._by_stamp[first:end]
 

@@ -13,6 +13,12 @@ from reeds_ros.replay.paced.reception import Reception, Subscribe
 from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.scorer_link import ScorerLink
 
+_LARGE_BYTES = 1 << 19  # Fast DDS's shared memory for all that a process sends
+_LARGE_ADVICE = (
+    "With its defaults Fast DDS loses messages this large. For the player, set "
+    "FASTRTPS_DEFAULT_PROFILES_FILE to this package's config/large_frames.xml."
+)
+
 
 class PacedReplay(Pass):
     """`notify` takes a sentence for the user."""
@@ -41,6 +47,8 @@ class PacedReplay(Pass):
         reception = Reception(casting, feeds, self._subscribe, self._notify)
         if feeds:
             self._notify(self._invitation(feeds))
+        if any(len(next(casting.run.messages([topic])).data) > _LARGE_BYTES for topic in feeds):
+            self._notify(_LARGE_ADVICE)
         span_ns = (casting.start_ns, casting.end_ns)
         self._runner = Dispatcher(reception.arrivals(), borrowers, self._scorer, window, span_ns)
         self._runner.run()
