@@ -1,5 +1,6 @@
 """rosbag2's metadata.yaml: written as version 9, read in any version up to that."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from reeds_ros.log.streams import MAX_STAMP_NS
 
 METADATA_FILE = "metadata.yaml"
 VERSION = 9
+FOREVER = {"sec": 9223372036, "nsec": 854775807}  # as a QoS policy's duration
 
 
 @dataclass(frozen=True)
@@ -89,19 +91,23 @@ def qos_text(latched: bool) -> str:
     return yaml_text(_qos_profiles(latched)).rstrip()
 
 
-def _qos_profiles(latched: bool) -> list[dict[str, object]]:
-    def forever() -> dict[str, int]:  # a new one each time, or YAML would write an alias
-        return {"sec": 9223372036, "nsec": 854775807}
+def offers_latched(profiles: object) -> bool:
+    """Whether all of a topic's stored QoS profiles, of any version, are transient-local."""
+    durabilities = re.findall(r"durability'?: '?(\w+)", str(profiles))
+    return bool(durabilities) and {*durabilities} <= {"transient_local", "1"}
 
+
+def _qos_profiles(latched: bool) -> list[dict[str, object]]:
+    # Each duration is a copy, or YAML would write an alias.
     profile: dict[str, object] = {
         "history": "keep_last",
         "depth": 1 if latched else 10,
         "reliability": "reliable",
         "durability": "transient_local" if latched else "volatile",
-        "deadline": forever(),
-        "lifespan": forever(),
+        "deadline": dict(FOREVER),
+        "lifespan": dict(FOREVER),
         "liveliness": "automatic",
-        "liveliness_lease_duration": forever(),
+        "liveliness_lease_duration": dict(FOREVER),
         "avoid_ros_namespace_conventions": False,
     }
     return [profile]
@@ -110,6 +116,7 @@ def _qos_profiles(latched: bool) -> list[dict[str, object]]:
 class _TopicMetadata(BaseModel):
     name: str
     type: str
+    offered_qos_profiles: object = None  # a list since version 9, and text before
 
 
 class _TopicCount(BaseModel):
