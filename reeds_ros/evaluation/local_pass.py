@@ -130,6 +130,7 @@ class LocalPass:
             settings = {
                 "parameters": algorithm.parameters,
                 "timeout_s": self._plan.timeout_s,
+                "is_paced": self._plan.from_topics,
                 "folder": str(folder),
             }
             environment = {**self._apart, "RMW_IMPLEMENTATION": RMW}

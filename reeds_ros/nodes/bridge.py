@@ -31,15 +31,16 @@ from reeds_ros.replay.programs.description import UnmodifiedNode, read_program
 from reeds_ros.replay.programs.keeper import Kept
 from reeds_ros.replay.programs.ordinary import Copier
 from reeds_ros.replay.programs.pace import Pace
-from reeds_ros.replay.programs.ports import leased_block
+from reeds_ros.replay.programs.ports import BLOCK_PORTS, leased_block
 from reeds_ros.replay.programs.preparation import prepare_environment, prepare_words
 from reeds_ros.tasks import Status, StepKind
 
 _IDLE = protocol.DONE.pack(protocol.NO_TIMER, 0)
+_PACED_QUIET_S = 0.01  # a player does not wait, so a longer wait would cost the node frames
 
 
 class Bridge:
-    """`settings` has `parameters`, `timeout_s`, and the `folder` in which to make its own."""
+    """`settings` has `parameters`, `timeout_s`, `is_paced`, and a `folder` for its files."""
 
     _session: Session
 
@@ -115,9 +116,12 @@ class Bridge:
         kept = enter(
             closing(Kept(words, self._path.parent, environment, self._label, block.lease_fd))
         )
-        pace = Pace(kept.tree.places, deadline_s, described.quiet_s)
-        self._session = Session(topics, kept, pace, timeout_s)
+        is_paced = self._settings["is_paced"]
+        pace = Pace(kept.tree.places, deadline_s, _PACED_QUIET_S if is_paced else described.quiet_s)
+        self._session = Session(topics, kept, pace, timeout_s, may_stop=not is_paced)
         self._session.connect(block)
+        if block.is_full():
+            self._say(f"only the first {BLOCK_PORTS - 1} of its ROS processes can connect")
         for topic in topics.unfed_topics():
             self._say(f"it subscribes to {topic}, where nothing will arrive")
 

@@ -32,7 +32,9 @@ _MEMORY_EVERY_S = 0.5
 class Session:
     """Its methods raise InstanceError when the node has failed."""
 
-    def __init__(self, topics: BridgeTopics, kept: Kept, pace: Pace, timeout_s: float) -> None:
+    def __init__(
+        self, topics: BridgeTopics, kept: Kept, pace: Pace, timeout_s: float, *, may_stop: bool
+    ) -> None:
         self.tree = kept.tree
         self.counts: Counter[str] = Counter()
         self._topics, self._kept, self._pace = topics, kept, pace
@@ -43,7 +45,7 @@ class Session:
         self._answer_arrived_ns: int | None = None
         self._stamps_ns: dict[int, int] = {}
         self._memory_due_s = 0.0
-        self._is_stopped = False
+        self._may_stop, self._is_stopped = may_stop, False
 
     def connect(self, block: Block) -> None:
         deadline_s = time.monotonic() + self._timeout_s + _START_ALLOWANCE_S
@@ -127,7 +129,7 @@ class Session:
 
     def _pause(self) -> None:
         """A node that never rests would take its core from the steps of others."""
-        if self._pace.restless:
+        if self._may_stop and self._pace.restless:
             self.tree.send_signal(signal.SIGSTOP)
             self._is_stopped = True
 

@@ -39,6 +39,7 @@ def read(tmp_path):
     "text",
     [
         "\ufeff" + GOOD.replace("\n", "\r\n"),
+        GOOD.replace("echo --", "echo\N{NO-BREAK SPACE}--"),
         "format: 1\n" + GOOD.replace("/image_raw", "image_raw"),
         GOOD.replace("/image_raw", "{topic: /image_raw, encoding: mono8}"),
         GOOD.replace("echo --ros-args", ">\n  echo\n  --ros-args"),
@@ -71,6 +72,7 @@ def test_other_spellings_mean_the_same(read, text):
         ("{width}", "{widht}", 2, "did you mean 'width'?"),
         ("{width}", "{baseline}", 2, "no placeholder {baseline}"),
         ("echo", "no_such_program", 2, "no program no_such_program on the PATH"),
+        ("echo --ros-args -p width:={width}", "", 2, "key command: is empty"),
         ("echo", "./node.yaml", 2, "is not executable"),
         ("echo", "source setup.bash && echo", 2, "'source' cannot work; name a file to source"),
         ("-p", "| -p", 2, "no shell reads it, so '|' cannot work"),

@@ -38,9 +38,12 @@ _SHELL_OPERATOR = re.compile(r"&&?|\|\|?|;|[12&]?>.*|<")
 def _words(command: object) -> object:
     if isinstance(command, list) and any(isinstance(word, dict) for word in command):
         raise ValueError("a word that starts with { or holds a colon and a space needs quotes")
+    if not command:
+        raise ValueError("is empty")
     if not isinstance(command, str):
         return command
-    if "\n" in (command := command.replace("\\\n", " ").strip()):
+    command = command.replace("\\\n", " ").replace("\N{NO-BREAK SPACE}", " ").strip()
+    if "\n" in command:
         raise ValueError("has several lines; end each but the last with \\, or start it with >")
     words = shlex.split(command)
     shell_words = [word for word in words[:1] if word in ("source", ".", "cd", "export")]

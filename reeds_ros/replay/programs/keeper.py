@@ -101,7 +101,8 @@ def _reap(exit_codes: dict[int, int | None]) -> bool:
 def _watch(owner: Channel, pid: int, output_fd: int, log: _Log, signals_fd: int) -> None:
     exit_codes: dict[int, int | None] = {pid: None}
     has_told = False
-    while owner not in (ready := select.select([owner, output_fd, signals_fd], [], [])[0]):
+    fds = [owner.fileno(), output_fd, signals_fd]
+    while owner.fileno() not in (ready := select.select(fds, [], [])[0]):
         if signals_fd in ready:
             os.read(signals_fd, _READ_BYTES)
         # A script may well leave its node running and exit with 0.

@@ -1,8 +1,8 @@
 """Decides when an unmodified node has finished a step, which it never says.
 
 A step ends when no thread of the node runs, and either the answer has come or the node has been
-quiet for longer than it has been before its answers. A thread that waits in a place where it has not
-been seen to rest (in a sleep, for a GPU, for a server) is taken to be at work.
+quiet for longer than it has been before its answers. A thread that waits in a place where it has
+not been seen to rest (in a sleep, for a GPU, for a server) is taken to be at work.
 """
 
 import time
