@@ -51,7 +51,12 @@ def _run(name: str) -> int:
     # `ros_running` reads these, in the drivers' processes too. Those must keep their own names.
     node = getattr(arguments, "device", name)
     sys.argv[1:] = [re.sub(r"^(?=__n(ode|ame):=)", f"{node}:", each) for each in given.ros_words]
-    return int(arguments.run_command(arguments))
+    try:
+        return int(arguments.run_command(arguments))
+    except KeyboardInterrupt:
+        if name != "replay":  # which leaves nothing undone, so launch should see no failure
+            raise
+        return 0
 
 
 def _interrupt_once(*_: object) -> None:

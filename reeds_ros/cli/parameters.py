@@ -33,10 +33,7 @@ class ParameterParser(argparse.ArgumentParser):
         return self.parse_args([*options, *words, *(["--", *positionals] if positionals else [])])
 
     def error(self, message: str) -> NoReturn:
-        names = {
-            (action.option_strings or [str(action.metavar)])[-1]: name
-            for name, action in self.parameters().items()
-        }
+        names = {_shown(action): name for name, action in self.parameters().items()}
         subject, _, rest = message.partition(": ")
         if subject.endswith("are required"):
             missing = [names[each] for each in rest.split(", ")]
@@ -65,7 +62,12 @@ def _is_repeated(action: argparse.Action) -> bool:
 
 
 def _name(action: argparse.Action) -> str:
-    return str((action.option_strings or [action.metavar])[-1]).strip("-").replace("-", "_").lower()
+    return _shown(action).strip("-").replace("-", "_").lower()
+
+
+def _shown(action: argparse.Action) -> str:
+    """As argparse's messages name it."""
+    return action.option_strings[-1] if action.option_strings else str(action.metavar)
 
 
 def _is_on(name: str, value: object) -> bool:

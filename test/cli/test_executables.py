@@ -75,6 +75,13 @@ def test_remaps_reach_the_drivers_but_not_the_run(tmp_path, executable, more, no
         assert counts(run, "bow")
 
 
+def test_ctrl_c_is_no_failure_of_a_replay(tmp_path):
+    words = command("replay", run=camera_run(tmp_path / "run", frames=2), paused=True)
+    with Started(tmp_path / "log", words) as replay:
+        replay.wait_to_say("paused")
+        assert replay.stop() == 0
+
+
 def test_a_replay_under_another_name_lends_to_any_spec_at_the_log_level_asked(tmp_path):
     words = command("replay", run=camera_run(tmp_path / "run"), lock_step=True, rate=100)
     words += ["-r", "__node:=player", "--log-level", "warn"]
