@@ -49,7 +49,7 @@ _OUTPUT = struct.Struct("<II")
 def too_many_loans(name: str) -> str:
     return (
         f"it holds more than {MAX_LOANS_PER_INPUT} loans of {name}; "
-        "copy what it keeps for longer, as in frame.pixels.copy()"
+        "copy what it keeps for longer, in Python with frame.pixels.copy()"
     )
 
 

@@ -146,7 +146,7 @@ class CameraTrack(Track):
             (source.width, source.height), source.layout, 8 if source.bit_depth == 8 else 16
         )
         self.frames_without_key = 0
-        self._from_ns, self._next_sequence = 0, -1
+        self._from_ns, self._relayed_ns, self._next_sequence = 0, 0, -1
         self._reaches: Reaches | None = None
 
     def begin(self, from_ns: int) -> int:
@@ -166,7 +166,7 @@ class CameraTrack(Track):
         stored = parse_frame(message)
         if self._camera.independent or stored.key_frame or stored.sequence == self._next_sequence:
             self._next_sequence = stored.sequence + 1
-            self._show(stored, self._camera.guess_reach(stored.stamp_ns))
+            self._show(stored, self._relayed_reach(stored))
         else:
             self.frames_without_key += 1
 
@@ -193,6 +193,14 @@ class CameraTrack(Track):
                 self._play_stored(stored.message),
             ]
         )
+
+    def _relayed_reach(self, stored: StoredFrame) -> Reach:
+        if self._casting.timing.goes_by_headers(self.topic):  # its log time did not come with it
+            return self._camera.guess_reach(stored.stamp_ns)
+        if stored.stamp_ns < self._relayed_ns:
+            self._reaches = None
+        self._relayed_ns = stored.stamp_ns
+        return self._reach(stored)
 
     def _reach(self, stored: StoredFrame) -> Reach:
         """As in an evaluation, so that a rate takes the same frames."""
