@@ -20,6 +20,7 @@ _LOOK_S = 0.1
 _LARGE_TYPES = (*FRAME_TYPES, POINT_CLOUD, RADAR_SCAN)
 _LARGE_DEPTH, _SMALL_DEPTH = 50, 2000
 _STAMPS = ("std_msgs/Header", "builtin_interfaces/Time")
+_MOST_AT_ONCE = 200
 _MOST_NAMED = 30
 
 
@@ -129,6 +130,17 @@ class TopicSource:
         )
 
     def _take(self, topic: _Topic, data: bytes) -> None:
+        """An executor takes one message a turn, and its turns are slower than an IMU."""
+        self._pass_on(topic, data)
+        if topic.subscription is None:  # another thread is still making it
+            return
+        with (handle := topic.subscription.handle):
+            for _ in range(0 if topic.type in _LARGE_TYPES else _MOST_AT_ONCE):
+                if (taken := handle.take_message(topic.message_class, True)) is None:
+                    break
+                self._pass_on(topic, taken[0])
+
+    def _pass_on(self, topic: _Topic, data: bytes) -> None:
         if topic.is_stamped and (stamp_ns := header_stamp_ns(data)) is not None:
             self._stamp_ns = stamp_ns
         self._on_message(Message(topic.name, topic.type, self._stamp_ns, data, self._run.path))

@@ -5,20 +5,17 @@ import time
 from collections.abc import Iterator, Mapping
 
 from reeds_ros.replay.array_feed import SpokeFeed
-from reeds_ros.replay.borrower import Borrower
 from reeds_ros.replay.feed import Arrival, Feed, by_delivery
 from reeds_ros.replay.one_pass import Pass
+from reeds_ros.replay.runner import Stage
 from reeds_ros.replay.scheduler import Scheduler
 
 
 class LockStepReplay(Pass):
     PACING = "lock_step"
 
-    def _play(
-        self, feeds: Mapping[str, Feed], borrowers: list[Borrower], window: int
-    ) -> dict[str, object]:
-        span_ns = (self._casting.start_ns, self._casting.end_ns)
-        self._runner = Scheduler(self._arrivals(feeds), borrowers, self._scorer, window, span_ns)
+    def _play(self, feeds: Mapping[str, Feed], stage: Stage) -> dict[str, object]:
+        self._runner = Scheduler(self._arrivals(feeds), stage)
         started_s = time.monotonic()
         self._runner.run()
         return {"replay_s": time.monotonic() - started_s}

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Protocol
 
 import cv2
 
@@ -19,6 +18,7 @@ from reeds_ros.replay.camera_feed import CameraFeed
 from reeds_ros.replay.feed import Feed, Taker
 from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.records import Beginning, Ending
+from reeds_ros.replay.runner import Runner, Stage
 from reeds_ros.replay.scorer_link import ScorerLink
 from reeds_ros.replay.seats import Input, Seat
 from reeds_ros.tasks import ROLES, Delivery, Outcome
@@ -32,12 +32,6 @@ _FEEDS = {
 }
 
 
-class _Runner(Protocol):
-    clock_ns: int
-
-    def run(self) -> None: ...
-
-
 class Pass(ABC):
     """A subclass says where the messages come from, and who waits for whom."""
 
@@ -47,12 +41,10 @@ class Pass(ABC):
         self._casting = casting
         self._launcher = launcher
         self._scorer = scorer
-        self._runner: _Runner | None = None
+        self._runner: Runner | None = None
 
     @abstractmethod
-    def _play(
-        self, feeds: Mapping[str, Feed], borrowers: list[Borrower], window: int
-    ) -> dict[str, object]:
+    def _play(self, feeds: Mapping[str, Feed], stage: Stage) -> dict[str, object]:
         """Sets `_runner` and runs it. Returns facts for the run's entry in the results."""
 
     def _queued_per_input(self) -> int:
@@ -83,7 +75,8 @@ class Pass(ABC):
                     pools.callback(pool.close)
             for borrower in borrowers:
                 self._connect(borrower, feeds)
-            played = self._play(feeds, borrowers, window)
+            span_ns = (casting.start_ns, casting.end_ns)
+            played = self._play(feeds, Stage(borrowers, self._scorer, window, span_ns))
         # Only now, since a process that is shutting down would share a core with a timed step.
         for borrower in borrowers:
             borrower.channel.close()

@@ -9,17 +9,15 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 
 from reeds_ros.replay.borrower import Borrower, Receipts
 from reeds_ros.replay.feed import Arrival, Round
-from reeds_ros.replay.scorer_link import ScorerLink
+from reeds_ros.replay.runner import MAX_ROUNDS, SCORE_EVERY_S, Runner, Stage
 
-_MAX_ROUNDS = 1024  # of any kind; those that hold slots are bounded by the window
 _MAX_UNSCORED_BYTES = 1 << 18
-_SCORE_EVERY_S = 0.25
 _TURN_S = 0.005  # a borrower goes on to its next round unless it has had its core this long
 _IDLE_CHECK_S = 1.0
 
@@ -27,53 +25,30 @@ _IDLE_CHECK_S = 1.0
 Job = Callable[[frozenset[int]], Callable[[], None]]
 
 
-class Scheduler:
-    def __init__(
-        self,
-        arrivals: Iterator[Arrival],
-        borrowers: Sequence[Borrower],
-        scorer: ScorerLink,
-        window: int,
-        span_ns: tuple[int, int],
-    ) -> None:
-        self.clock_ns, self._end_ns = span_ns
-        self._arrivals = arrivals
-        self._scorer = scorer
-        self._seats = [seat for borrower in borrowers for seat in borrower.seats]
+class Scheduler(Runner):
+    def __init__(self, arrivals: Iterator[Arrival], stage: Stage) -> None:
+        super().__init__(arrivals, stage)
         self._lock = threading.Condition()
         self._free_cores = set(os.sched_getaffinity(0))
         self._core_count = len(self._free_cores)
-        self._error: BaseException | None = None
-        self._over = threading.Event()
 
         self._may_read = True
         self._has_read_all = False
-        self._room = window
         self._rounds = 0
         self._to_fill: deque[Round] = deque()
         self._busy_lanes: set[object] = set()
         self._unannounced: deque[Round] = deque()
-        self._queues: dict[Borrower, deque[Round]] = {each: deque() for each in borrowers}
+        self._queues: dict[Borrower, deque[Round]] = {each: deque() for each in self._borrowers}
         self._runnable: deque[Borrower] = deque()
 
-        self._records: list[bytes] = []
-        self._unscored_bytes = 0
         self._scorer_idle = True
         self._score_at_s = 0.0
 
-    def run(self) -> None:
-        """Returns when every instance has ended and the scorer has every step."""
-        threads = [
-            threading.Thread(target=self._work, args=(core,), name=f"core {core}", daemon=True)
-            for core in sorted(self._free_cores)
-        ]
-        for thread in threads:
-            thread.start()
-        # Every job has its own deadline. After an error, a thread that still waits on a step ends
-        # when that process does.
-        self._over.wait()
-        if self._error:
-            raise self._error
+    def _start_threads(self) -> None:
+        for core in sorted(self._free_cores):
+            threading.Thread(
+                target=self._work, args=(core,), name=f"core {core}", daemon=True
+            ).start()
 
     def _is_finished(self) -> bool:
         idle = len(self._free_cores) == self._core_count
@@ -127,7 +102,7 @@ class Scheduler:
         return self._unscored_bytes > _MAX_UNSCORED_BYTES
 
     def _choose_reading(self) -> Job | None:
-        if not (self._may_read and self._room and self._rounds < _MAX_ROUNDS):
+        if not (self._may_read and self._room and self._rounds < MAX_ROUNDS):
             return None
         self._may_read = False
         return lambda _: partial(self._plan, next(self._arrivals, None))
@@ -206,10 +181,7 @@ class Scheduler:
         return partial(self._settle, borrower, served, receipts)
 
     def _settle(self, borrower: Borrower, served: int, receipts: Receipts) -> None:
-        for pool, slot in receipts.releases:
-            pool.release(slot)
-        self._records += receipts.records
-        self._unscored_bytes += sum(map(len, receipts.records))
+        self._book(receipts)
         queue = self._queues[borrower]
         for _ in range(served):
             done = queue.popleft()
@@ -232,11 +204,8 @@ class Scheduler:
         reasons = self._scorer.score(records)
 
         def settle() -> None:
-            for index, reason in reasons.items():
-                self._seats[index].found_invalid = reason
-            for borrower in self._queues if reasons else ():
-                borrower.retire_if_all_invalid()
+            self._note_invalid(reasons)
             self._scorer_idle = True
-            self._score_at_s = time.monotonic() + _SCORE_EVERY_S
+            self._score_at_s = time.monotonic() + SCORE_EVERY_S
 
         return settle

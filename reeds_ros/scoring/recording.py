@@ -124,7 +124,8 @@ class Recording:
     def frames(self) -> NDArray[np.void]:
         """The step of each frame offered, whether it was given or missed."""
         steps = self.steps()
-        return steps[np.isin(steps["kind"], (_INPUT, _MISSED)) & (steps["role"] == SCORED_ROLE)]
+        is_input = np.isin(steps["kind"], (_INPUT, _MISSED))
+        return np.compress(is_input & (steps["role"] == SCORED_ROLE), steps)
 
     def other_inputs_missed(self) -> dict[str, int]:
         """By role."""

@@ -6,7 +6,7 @@ Nothing is pinned, as a slow step would then keep a core from the others for as 
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
@@ -15,13 +15,11 @@ from reeds_ros.replay.borrower import Borrower, Receipts
 from reeds_ros.replay.feed import Arrival, Round
 from reeds_ros.replay.paced.backlog import Backlog, Due
 from reeds_ros.replay.records import pack_step
-from reeds_ros.replay.scorer_link import ScorerLink
+from reeds_ros.replay.runner import MAX_ROUNDS, SCORE_EVERY_S, Runner, Stage
 from reeds_ros.replay.seats import Seat
 from reeds_ros.tasks import StepKind
 
-_MAX_ROUNDS = 1024  # of any kind; those that hold slots are bounded by the window
 _MAX_UNSCORED_BYTES = 1 << 24
-_SCORE_EVERY_S = 0.25
 
 
 class _Desk:
@@ -33,27 +31,14 @@ class _Desk:
         self.changed = threading.Condition(lock)
 
 
-class Dispatcher:
+class Dispatcher(Runner):
     """Each wait here is for a thread whose own work has a deadline."""
 
-    def __init__(
-        self,
-        arrivals: Iterator[Arrival],
-        borrowers: Sequence[Borrower],
-        scorer: ScorerLink,
-        window: int,
-        span_ns: tuple[int, int],
-    ) -> None:
-        self.clock_ns, self._end_ns = span_ns
-        self._arrivals = arrivals
-        self._scorer = scorer
-        self._seats = [seat for borrower in borrowers for seat in borrower.seats]
+    def __init__(self, arrivals: Iterator[Arrival], stage: Stage) -> None:
+        super().__init__(arrivals, stage)
         self._lock = threading.Lock()
-        self._desks = {each: _Desk(each, self._lock) for each in borrowers if each.alive}
-        self._error: BaseException | None = None
-        self._over = threading.Event()
+        self._desks = {each: _Desk(each, self._lock) for each in self._borrowers if each.alive}
 
-        self._room = window
         self._has_room = threading.Condition(self._lock)
         self._decoders: dict[object, ThreadPoolExecutor] = {}
         self._unannounced: deque[Round] = deque()
@@ -61,17 +46,11 @@ class Dispatcher:
         self._has_announced_all = False
 
         self._serving = len(self._desks)
-        self._records: list[bytes] = []
-        self._unscored_bytes = 0
         self._all_served = threading.Condition(self._lock)
 
-    def run(self) -> None:
-        """Returns when every instance has ended and the scorer has every step."""
+    def _start_threads(self) -> None:
         for work in (self._read, self._score, *(partial(self._serve, b) for b in self._desks)):
             threading.Thread(target=self._guard, args=(work,), daemon=True).start()
-        self._over.wait()
-        if self._error:
-            raise self._error
 
     def _guard(self, work: Callable[[], None]) -> None:
         try:
@@ -97,7 +76,7 @@ class Dispatcher:
                 desk.changed.notify()
 
     def _may_read(self) -> bool:
-        has_slots = self._room > 0 and len(self._unannounced) < _MAX_ROUNDS
+        has_slots = self._room > 0 and len(self._unannounced) < MAX_ROUNDS
         return has_slots and self._unscored_bytes < _MAX_UNSCORED_BYTES
 
     def _start(self, planned: Round) -> None:
@@ -148,17 +127,17 @@ class Dispatcher:
                 each.pool.release(item.slot)
         if subscription.seat.reason is None:
             about = (StepKind.MISSED, subscription.number, due.clock_ns, due.items[0].stamp_ns)
-            self._settle(Receipts([pack_step(subscription.seat.index, *about, 0, 0, b"")]))
+            self._book(Receipts([pack_step(subscription.seat.index, *about, 0, 0, b"")]))
 
     def _serve(self, borrower: Borrower) -> None:
         while batch := self._next_batch(self._desks[borrower]):
             for due in batch:
                 borrower.deliver(due.subscription, due.items, due.clock_ns, receipts := Receipts())
                 with self._lock:
-                    self._settle(receipts)
+                    self._book(receipts)
         borrower.end_run(self._end_ns, receipts := Receipts())
         with self._lock:
-            self._settle(receipts)
+            self._book(receipts)
             self._serving -= 1
             self._all_served.notify()
 
@@ -174,22 +153,13 @@ class Dispatcher:
             del desk.ready[seat := next(iter(desk.ready))]
             return desk.backlogs[seat].take()
 
-    def _settle(self, receipts: Receipts) -> None:
-        for pool, slot in receipts.releases:
-            pool.release(slot)
-        self._records += receipts.records
-        self._unscored_bytes += sum(map(len, receipts.records))
-
     def _score(self) -> None:
         is_last = False
         while not is_last:
             with self._lock:
-                is_last = self._all_served.wait_for(lambda: not self._serving, _SCORE_EVERY_S)
+                is_last = self._all_served.wait_for(lambda: not self._serving, SCORE_EVERY_S)
                 records, self._records, self._unscored_bytes = self._records, [], 0
                 self._has_room.notify()
-            reasons = self._scorer.score(records) if records else {}
-            for index, reason in reasons.items():
-                self._seats[index].found_invalid = reason
-            for borrower in self._desks if reasons else ():
-                borrower.retire_if_all_invalid()
+            if records:
+                self._note_invalid(self._scorer.score(records))
         self._over.set()

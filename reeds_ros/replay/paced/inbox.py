@@ -1,5 +1,6 @@
 """Puts what a player sends back into the run's order, and decides what is not coming."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -10,7 +11,8 @@ from reeds_ros.log import Message
 from reeds_ros.replay.paced.listing import Listing
 
 MAX_WAITING_BYTES = 256 << 20
-# Topics overtake each other. A message is given up this long after a later one came on another.
+# Topics overtake each other. A message is given up once a later one came on another this long ago,
+# and its own topic has been silent for as long.
 GRACE_S = 2.0
 
 _LOOK_S = 0.1
@@ -42,6 +44,7 @@ class _Stream:
     passed: int = 0
     taken: int = 0
     lead_in_ns: int = -1
+    heard_s: float = -math.inf
 
 
 class Inbox:
@@ -61,6 +64,10 @@ class Inbox:
         # The latest log time heard; how that has risen within the grace; what it was before.
         self._latest_ns = self._overdue_ns = -1
         self._rises: deque[tuple[float, int]] = deque()
+
+    @property
+    def has_reached_span(self) -> bool:
+        return self._latest_ns >= 0
 
     def put(self, message: Message) -> None:
         """`message.stamp_ns` is its header's. It never waits."""
@@ -88,7 +95,7 @@ class Inbox:
                     stream.taken = number + 1
                     stream.counts.received += 1
                     return self._pop(stream)
-                if number < stream.passed or self._is_overtaken(log_ns):
+                if number < stream.passed or self._is_overtaken(stream, log_ns):
                     stream.taken = number + 1
                     return None
             is_hopeless = is_over()  # unlocked, since it may be slow
@@ -101,7 +108,7 @@ class Inbox:
 
     def _put_listed(self, stream: _Stream, number: int, message: Message) -> None:
         log_ns = int(stream.listing.log_ns[number])
-        now_s = self._note_news()
+        stream.heard_s = now_s = self._note_news()
         if log_ns > self._latest_ns:
             self._latest_ns = log_ns
             self._rises.append((now_s, log_ns))
@@ -133,11 +140,11 @@ class Inbox:
         self.first_news_s = self.first_news_s or now_s
         return now_s
 
-    def _is_overtaken(self, log_ns: int) -> bool:
-        """Waiting for one topic must not cost the others their room."""
+    def _is_overtaken(self, stream: _Stream, log_ns: int) -> bool:
+        if self._waiting_bytes > MAX_WAITING_BYTES // 2:
+            return log_ns < self._latest_ns  # waiting for it must not cost the others their room
         self._age()
-        is_crowded = self._waiting_bytes > MAX_WAITING_BYTES // 2
-        return log_ns < (self._latest_ns if is_crowded else self._overdue_ns)
+        return log_ns < self._overdue_ns and time.monotonic() > stream.heard_s + GRACE_S
 
     def _age(self) -> None:
         before_s = time.monotonic() - GRACE_S

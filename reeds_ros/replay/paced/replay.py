@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable, Mapping
 
 from reeds_ros.log.play_command import play_command
-from reeds_ros.replay.borrower import Borrower, Launcher
+from reeds_ros.replay.borrower import Launcher
 from reeds_ros.replay.feed import Feed
 from reeds_ros.replay.one_pass import Pass
 from reeds_ros.replay.paced.backlog import LENT_DEPTH
 from reeds_ros.replay.paced.dispatcher import Dispatcher
 from reeds_ros.replay.paced.reception import Reception, Subscribe
 from reeds_ros.replay.plan import Casting
+from reeds_ros.replay.runner import Stage
 from reeds_ros.replay.scorer_link import ScorerLink
 
 _LARGE_BYTES = 1 << 19  # Fast DDS's shared memory for all that a process sends
@@ -40,17 +41,14 @@ class PacedReplay(Pass):
     def _queued_per_input(self) -> int:
         return 2 * LENT_DEPTH  # a backlog, and the one before it that is being served
 
-    def _play(
-        self, feeds: Mapping[str, Feed], borrowers: list[Borrower], window: int
-    ) -> dict[str, object]:
+    def _play(self, feeds: Mapping[str, Feed], stage: Stage) -> dict[str, object]:
         casting = self._casting
         reception = Reception(casting, feeds, self._subscribe, self._notify)
         if feeds:
             self._notify(self._invitation(feeds))
         if any(len(next(casting.run.messages([topic])).data) > _LARGE_BYTES for topic in feeds):
             self._notify(_LARGE_ADVICE)
-        span_ns = (casting.start_ns, casting.end_ns)
-        self._runner = Dispatcher(reception.arrivals(), borrowers, self._scorer, window, span_ns)
+        self._runner = Dispatcher(reception.arrivals(), stage)
         self._runner.run()
         now_s = time.monotonic()
         replay_s = now_s - (reception.inbox.first_news_s or now_s)

@@ -1,7 +1,7 @@
 """Decides when to stop waiting for a player, and tells the user why nothing comes."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Protocol
 
 from reeds_ros.errors import ReedsError
@@ -48,6 +48,11 @@ class Vigil:
                 self.ended = "player_left"
             elif now_s > news_s + self._limit_s:
                 self.ended = "silence"
+            if self.ended and not self._inbox.has_reached_span:
+                raise ReedsError(
+                    f"the player stopped before the part of {self._run.path} to evaluate "
+                    "(--start), or played an earlier run"
+                )
         return self.ended is not None
 
     def note_loss(self, topic: str) -> None:
@@ -72,13 +77,14 @@ class Vigil:
         if now_s > self._started_s + self._limit_s:
             raise ReedsError(
                 f"no message of {self._run.path} came within {self._limit_s:g} s (--timeout): "
-                + self._cause(self._inbox.counts)
+                + self._cause()
             )
 
-    def _cause(self, topics: Iterable[str]) -> str:
+    def _cause(self) -> str:
         if self._problem is None:
+            topics = ", ".join(self._inbox.counts)
             return (
-                f"there is a publisher of {', '.join(topics)}, but it is paused, is past the part "
+                f"there is a publisher of {topics}, but it is paused, is past the part "
                 "to evaluate, or its messages do not get through"
             )
         # The player that was seen may have ended since.

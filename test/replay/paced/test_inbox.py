@@ -1,5 +1,6 @@
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from small_runs import imu, stamp_ns
@@ -57,6 +58,14 @@ def test_a_silent_topic_is_given_up_after_the_grace_and_its_late_message_counted
     put(inbox, run, "/b", 0, 1)
     assert taken(inbox, "/b", [1]) == [1]
     assert inbox.counts["/b"] == Counts(10, received=1, dropped=1)
+
+
+def test_a_topic_that_lags_is_awaited_while_it_gives_messages(run, monkeypatch):
+    monkeypatch.setattr(inbox_module, "time", clock := SimpleNamespace(monotonic=lambda: 100.0))
+    put(inbox := inbox_of(run), run, "/a", *range(10))
+    clock.monotonic = lambda: 200.0
+    put(inbox, run, "/b", 0)
+    assert taken(inbox, "/b", [0, 1], lambda: put(inbox, run, "/b", 1)) == [0, 1]
 
 
 def test_a_full_inbox_drops_the_oldest_of_the_fullest_topic_and_waits_for_none(run, monkeypatch):
@@ -123,6 +132,12 @@ def test_a_foreign_message_is_an_error_at_first_and_is_counted_later(run):
         vigil.is_over()
     put(inbox, run, "/a", 0)
     assert (wait_out(vigil), inbox.counts["/a"].foreign) == ("silence", 1)
+
+
+def test_a_player_that_never_reaches_the_span_is_an_error(run):
+    put(inbox := inbox_of(run, first=5), run, "/a", 0, 1)
+    with pytest.raises(ReedsError, match="stopped before the part of"):
+        wait_out(Vigil(run, inbox, Graph(None), pytest.fail, 0.05))
 
 
 def test_a_topic_that_is_not_played_is_named_once(run):
