@@ -50,7 +50,7 @@ def write_preview(selection: Selection, path: Path) -> None:
 def _why_not_standard(
     standard: Typestore, distro: str, type_name: str, stored: Definition
 ) -> str | None:
-    if type_name.startswith("vision_msgs/") and messages.typestore(type_name):
+    if type_name.startswith(("vision_msgs/", "velodyne_msgs/")) and messages.typestore(type_name):
         type_hash = messages.definition(type_name).type_hash  # the same in both
     elif type_name in standard.types:
         type_hash = standard.hash_rihs01(type_name)

@@ -3,10 +3,10 @@
 import heapq
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 
-from reeds_ros.errors import UsageError
+from reeds_ros.errors import DataError, UsageError
 from reeds_ros.export import tracks, truth_tracks
 from reeds_ros.export.footage import CAMERA_TYPES, Footage, footage_of
 from reeds_ros.export.latching import latched_topics
@@ -18,6 +18,7 @@ from reeds_ros.log.array_reader import LAYOUT_TYPES
 from reeds_ros.log.bag_metadata import Topic
 from reeds_ros.log.box_truth import DETECTIONS
 from reeds_ros.log.calibration import camera_info_topic
+from reeds_ros.log.clouds import parse_packets
 from reeds_ros.log.messages import CAMERA_INFO, IMAGE, POINT_CLOUD, TF_MESSAGE, TF_STATIC_TOPIC
 from reeds_ros.log.stored_calibration import stored_calibration
 
@@ -36,7 +37,8 @@ class Contents:
         self._selection = selection
         self._preview = preview
         self._latched = latched_topics(selection.run)
-        self._sources: list[Iterator[Row]] = []
+        self._standing: list[Row] = []  # what holds from before the span
+        self._sources: list[Iterable[Row]] = [self._standing]
         self._details: dict[str, str] = {}
         self._made_from: dict[str, Stream] = {}
         request = selection.request
@@ -49,7 +51,7 @@ class Contents:
         ]
         all_footage = footage_of(selection, cameras, viewing=preview, small=preview)
         others = self._others(cameras, all_footage)
-        sweeps = [each for each in others if each.type in LAYOUT_TYPES.keys() - {POINT_CLOUD}]
+        sweeps = list(filter(self._becomes_clouds, others))
         self._add_transforms()
         self._add_copies([each for each in others if each not in sweeps], refusal)
         for stream in sweeps:
@@ -64,7 +66,7 @@ class Contents:
                 footage, shares_info=infos[camera_info_topic(footage.stream.topic)] > 1
             )
         if request.with_truth:
-            self._add_truth(all_footage if not as_stored else self._labelled(all_footage))
+            self._add_truth(self._labelled(all_footage) if as_stored else all_footage)
 
     def rows(self) -> Iterator[tuple[Topic, Row]]:
         """Once they are all given, the selection's report lists them."""
@@ -76,8 +78,8 @@ class Contents:
         for name, stream in self._made_from.items():
             if not counts[name]:
                 selection.leave_out(stream, "no turn starts and no tick falls in this span")
-        if not counts.keys() - {TF_STATIC_TOPIC} and not (counts and self._named_transforms()):
-            raise selection.nothing_to_export("messages in this span")
+        if counts.total() == (0 if selection.named else len(self._standing)):
+            raise selection.nothing_to_export("stream")
         for name, count in sorted(counts.items()):
             detail = f", {self._details[name]}" if name in self._details else ""
             selection.report.written[name] = f"{count} {self.topics[name].type}{detail}"
@@ -102,6 +104,19 @@ class Contents:
             if each not in cameras and (self._held(each) or self._selection.has_messages(each))
         ]
 
+    def _becomes_clouds(self, stream: Stream) -> bool:
+        """The packets of a lidar that is not decoded here are copied, for its own driver."""
+        run = self._selection.run
+        if stream.type == messages.VELODYNE_SCAN:
+            first = next(run.messages([stream.topic]))
+            scan = run.deserialize(first)
+            try:
+                parse_packets(first, scan)
+            except DataError as error:
+                self._selection.report.notes.append(f"{stream.topic} stays packets: {error.cause}.")
+                return False
+        return stream.type in LAYOUT_TYPES and stream.type != POINT_CLOUD
+
     def _held(self, stream: Stream) -> Row | None:
         """What a latched stream last said before the span, which a late subscriber would get."""
         run, start_ns = self._selection.run, self._selection.start_ns
@@ -109,9 +124,6 @@ class Contents:
             return None
         last = deque(run.messages([stream.topic], None, start_ns - 1), maxlen=1)
         return Row(start_ns, stream.topic, last[0].data) if last else None
-
-    def _named_transforms(self) -> bool:
-        return any(map(_is_static, self._selection.named))
 
     def _add(
         self,
@@ -136,7 +148,7 @@ class Contents:
         if transforms := list({each.child: each for each in found}.values()):
             topic = self._add(TF_STATIC_TOPIC, TF_MESSAGE, latched=True)
             data = Calibration(transforms=transforms).tf_static(start_ns)
-            self._sources.append(iter([Row(start_ns, topic, data)]))
+            self._standing.append(Row(start_ns, topic, data))
 
     def _add_copies(
         self, streams: list[Stream], refusal: Callable[[str, messages.Definition], str | None]
@@ -154,7 +166,7 @@ class Contents:
             latched = stream.topic in self._latched
             names[stream.topic] = self._add(stream.topic, stream.type, definition, latched=latched)
             if held := self._held(stream):
-                self._sources.append(iter([held._replace(topic=names[stream.topic])]))
+                self._standing.append(held._replace(topic=names[stream.topic]))
         stored = selection.messages(list(names)) if names else ()
         self._sources.append(Row(each.stamp_ns, names[each.topic], each.data) for each in stored)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import dropwhile
+from typing import Literal
 
 import av
 
@@ -10,7 +11,7 @@ from reeds_ros.log import Message, Run
 from reeds_ros.log.key_frames import is_key_frame
 from reeds_ros.presets.pixels import Pixels
 
-_DECODERS = {"h264": "h264", "h265": "hevc"}
+_DECODERS: dict[str, Literal["h264", "hevc"]] = {"h264": "h264", "h265": "hevc"}
 
 
 def video_frames(run: Run, topic: str, start_ns: int, end_ns: int) -> Iterator[tuple[int, Pixels]]:
@@ -21,7 +22,7 @@ def video_frames(run: Run, topic: str, start_ns: int, end_ns: int) -> Iterator[t
         fields = run.deserialize(message)
         if fields.format not in _DECODERS:
             raise message.error(f"the video is {fields.format!r:.20}, not h264 or h265")
-        decoder = decoder or av.VideoCodecContext.create(_DECODERS[fields.format], "r")
+        decoder = decoder or av.CodecContext.create(_DECODERS[fields.format], "r")
         packet = av.Packet(fields.data.tobytes())
         packet.pts = message.stamp_ns
         try:
