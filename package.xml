@@ -29,6 +29,7 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
+  <exec_depend>type_description_interfaces</exec_depend>
   <exec_depend>velodyne_msgs</exec_depend>
   <exec_depend>vision_msgs</exec_depend>
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from reeds_ros import __version__
-from reeds_ros.errors import ReedsError, UsageError
+from reeds_ros.cli.exits import exit_code_of
 
 COMMANDS = {
     "demo": "simulate a short voyage and evaluate the baselines on it",
@@ -51,15 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         for each in (signal.SIGINT, signal.SIGTERM)
     }
     try:
-        return int(arguments.run_command(arguments))
-    except BrokenPipeError:
-        return 128 + signal.SIGPIPE
-    except (ReedsError, OSError) as error:
-        print(f"reeds {words[0]}: {error}", file=sys.stderr)
-        return 2 if isinstance(error, UsageError) else 1
-    except KeyboardInterrupt:
-        print(f"reeds {words[0]}: interrupted", file=sys.stderr)
-        return 128 + signal.SIGINT
+        return exit_code_of(lambda: int(arguments.run_command(arguments)), f"reeds {words[0]}")
     finally:
         for each, handler in previous.items():
             signal.signal(each, handler)

@@ -1,13 +1,13 @@
 import argparse
 import re
-import sys
 from pathlib import Path
 
 import yaml
 
 from reeds_ros.cli.result_tables import exit_code, print_result
-from reeds_ros.cli.terminal import non_negative, positive, print_json, progress_bar
-from reeds_ros.errors import UsageError, printable
+from reeds_ros.cli.run_arguments import add_part_arguments, add_truth_arguments, inputs_of
+from reeds_ros.cli.terminal import positive, print_json, progress_bar
+from reeds_ros.errors import UsageError
 from reeds_ros.evaluation.api import DEFAULT_TIMEOUT_S, evaluate
 
 
@@ -28,20 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new folder")
     repeated("--preset", "PRESET", "such as 1280x720@10 (default: all that the run can fill)")
     repeated("--param", "NAME.KEY=VALUE", "a ROS parameter of the algorithm NAME")
-    repeated("--input", "ROLE=TOPIC", "the stream that plays a role")
-    parser.add_argument(
-        "--truth",
-        metavar="TOPIC_OR_FILE",
-        help="true poses or boxes: a topic, which algorithms then do not get, or a TUM, KITTI, "
-        "EuRoC or COCO file",
-    )
-    parser.add_argument("--truth-frame", metavar="FRAME", help="whose poses that truth holds")
-    parser.add_argument(
-        "--start", type=non_negative, default=0.0, metavar="S", help="seconds into each run"
-    )
-    parser.add_argument(
-        "--end", type=positive, metavar="S", help="seconds into each run, exclusive"
-    )
+    add_part_arguments(parser)
+    add_truth_arguments(parser)
     parser.add_argument(
         "--timeout",
         type=positive,
@@ -64,7 +52,6 @@ def run(arguments: argparse.Namespace) -> int:
         target, value = _split(text, "=", "--param takes NAME.KEY=VALUE", text)
         name, key = _split(target, ".", "--param takes NAME.KEY=VALUE", text)
         parameters.setdefault(name, {})[key] = parameter_value(value)
-    inputs = dict(_split(text, "=", "--input takes ROLE=TOPIC", text) for text in arguments.input)
     with progress_bar("Evaluating") as progress:
         result = evaluate(
             arguments.runs,
@@ -72,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
             out=arguments.out,
             presets=arguments.preset,
             parameters=parameters,
-            inputs=inputs,
+            inputs=inputs_of(arguments),
             truth=arguments.truth,
             truth_frame=arguments.truth_frame,
             start_s=arguments.start,
@@ -86,9 +73,6 @@ def run(arguments: argparse.Namespace) -> int:
         print_json(result)
     else:
         print_result(result, arguments.out)
-    for entry in result["runs"]:
-        for warning in entry["warnings"]:
-            print(printable(f"reeds evaluate: {entry['id']}: {warning}"), file=sys.stderr)
     return exit_code(result)
 
 

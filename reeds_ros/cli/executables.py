@@ -25,7 +25,6 @@ EXECUTABLES = {
     "evaluator": Executable("evaluate", "/reeds"),
     "scorer": Executable("scorer", "/reeds"),
 }
-_CHANGES_NODES = re.compile(r"--log-level|(?!__n(ode|ame):=).*:=")
 
 
 def parser_of(name: str) -> ParameterParser:
@@ -46,9 +45,7 @@ def _run(name: str) -> int:
     if warning := given.unread or check_names(given.parameters, parser.parameters()):
         print(f"{name}: {warning}", file=sys.stderr)
     arguments = parser.parse(given.parameters, given.words)
-    if name == "evaluator" and any(map(_CHANGES_NODES.match, given.ros_words)):
-        print(f"{name}: its nodes take no remaps, namespaces or log levels", file=sys.stderr)
-    # `ros_running` reads these, in the drivers' processes too. Those must keep their own names.
+    # `ros_running` reads these, in child processes too. Those must keep their own names.
     node = getattr(arguments, "device", name)
     sys.argv[1:] = [re.sub(r"^(?=__n(ode|ame):=)", f"{node}:", each) for each in given.ros_words]
     try:

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from reeds_ros.cli.terminal import non_negative, positive
+from reeds_ros.cli.run_arguments import add_part_arguments, inputs_of
+from reeds_ros.cli.terminal import positive
 from reeds_ros.errors import UsageError
 from reeds_ros.nodes.player import replay
 from reeds_ros.replay.live.player import Playback
@@ -29,17 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="start once this many nodes borrow (default: 0, or in lock-step 1)",
     )
-    add("--start", type=non_negative, default=0.0, metavar="S", help="seconds into the run")
-    add("--end", type=positive, metavar="S", help="seconds into the run, exclusive")
+    add_part_arguments(parser)
     add("--paused", action="store_true", help="wait for the service ~/resume or ~/step")
     add("--loop", action="store_true", help="start again at the end")
-    add(
-        "--input",
-        action="append",
-        default=[],
-        metavar="ROLE=TOPIC",
-        help="the stream that plays a role; may be repeated",
-    )
     add(
         "--timeout",
         type=positive,
@@ -59,13 +52,11 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.from_topics and given:
         flag = "--" + given[0].replace("_", "-")
         raise UsageError(f"with --from-topics the other player sets the pace, so drop {flag}")
-    if faulty := [text for text in arguments.input if "=" not in text]:
-        raise UsageError(f"--input takes ROLE=TOPIC, not {faulty[0]!r}")
     plan = Plan(
         str(arguments.run),
         algorithms=[],
         presets=[],
-        inputs=dict(text.split("=", 1) for text in arguments.input),
+        inputs=inputs_of(arguments),
         start_s=arguments.start,
         end_s=arguments.end,
         timeout_s=arguments.timeout,

@@ -7,8 +7,8 @@ import threading
 from pathlib import Path
 
 from reeds_ros.cli.result_tables import exit_code, print_result
-from reeds_ros.cli.terminal import non_negative, positive
-from reeds_ros.errors import UsageError
+from reeds_ros.cli.run_arguments import add_part_arguments, add_truth_arguments, inputs_of
+from reeds_ros.cli.terminal import positive
 from reeds_ros.nodes.heard_frames import heard_instance
 from reeds_ros.nodes.topic_scorer import score_topic
 from reeds_ros.replay.plan import Casting, Plan
@@ -25,17 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", required=True, type=Path, metavar="DIR", help="a new folder")
     add("--preset", help="that of the node's frames (default: as recorded)")
     add("--role", help="the input whose frames it answers (default: the first camera)")
-    add(
-        "--input",
-        action="append",
-        default=[],
-        metavar="ROLE=TOPIC",
-        help="the stream that plays a role; may be repeated",
-    )
-    add("--truth", metavar="TOPIC_OR_FILE", help="in place of the run's own")
-    add("--truth-frame", metavar="FRAME", help="whose poses that truth holds")
-    add("--start", type=non_negative, default=0.0, metavar="S", help="seconds into the run")
-    add("--end", type=positive, metavar="S", help="seconds into the run, exclusive")
+    add_truth_arguments(parser)
+    add_part_arguments(parser)
     add(
         "--timeout",
         type=positive,
@@ -47,13 +38,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     task = find_task(arguments.task)
-    if faulty := [text for text in arguments.input if "=" not in text]:
-        raise UsageError(f"an input is ROLE=TOPIC, not {faulty[0]!r}")
     plan = Plan(
         str(arguments.run),
         algorithms=[],
         presets=[arguments.preset] if arguments.preset else [],
-        inputs=dict(text.split("=", 1) for text in arguments.input),
+        inputs=inputs_of(arguments),
         start_s=arguments.start,
         end_s=arguments.end,
         timeout_s=arguments.timeout,

@@ -1,8 +1,9 @@
 """A radar's turn as a RadarScan, and as a picture."""
 
 from reeds_ros.log import messages
+from reeds_ros.log.image_messages import image_message
 from reeds_ros.log.turns import turn_scan
-from reeds_ros.sensors.halo_turns import PICTURE_SIZE, RadarTurn
+from reeds_ros.sensors.halo_turns import RadarTurn
 
 
 def scan_message(frame_id: str, turn: RadarTurn) -> bytes:
@@ -10,13 +11,4 @@ def scan_message(frame_id: str, turn: RadarTurn) -> bytes:
 
 
 def picture_message(frame_id: str, turn: RadarTurn) -> bytes:
-    image = messages.message_class(messages.IMAGE)(
-        header=messages.header_message(turn.stamp_ns, frame_id),
-        height=PICTURE_SIZE,
-        width=PICTURE_SIZE,
-        encoding="mono8",
-        is_bigendian=0,
-        step=PICTURE_SIZE,
-        data=turn.picture().reshape(-1),
-    )
-    return messages.serialize(image)
+    return image_message(turn.stamp_ns, frame_id, turn.picture(), "mono8")

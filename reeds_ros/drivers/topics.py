@@ -1,6 +1,5 @@
 """Stores the topics of another ROS driver as they come. Its node does the subscribing."""
 
-import struct
 import threading
 import time
 from collections import deque
@@ -14,12 +13,12 @@ from pydantic import AfterValidator, Field, PositiveFloat
 from reeds_ros.drivers.driver import POLL_S, Context, Driver, LinkError
 from reeds_ros.drivers.settings import DeviceSettings
 from reeds_ros.drivers.sink import Output, Sink
+from reeds_ros.log.header_stamps import header_stamp_ns
 from reeds_ros.log.messages import GAPS_TOPIC, MARKS_TOPIC
 from reeds_ros.sensors.ais import may_hold_ais
 
 # Pixels and points would look like a sentence by chance, every few minutes.
 _NOT_SCREENED = {f"sensor_msgs/msg/{name}" for name in ("Image", "CompressedImage", "PointCloud2")}
-_STAMP = {0: struct.Struct(">iI"), 1: struct.Struct("<iI")}  # by CDR's byte order
 # A stamp further than this from its arrival is on some other clock.
 _PLAUSIBLE_NS = 60 * 10**9
 _MAX_WAITING = 1000
@@ -134,8 +133,7 @@ class Topics(Driver[TopicsSettings]):
         if output.type not in _NOT_SCREENED and may_hold_ais(data):
             self.sink.gap(output, (stamp_ns, stamp_ns), 1, "withheld: it may name a ship")
             return
-        if source.has_header and len(data) >= 12 and (layout := _STAMP.get(data[1])):
-            seconds, nanoseconds = layout.unpack_from(data, 4)
-            if abs((own_ns := seconds * 10**9 + nanoseconds) - arrival_ns) < _PLAUSIBLE_NS:
-                stamp_ns = own_ns
+        own_ns = header_stamp_ns(data) if source.has_header else None
+        if own_ns is not None and abs(own_ns - arrival_ns) < _PLAUSIBLE_NS:
+            stamp_ns = own_ns
         self.sink.write(output, stamp_ns, data)

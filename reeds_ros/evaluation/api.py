@@ -11,11 +11,10 @@ from typing import Any
 from reeds_ros.errors import UsageError
 from reeds_ros.evaluation.local_pass import LocalPass
 from reeds_ros.evaluation.specs import plan_algorithms
-from reeds_ros.log import Run
 from reeds_ros.presets import Preset
 from reeds_ros.replay.plan import Casting, Plan
 from reeds_ros.scoring import write_results
-from reeds_ros.scoring.work_files import ScoredRun, work_folder
+from reeds_ros.scoring.work_files import work_folder
 
 StrPath = str | os.PathLike[str]
 DEFAULT_TIMEOUT_S = 60.0
@@ -86,7 +85,6 @@ def evaluate(
             LocalPass(plan, number, folder).run(
                 lambda share, done=number: report((done + share) / len(plans))  # type: ignore[misc]
             )
-            _add_warnings(work_folder(folder) / str(number), opened[number])
         report(1.0)
         result = write_results(folder, opened)
     _log_failures(result, folder)
@@ -101,12 +99,6 @@ def _truth_source(truth: StrPath | None, truth_frame: str | None, runs: int) -> 
     if runs > 1 and Path(truth).is_file():
         raise UsageError(f"the file {truth} can be the truth of one run; evaluate them one by one")
     return os.fspath(truth)
-
-
-def _add_warnings(scored_folder: Path, run: Run) -> None:
-    scored = ScoredRun.load(scored_folder)
-    scored.entry["warnings"] = run.warnings
-    scored.save(scored_folder)
 
 
 def _log_failures(result: dict[str, Any], out: Path) -> None:

@@ -5,10 +5,12 @@ import logging
 import os
 import selectors
 import socket
+import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
+from itertools import dropwhile
 from pathlib import Path
 
 from reeds_ros.errors import ReedsError
@@ -60,11 +62,14 @@ class LocalPass:
         }
         environments = (visible, visible if self._plan.from_topics else self._apart)
         nodes = zip(("scorer", "replay"), environments, socket_pair(), strict=True)
+        ros_words = list(dropwhile(lambda word: word != "--ros-args", sys.argv))
         for name, environment, peer in nodes:
             ours, theirs = socket_pair()
             channel = channels.enter_context(closing(Channel(ours, _SILENCE_S)))
             module, log = f"reeds_ros.nodes.{name}", self._node_log(name)
-            pid = self._children.start(module, (theirs, peer), (), log, environment, polite=True)
+            pid = self._children.start(
+                module, (theirs, peer), ros_words, log, environment, polite=True
+            )
             self._nodes[channel] = name, pid
             fields[f"{name}_pid"] = pid
             channel.send(Control.PLAN, json.dumps(fields).encode())

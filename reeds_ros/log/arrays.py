@@ -35,5 +35,8 @@ class StoredArray:
 
     def message(self, data: NDArray[np.uint8] | None = None) -> Any:  # noqa: ANN401
         """The whole PointCloud2 or RadarScan. `data` is the array, if it is decoded already."""
-        field = "data" if self.layout.__msgtype__ == POINT_CLOUD else "echoes"
-        return replace(self.layout, **{field: self.decoded() if data is None else data})
+        return with_array(self.layout, self.decoded() if data is None else data)
+
+
+def with_array(layout: Any, data: NDArray[np.uint8]) -> Any:  # noqa: ANN401
+    return replace(layout, **{"data" if layout.__msgtype__ == POINT_CLOUD else "echoes": data})

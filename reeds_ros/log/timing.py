@@ -7,9 +7,9 @@ from itertools import islice
 
 import numpy as np
 
-from reeds_ros.log.run import Run
 from reeds_ros.log.array_reader import ArrayReader
 from reeds_ros.log.messages import RADAR_SPOKES, nanoseconds
+from reeds_ros.log.run import Run
 from reeds_ros.log.streams import sampled_rate_hz
 
 _SAMPLED_MESSAGES = 100

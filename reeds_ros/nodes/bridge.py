@@ -24,7 +24,6 @@ from reeds_ros.log.messages import TF_STATIC_TOPIC
 from reeds_ros.nodes.bridge_session import Session
 from reeds_ros.nodes.bridge_topics import BridgeTopics
 from reeds_ros.nodes.context import ros_running
-from reeds_ros.replay.borrower import InstanceError
 from reeds_ros.replay.programs.bridged import COST, COST_BODY, START
 from reeds_ros.replay.programs.command import wrapped
 from reeds_ros.replay.programs.description import UnmodifiedNode, read_program
@@ -33,6 +32,7 @@ from reeds_ros.replay.programs.ordinary import Copier
 from reeds_ros.replay.programs.pace import Pace
 from reeds_ros.replay.programs.ports import BLOCK_PORTS, leased_block
 from reeds_ros.replay.programs.preparation import prepare_environment, prepare_words
+from reeds_ros.replay.replies import InstanceError
 from reeds_ros.tasks import Status, StepKind
 
 _IDLE = protocol.DONE.pack(protocol.NO_TIMER, 0)

@@ -10,11 +10,12 @@ from reeds_ros.errors import printable
 from reeds_ros.lending.protocol import MAX_OUTPUT_BYTES, pack_output
 from reeds_ros.log.header_stamps import header_stamp_ns
 from reeds_ros.nodes.bridge_topics import OUTPUT_DEPTH, BridgeTopics
-from reeds_ros.replay.borrower import InstanceError, describe_exit
+from reeds_ros.replay.borrower import describe_exit
 from reeds_ros.replay.programs.keeper import Kept
 from reeds_ros.replay.programs.ordinary import Copy
 from reeds_ros.replay.programs.pace import Heard, Pace
 from reeds_ros.replay.programs.ports import BLOCK_PORTS, Block
+from reeds_ros.replay.replies import InstanceError
 from reeds_ros.tasks import Status
 
 _SAME_STAMP_NS = 1_000  # as to the scorer, whose import would double a bridge's memory

@@ -120,4 +120,4 @@ def _work(control: Channel, fields: dict[str, Any], scorer: Channel) -> None:
 
 
 if __name__ == "__main__":
-    run_as_child(_work, *sys.argv[1:])
+    run_as_child(_work, *sys.argv[1:4])

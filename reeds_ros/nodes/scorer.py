@@ -117,4 +117,4 @@ def _work(_: Channel, fields: dict[str, Any], replay: Channel) -> None:
 
 
 if __name__ == "__main__":
-    run_as_child(_work, *sys.argv[1:])
+    run_as_child(_work, *sys.argv[1:4])

@@ -97,7 +97,6 @@ class TopicScorerNode(ScorerNode):
             "presets_left_out": {},
             "start_s": plan.start_s,
             "end_s": plan.end_s,
-            "warnings": self._run.warnings,
         }
         self._finish(Ending([Outcome()], dict(facts)))
         _forget_cost(work_folder(self._out) / "0")
@@ -173,7 +172,7 @@ def _forget_cost(folder: Path) -> None:
     """Its steps were never timed, and it has no log here."""
     scored_run = ScoredRun.load(folder)
     (scored,) = scored_run.instances
-    scored.row.update(cost=dict.fromkeys(scored.row["cost"]), log=None)
+    scored.row.update(cost=dict.fromkeys(scored.row["cost"]), frames_missed=None, log=None)
     scored.row["unscored"]["not_measured"] = (
         "it was heard on a topic, so its cost is unknown, and a frame that it missed shows only "
         "as unanswered"

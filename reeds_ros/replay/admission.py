@@ -15,9 +15,11 @@ from reeds_ros.lending.channel import ProtocolError
 from reeds_ros.lending.protocol import MAX_INPUTS, VERSION, Kind
 from reeds_ros.presets import Preset
 from reeds_ros.presets.pixels import Form
-from reeds_ros.replay.borrower import FATAL, Borrower, InstanceError, Launcher
+from reeds_ros.presets.ticks import pairing_tolerance_ns
+from reeds_ros.replay.borrower import FATAL, Borrower, Launcher
 from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.programs.bridged import BridgeBorrower
+from reeds_ros.replay.replies import InstanceError
 from reeds_ros.replay.seats import Input, Seat
 from reeds_ros.tasks import ROLES, Delivery, Instance, Status, find_task
 
@@ -221,7 +223,7 @@ class _Admission:
         for request in requests:
             inputs = [self._input(role, preset, request.encoding) for role in request.roles]
             periods_ns = [casting.timing.period_ns(each.topic) or 10**9 for each in inputs]
-            seat.subscribe(inputs, _tolerance_ns(min(periods_ns), max(periods_ns)))
+            seat.subscribe(inputs, pairing_tolerance_ns(periods_ns))
         scored = next((each for each in seat.inputs if each.form), seat.inputs[0])
         period_ns = casting.timing.period_ns(scored.topic)
         if preset and preset.rate_hz:
@@ -248,10 +250,3 @@ class _Admission:
 
 def _is_camera(role: str) -> bool:
     return ROLES[role].delivery is Delivery.FRAME
-
-
-def _tolerance_ns(shortest_period_ns: int, longest_period_ns: int) -> int:
-    if longest_period_ns < shortest_period_ns * 1.1:
-        return (shortest_period_ns + 1) // 2
-    # Cameras of unlike rates can each be half their period from a tick.
-    return (shortest_period_ns + longest_period_ns) // 2

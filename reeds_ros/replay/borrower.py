@@ -7,9 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, TypeVar
-
-from pydantic import BaseModel, Field, ValidationError
+from typing import Protocol
 
 from reeds_ros.errors import ReedsError
 from reeds_ros.lending import protocol
@@ -18,12 +16,11 @@ from reeds_ros.lending.pool import Pool, whole_pages
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.replay.process import Process
 from reeds_ros.replay.records import pack_step
+from reeds_ros.replay.replies import InstanceError, Model, parse_reply, receive_reply
 from reeds_ros.replay.seats import Item, Seat, Subscription
 from reeds_ros.tasks import Status, StepKind
 
-_MAX_JSON_BYTES = 1 << 16
 _STEP, _DONE, _INPUT = Kind.STEP, Kind.DONE, StepKind.INPUT  # looking these up is slow
-_Model = TypeVar("_Model", bound=BaseModel)
 
 
 class Launcher(Protocol):
@@ -34,19 +31,6 @@ class Launcher(Protocol):
 
     def stop(self, pid: int) -> int | None:
         """Ends it and all that it started; returns its exit code if it had ended by itself."""
-
-
-class InstanceError(ReedsError):
-    """One instance has failed, and its process goes on."""
-
-    def __init__(self, status: Status, reason: str) -> None:
-        super().__init__(reason)
-        self.status = status
-
-
-class _Failed(BaseModel):
-    status: Literal["crashed", "invalid_output"]
-    reason: str = Field(max_length=2000)
 
 
 # These end a process, and so every instance in it.
@@ -83,8 +67,8 @@ class Borrower:
             for seat in self.live_seats():
                 seat.fail(Status.INVALID_OUTPUT, seat.found_invalid or "")
 
-    def expect(self, kind: Kind, model: type[_Model]) -> _Model:
-        return _parse(self._receive(kind), model)
+    def expect(self, kind: Kind, model: type[Model]) -> Model:
+        return parse_reply(self._receive(kind), model)
 
     def tell(self, kind: Kind, fields: object, fd: int | None = None) -> None:
         self.channel.send(kind, json.dumps(fields).encode(), fd)
@@ -214,13 +198,7 @@ class Borrower:
                 each.held_slots.clear()
 
     def _receive(self, kind: Kind) -> Envelope:
-        reply = self.channel.receive()
-        if reply.kind == kind:
-            return reply
-        if reply.kind != Kind.FAILED:
-            raise ProtocolError(f"it sent a message of kind {reply.kind} in place of {kind.name}")
-        failed = _parse(reply, _Failed)
-        raise InstanceError(Status(failed.status), failed.reason)
+        return receive_reply(self.channel, kind)
 
 
 def describe_exit(exit_code: int | None) -> str:
@@ -230,17 +208,6 @@ def describe_exit(exit_code: int | None) -> str:
         return f"exited with code {exit_code}"
     names = {each.value: each.name for each in signal.Signals}
     return f"was killed by {names.get(-exit_code, f'signal {-exit_code}')}"
-
-
-def _parse(reply: Envelope, model: type[_Model]) -> _Model:
-    if len(reply.body) > _MAX_JSON_BYTES:
-        raise ProtocolError(f"it sent over {_MAX_JSON_BYTES} bytes of JSON")
-    try:
-        return model.model_validate_json(reply.body)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, (Kind(reply.kind).name, *first["loc"])))
-        raise ProtocolError(f"it broke the loan protocol in {place}: {first['msg']}") from None
 
 
 def _release(seat: Seat, number: int, slot: int, receipts: Receipts) -> None:
@@ -254,11 +221,7 @@ def _release(seat: Seat, number: int, slot: int, receipts: Receipts) -> None:
 def _check_loans(seat: Seat) -> None:
     for each in seat.inputs:
         if len(each.held_slots) > protocol.MAX_LOANS_PER_INPUT:
-            raise InstanceError(
-                Status.CRASHED,
-                f"it holds more than {protocol.MAX_LOANS_PER_INPUT} loans of {each.role}; "
-                "copy what it keeps for longer, as in frame.pixels.copy()",
-            )
+            raise InstanceError(Status.CRASHED, protocol.too_many_loans(each.role))
 
 
 def _when(kind: int, clock_ns: int) -> str:

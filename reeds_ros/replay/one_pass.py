@@ -13,11 +13,12 @@ from reeds_ros.lending.protocol import Kind
 from reeds_ros.log.messages import RADAR_SPOKES
 from reeds_ros.replay.admission import admit
 from reeds_ros.replay.array_feed import ArrayFeed, SpokeFeed
-from reeds_ros.replay.borrower import FATAL, Borrower, InstanceError, Launcher
+from reeds_ros.replay.borrower import FATAL, Borrower, Launcher
 from reeds_ros.replay.camera_feed import CameraFeed
 from reeds_ros.replay.feed import Feed, Taker
 from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.records import Beginning, Ending
+from reeds_ros.replay.replies import InstanceError
 from reeds_ros.replay.runner import Runner, Stage
 from reeds_ros.replay.scorer_link import ScorerLink
 from reeds_ros.replay.seats import Input, Seat

@@ -49,6 +49,7 @@ class RunScorer:
             "calibration": run.calibration_hash,
             "truth": run.truth_hash,
             "simulated": run.simulated,
+            "warnings": run.warnings,
             "labelled_by": sorted({boxes.labelled_by for boxes in truth.boxes_2d.values()}),
         }
         self._folder.mkdir(parents=True)

@@ -73,7 +73,7 @@ def ranking_tables(result: Result) -> list[Table]:
                 row["algorithm"],
                 *(figure(row["metrics"][key]) for key in columns),
                 f"{row['frames_answered']}/{row['frames_offered']}",
-                *[str(row["frames_missed"])] * paced,
+                *[NOTHING if row["frames_missed"] is None else str(row["frames_missed"])] * paced,
                 figure(row["cost"]["mean_ms"]) + " (copy)" * is_copied(row),
                 status_of(row),
             ]
@@ -98,6 +98,7 @@ def is_copied(row: Row) -> bool:
 def caveats(result: Result) -> list[Caveat]:
     found = [Caveat("Paced, not lock-step", _PACED)] if is_paced(result) else []
     for run in result["runs"]:
+        found += [Caveat(f"About {run['id']}", warning) for warning in run["warnings"]]
         if faults := _playback_faults(run.get("playback")):
             found.append(Caveat(f"Playing {run['id']}", "; ".join(faults) + "."))
     if any(map(is_copied, result["results"])):

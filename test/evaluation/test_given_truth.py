@@ -104,11 +104,11 @@ def test_odometry_of_the_body_scores_as_the_imported_run(kitti, imported, tmp_pa
 def test_a_ros1_bag_scores_the_same_and_says_what_it_assumed(kitti, imported, tmp_path, capsys):
     rows = [*camera_rows(kitti, "cam0"), *truth_rows(kitti, "groundtruth", POSE, np.eye(4))]
     options = ["--truth", "/groundtruth", "--input", "camera=/cam0/image_raw"]
-    row, run, err = scored(capsys, write_bag(tmp_path / "bag", "ros1", rows), *options)
+    row, run, _ = scored(capsys, write_bag(tmp_path / "bag", "ros1", rows), *options)
     assert_same(row, imported)
     [warning] = run["warnings"]
     assert "taken to be those of the frame 'cam0'" in warning
-    assert warning in err
+    assert "taken to be those of the frame" in (tmp_path / "out/summary.md").read_text()
 
 
 @pytest.mark.parametrize("kind", ["KITTI", "TUM"])
@@ -134,10 +134,10 @@ def test_a_file_of_poses_scores_the_same(kitti, imported, tmp_path, capsys, kind
 def test_what_cannot_be_scored_still_has_its_cost(kitti, tmp_path, capsys, options, reason):
     rows = [*camera_rows(kitti), *truth_rows(kitti, "/truth", ODOMETRY, np.eye(4))]
     bag = write_bag(tmp_path / "bag", "MCAP", rows)
-    row, _, err = scored(capsys, bag, "--end", "0.5", *options)
+    row, run, _ = scored(capsys, bag, "--end", "0.5", *options)
     assert (row["metrics"]["ate_rmse_m"], row["cost"]["mean_ms"] > 0) == (None, True)
     assert reason in row["unscored"]["ate_rmse_m"]
-    assert ("--truth-frame, choose from cam0" in err) == bool(options)
+    assert ("--truth-frame, choose from cam0" in "".join(run["warnings"])) == bool(options)
 
 
 def test_an_algorithm_gets_no_transform_to_the_truths_world(kitti, tmp_path):

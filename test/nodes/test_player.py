@@ -237,7 +237,9 @@ def test_real_packets_and_spokes_are_lent_as_evaluated_and_published(captures, t
     with onlooker() as ros, open_run(tmp_path / "velodyne") as opened:
         clouds = ros.listen(PointCloud2, "/lidar/points", 2)
         cloud = wait_for(lambda: clouds)[0]
-        stored = {each.stamp_ns: points.tobytes() for each, points in opened.clouds("/lidar/packets")}
+        stored = {
+            each.stamp_ns: points.tobytes() for each, points in opened.clouds("/lidar/packets")
+        }
     assert cloud.data.tobytes() == stored[header_ns(cloud)]
 
 

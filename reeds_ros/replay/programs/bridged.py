@@ -11,10 +11,11 @@ from dataclasses import asdict
 from reeds_ros.lending.channel import Envelope
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.presets.crop import Crop
-from reeds_ros.replay.borrower import FATAL, Borrower, InstanceError, Launcher, Receipts
+from reeds_ros.replay.borrower import FATAL, Borrower, Launcher, Receipts
 from reeds_ros.replay.camera_feed import calibrated_camera
 from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.records import pack_step, unpack_steps
+from reeds_ros.replay.replies import InstanceError
 from reeds_ros.replay.seats import Input, Seat
 from reeds_ros.tasks import Status
 

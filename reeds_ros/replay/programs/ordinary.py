@@ -1,7 +1,7 @@
 """Turns a step's descriptors into the ordinary messages that an unmodified node takes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from reeds_ros.geometry import Camera
 from reeds_ros.lending.pool import BorrowedPool
 from reeds_ros.lending.protocol import DESCRIPTOR, RELEASE
 from reeds_ros.log import messages
+from reeds_ros.log.arrays import with_array
 from reeds_ros.log.calibration import camera_info
 from reeds_ros.log.image_messages import image_message
 from reeds_ros.tasks import ROLES, Delivery
@@ -60,6 +61,5 @@ class Copier:
             message = image_message(stamp_ns, camera.frame_id, pixels, described["encoding"])
         else:
             layout = messages.deserialize(message, described["type"])
-            field = "data" if described["type"] == messages.POINT_CLOUD else "echoes"
-            message = messages.serialize(replace(layout, **{field: lent}))
+            message = messages.serialize(with_array(layout, lent))
         return Copy(stamp_ns, [*made, (self.topic, message)], RELEASE.pack(self.number, slot)), end
