@@ -127,6 +127,24 @@ class OnATimer(Prompt):
         self.newest = image
 
 
+class WarmsUp(Prompt):
+    """Waits long for a GPU at its first frame, and briefly in the same place at the others."""
+
+    def track(self, image):
+        threading.Event().wait(4 if self.frames == 1 else 0.05)
+        self.answer(image)
+
+
+class ClosesALoop(Prompt):
+    """Computes for six seconds after one of its answers."""
+
+    def track(self, image):
+        self.answer(image)
+        until_s = time.monotonic() + 6 * (self.frames == 5)
+        while time.monotonic() < until_s:
+            pass
+
+
 class Spinner(Prompt):
     """Never rests, and answers every other frame."""
 

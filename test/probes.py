@@ -118,6 +118,16 @@ class Keeper(Probe):
         self.note(unchanged=[bool((view == copy).all()) for view, copy in self.kept])
 
 
+class Lingers(Probe):
+    """Stays in its first step until the file named by `until` exists."""
+
+    def on_frame(self, frame):
+        before, until = digest(frame.pixels), Path(self.declare_parameter("until", "").value)
+        while not until.exists():
+            time.sleep(0.05)
+        self.note(unchanged=digest(frame.pixels) == before)
+
+
 class Littering(Probe):
     """Leaves each frame in a reference cycle, with the collector off."""
 

@@ -29,7 +29,6 @@ from reeds_ros.presets import Preset
 from reeds_ros.tasks import Status
 
 _STEP, _DONE = Kind.STEP, Kind.DONE  # looking up an enum's member is slow
-_IDLE = protocol.DONE.pack(protocol.NO_TIMER, 0)
 
 
 class Host:
@@ -61,7 +60,7 @@ class Host:
         if kind == Kind.TOUCH:
             pool, slot, size_bytes = protocol.TOUCH.unpack(body)
             self._pools[pool].touch(slot, size_bytes)
-            return Kind.DONE, _IDLE
+            return Kind.DONE, protocol.IDLE
         fields = json.loads(body)
         if kind == Kind.CREATE:
             return Kind.CREATED, self._create(fields)
@@ -72,7 +71,7 @@ class Host:
         elif kind == Kind.WELCOME:
             self._welcome = fields
             self._algorithm.load()
-        return Kind.DONE, _IDLE
+        return Kind.DONE, protocol.IDLE
 
     def _create(self, fields: dict[str, Any]) -> bytes:
         if replaced := self._instances.pop(fields["instance"], None):

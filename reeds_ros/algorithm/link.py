@@ -20,7 +20,6 @@ from reeds_ros.tasks import ROLES, Delivery
 _LOOK_S = 0.1
 _FIRST_WARNING_S = 3.0
 _WARN_EVERY_S = 30.0
-_IDLE = protocol.DONE.pack(protocol.NO_TIMER, 0)
 
 
 @dataclass(frozen=True)
@@ -70,8 +69,11 @@ class Link:
                 while not self._closing.wait(_LOOK_S):
                     with suppress(ClosedError), self._connected() as (channel, first):
                         self.session = session = self._set_up(channel, first)
-                        while True:
-                            on_step(self, session, self._checked(channel.receive()).body)
+                        while (request := channel.receive()).kind != Kind.FAILED:
+                            on_step(self, session, request.body)
+                        on_error(self._refusal(request))
+                        # Hanging up would end its loans, perhaps in the middle of a step.
+                        self._closing.wait(PATIENCE_S)
                     self.session = None
             except ReedsError as error:
                 on_error(error)
@@ -82,8 +84,10 @@ class Link:
         """Of a camera's frames at the preset. Asks the lender, unless that has told already."""
         if not self._size:
             with self._connected(timeout_s) as (channel, _):
-                channel.send(Kind.DONE, _IDLE)
+                channel.send(Kind.DONE, protocol.IDLE)
                 self._size = json.loads(self._checked(channel.receive()).body)["size"]
+        if not self._size:
+            raise UsageError(f"cannot borrow {self.name} as a camera: it holds no frames")
         width, height = self._size
         return width, height
 
@@ -134,7 +138,7 @@ class Link:
             else:
                 if request.kind == Kind.POOL:
                     pools[fields["pool"]] = BorrowedPool(request.fds[0], fields["slot_bytes"])
-                channel.send(Kind.DONE, _IDLE)
+                channel.send(Kind.DONE, protocol.IDLE)
             if request.kind == Kind.CONNECT:
                 ((described,),) = fields["subscriptions"]
                 return Session(channel, Input(0, described, pools), described.get("period_ns", 0))
@@ -142,5 +146,8 @@ class Link:
 
     def _checked(self, message: Envelope) -> Envelope:
         if message.kind == Kind.FAILED:
-            raise UsageError(f"cannot borrow {self.name}: {json.loads(message.body)['reason']}")
+            raise self._refusal(message)
         return message
+
+    def _refusal(self, failed: Envelope) -> UsageError:
+        return UsageError(f"cannot borrow {self.name}: {json.loads(failed.body)['reason']}")

@@ -40,6 +40,7 @@ STEP = struct.Struct("<IHHq")
 DESCRIPTOR = struct.Struct("<IIQqQdd")
 # when the next timer is due, releases that follow; then outputs to the end
 DONE = struct.Struct("<qI")
+IDLE = DONE.pack(NO_TIMER, 0)
 # input, slot
 RELEASE = struct.Struct("<II")
 # bytes of the type's name and of the CDR message that follow

@@ -24,7 +24,7 @@ from reeds_ros.log.messages import TF_STATIC_TOPIC
 from reeds_ros.nodes.bridge_session import Session
 from reeds_ros.nodes.bridge_topics import BridgeTopics
 from reeds_ros.nodes.context import ros_running
-from reeds_ros.replay.programs.bridged import COST, COST_BODY, START
+from reeds_ros.replay.programs.bridged import COST, COST_BODY, REMARK, START
 from reeds_ros.replay.programs.command import wrapped
 from reeds_ros.replay.programs.description import UnmodifiedNode, read_program
 from reeds_ros.replay.programs.keeper import Kept
@@ -35,7 +35,6 @@ from reeds_ros.replay.programs.preparation import prepare_environment, prepare_w
 from reeds_ros.replay.replies import InstanceError
 from reeds_ros.tasks import Status, StepKind
 
-_IDLE = protocol.DONE.pack(protocol.NO_TIMER, 0)
 _PACED_QUIET_S = 0.01  # a player does not wait, so a longer wait would cost the node frames
 
 
@@ -68,7 +67,7 @@ class Bridge:
         if request.kind == Kind.STEP:
             return Kind.DONE, self._step(request.body)
         if request.kind == Kind.TOUCH:  # the copying is not timed
-            return Kind.DONE, _IDLE
+            return Kind.DONE, protocol.IDLE
         fields = json.loads(request.body)
         if request.kind == Kind.CREATE:
             self._label = f"[{fields['preset']}] " if fields["preset"] else ""
@@ -85,7 +84,7 @@ class Bridge:
             self._pools[fields["pool"]] = BorrowedPool(request.fds[0], fields["slot_bytes"])
         elif request.kind == Kind.CONNECT:
             self._connect(fields["subscriptions"])
-        return Kind.DONE, _IDLE
+        return Kind.DONE, protocol.IDLE
 
     def _start(self, fields: dict[str, Any]) -> None:
         described, enter = self._described, self._running.enter_context
@@ -147,6 +146,7 @@ class Bridge:
         else:
             duration_ns, cpu_ns, outputs = session.end(clock_ns)
             self._running.close()
+            self._channel.send(REMARK, session.remark().encode())
             self._say(", ".join(f"{number} {what}" for what, number in session.counts.items()))
         self._channel.send(COST, COST_BODY.pack(duration_ns, cpu_ns, session.tree.peak_bytes))
         releases = [copy.release for copy in copies if copy.release]

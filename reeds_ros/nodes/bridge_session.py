@@ -122,6 +122,11 @@ class Session:
         self.counts["steps ended by the deadline"] = self._pace.steps_cut
         return round(busy_s * 1e9), cpu_ns, bytes(self._outputs)
 
+    def remark(self) -> str:
+        """For the results, if it cannot be said that the node had the time for every frame."""
+        doubts = self._pace.doubts() if self._may_stop else ""
+        return doubts and f"the node may have dropped frames from its own queue ({doubts})"
+
     def _rest(self) -> float:
         """Waits a moment, and returns how much of it the node spent without running."""
         time.sleep(_LOOK_S)

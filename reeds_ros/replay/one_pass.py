@@ -141,4 +141,5 @@ def _step_roles(seat: Seat) -> list[str]:
 
 def _outcome(borrower: Borrower, seat: Seat) -> Outcome:
     peak_bytes = borrower.process.peak_private_bytes
-    return Outcome(seat.status, seat.reason, None if peak_bytes is None else peak_bytes / 1e6)
+    peak_mb = None if peak_bytes is None else peak_bytes / 1e6
+    return Outcome(seat.status, seat.reason, peak_mb, remarks=seat.remarks)

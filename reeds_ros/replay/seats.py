@@ -87,6 +87,7 @@ class Seat:
     found_invalid: str | None = None
     status: Status = Status.OK
     reason: str | None = None
+    remarks: dict[str, str] = field(default_factory=dict)
 
     def fail(self, status: Status, reason: str) -> None:
         if self.reason is None:

@@ -67,3 +67,4 @@ class Outcome:
     reason: str | None = None
     peak_memory_mb: float | None = None
     log: str | None = None
+    remarks: dict[str, str] = field(default_factory=dict)

@@ -102,6 +102,7 @@ def test_the_example_imports_nothing_of_this_project():
 def trackers(run, tmp_path_factory):
     """All on the same topics, at once."""
     names = ("Late", "KeyFrames", "OnATimer", "Spinner", "SlowToLoad", "Delegates")
+    names += ("WarmsUp", "ClosesALoop")
     chain = f"{node('Relay')} & {node('Prompt')} &"
     nodes = {name: {} for name in names}
     nodes["Chain"] = {"command": ["sh", "-c", chain], "inputs": {"camera": "raw"}}
@@ -112,6 +113,7 @@ def trackers(run, tmp_path_factory):
     ("name", "answered"),
     [
         *((name, FRAMES) for name in ("Late", "OnATimer", "SlowToLoad", "Chain")),
+        *((name, FRAMES) for name in ("WarmsUp", "ClosesALoop")),
         ("KeyFrames", FRAMES // 10),
         ("Spinner", FRAMES // 2),
     ],
@@ -127,6 +129,14 @@ def test_a_tracker_sees_every_frame_and_its_answers_go_to_their_own(trackers, na
 @pytest.mark.parametrize("name", ["Late", "KeyFrames", "Spinner"])
 def test_no_step_of_a_late_or_sparse_tracker_waits_for_the_deadline(trackers, name):
     assert ", 0 steps ended by the deadline" in trackers.log(name)
+
+
+def test_a_result_says_when_frames_may_have_overrun_the_node(run, trackers, tmp_path):
+    unsure = {name for name, row in trackers.rows.items() if "unsure_steps" in row["unscored"]}
+    assert unsure == {"Spinner"}
+    assert trackers.rows["WarmsUp"]["cost"]["max_ms"] > 4000
+    hurried = Bridged(run, tmp_path, {"ClosesALoop": {"deadline_s": 2}})
+    assert "the deadline ended" in hurried.rows["ClosesALoop"]["unscored"]["unsure_steps"]
 
 
 def test_waiting_for_a_gpu_is_billed_as_time_and_not_as_cpu(trackers):

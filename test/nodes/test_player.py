@@ -22,6 +22,9 @@ from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection2DArray
 
+from reeds_ros.lending import rendezvous
+from reeds_ros.lending.channel import Channel
+from reeds_ros.lending.protocol import IDLE, Kind
 from reeds_ros.log import open_run
 from reeds_ros.recording.captures import Request, import_capture
 from reeds_ros.srv import Seek
@@ -182,6 +185,32 @@ def test_loans_that_are_kept_never_change_and_too_many_end_only_that_node(tmp_pa
     assert "Traceback" not in greedy.output
 
 
+def test_a_node_past_its_timeout_is_dropped_but_keeps_its_pixels(tmp_path, start):
+    late = start.node("probes.Lingers", until=str(tmp_path / "go"))
+    other = start.node("probes.Watcher")
+    options = ("--lock-step", "--wait-for", 2, "--timeout", 3, "--loop", "--rate", 2)
+    replay = start.replay(camera_run(tmp_path / "run"), *options)
+    wait_for(lambda: len(other.notes("digest")) > 10)
+    (tmp_path / "go").touch()
+    assert (ended(late), late.notes("unchanged")) == (1, [True])
+    assert "no answer within 3 s" in late.output
+    assert "is lent no more of /camera/image" in replay.output
+
+
+def test_lock_step_waits_whenever_its_last_node_has_left(tmp_path, start):
+    replay = start.replay(camera_run(tmp_path / "run"), "--lock-step")
+    for _ in range(30):
+        with wait_for(lambda: rendezvous.connect("camera")) as connection:
+            channel = Channel(connection, PATIENCE_S)
+            channel.send(Kind.HELLO, b'{"version": 1}')
+            while (kind := channel.receive().kind) != Kind.STEP:
+                created = (Kind.CREATED, b'{"subscriptions": [{"roles": ["camera"]}]}')
+                channel.send(*(created if kind == Kind.CREATE else (Kind.DONE, IDLE)))
+    node = start.node("probes.Watcher")
+    assert ended(replay) == 0
+    assert node.notes("stamp_ns")[-1] == stamp_ns(39)
+
+
 def test_a_node_that_cannot_borrow_is_told_why_and_what_there_is(tmp_path, start):
     run = camera_run(tmp_path / "run", 4)
     early = start.node("probes.Watcher", **{"inputs.camera": "/camera/img"})
@@ -228,9 +257,9 @@ def test_real_packets_and_spokes_are_lent_as_evaluated_and_published(captures, t
     ):
         import_capture(captures / capture, run := tmp_path / kind, Request(kind))
         node = start.node(f"ranging_probes.{probe}")
-        assert ended(start.replay(run, "--lock-step")) == 0
+        assert ended(start.replay(run, "--lock-step", "--end", 3)) == 0  # within a turn
         probes = PROBES.with_name("ranging_probes.py")
-        evaluated = Evaluation(run, tmp_path / f"{kind}-out", {probe: probe}, probes)
+        evaluated = Evaluation(run, tmp_path / f"{kind}-out", {probe: probe}, probes, end_s=3)
         assert node.notes(*keys) == picked(evaluated.notes(probe, None), *keys) != []
         node.stop()
     start.replay(tmp_path / "velodyne", "--loop", "--rate", 0.1)

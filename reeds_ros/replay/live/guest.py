@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from reeds_ros.errors import DataError, ReedsError, UsageError, printable
 from reeds_ros.lending import protocol
-from reeds_ros.lending.channel import Channel, ClosedError, ProtocolError
+from reeds_ros.lending.channel import PATIENCE_S, Channel, ClosedError, ProtocolError
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.presets import SOURCE, Preset
 from reeds_ros.replay.live.offers import Slot
@@ -80,10 +80,18 @@ class Guest:
             self.refuse(str(error))
             return printable(str(error))
         finally:
+            self.is_connected = False  # first, or a lock-step player would run on with nobody
             if self.inbox:
                 self.stream.leave(self.inbox)
-            self.hang_up()
         return None
+
+    def await_departure(self) -> None:
+        """Its loans last until it hangs up, as it may still be in its step, or until we do."""
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_WR)
+        poll = select.poll()
+        poll.register(self._socket, select.POLLRDHUP)
+        poll.poll(PATIENCE_S * 1000 if self._held else 0)
 
     def refuse(self, reason: str) -> None:
         self._channel.set_timeout(_LOOK_S)

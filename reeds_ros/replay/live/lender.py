@@ -31,6 +31,7 @@ class LiveLender:
     def __init__(self, say: Callable[[str], object], timeout_s: float, start_ns: int) -> None:
         cv2.setNumThreads(1)  # its pool would take the cores of a driver or an algorithm
         self.guests: tuple[Guest, ...] = ()
+        self._departing: set[Guest] = set()
         self.fault: DataError | None = None
         self._say, self._timeout_s, self._start_ns = say, timeout_s, start_ns
         self._missed_by_those_gone = 0
@@ -78,9 +79,9 @@ class LiveLender:
 
     def close(self) -> None:
         self._stop_listening()
-        for guest in self.guests:
-            guest.hang_up()
         with self._changed:
+            for guest in (*self.guests, *self._departing):
+                guest.hang_up()
             self._changed.wait_for(lambda: not self.guests, _CLOSING_S)
 
     def __enter__(self) -> Self:
@@ -109,7 +110,9 @@ class LiveLender:
 
     def _admit(self, connection: socket.socket, stream: LiveStream) -> None:
         guest = Guest(connection, stream, self._timeout_s)
-        if sum(each.stream is stream for each in self.guests) >= MAX_BORROWERS:
+        with self._changed:
+            borrowers = sum(each.stream is stream for each in (*self.guests, *self._departing))
+        if borrowers >= MAX_BORROWERS:
             with connection:
                 guest.refuse(f"{stream.topic} has {MAX_BORROWERS} borrowers, which is the limit")
             return
@@ -133,8 +136,7 @@ class LiveLender:
                 self._changed.notify_all()
 
         try:
-            with connection:
-                failure = guest.serve(welcome, on_change, self._note_fault)
+            failure = guest.serve(welcome, on_change, self._note_fault)
         finally:
             missed = guest.inbox.missed + len(guest.inbox.waiting) if guest.inbox else 0
             if failure:
@@ -143,8 +145,13 @@ class LiveLender:
                 self._say(f"{guest.name} got {guest.given} of {topic}, and missed {missed}")
             with self._changed:
                 self.guests = tuple(each for each in self.guests if each is not guest)
+                self._departing.add(guest)
                 self._missed_by_those_gone += missed
                 self._changed.notify_all()
+            with connection:
+                guest.await_departure()
+            with self._changed:
+                self._departing.remove(guest)
 
     def _note_fault(self, error: DataError) -> None:
         self.fault = self.fault or error

@@ -140,6 +140,8 @@ class Player:
         """Plays one cue, or lets a little time pass. False at the end."""
         playhead = self._playhead
         playhead.follow_demand()
+        if self._lacks_nodes():  # only now, as the demand of one that has just left is gone
+            return True
         following = playhead.peek()
         due_ns = following[1].clock_ns if following else self._casting.end_ns
         if (wait_s := self._wait_s(due_ns)) > 0:
@@ -184,7 +186,7 @@ class Player:
         if self._playback.lock_step and not self._lender.wait_until_idle(_TICK_S):
             self._rest(0)
             return False
-        return not self._lacks_nodes()
+        return True
 
     def _wait_for_borrowers(self) -> None:
         while not self._lender.wait_until_idle(_TICK_S):  # each has a deadline of its own

@@ -39,7 +39,7 @@ class Playhead:
             if self._readers.pop(track, None):
                 self._heap = sorted(entry for entry in self._heap if entry[3] is not track)
             else:
-                span_ns = track.begin(self._from_ns), self._casting.end_ns
+                span_ns = track.begin(self._from_ns, self._casting.end_ns)
                 messages = self._casting.run.messages([track.topic], *span_ns)
                 self._readers[track] = self._from_ns, messages
                 self._read(track)

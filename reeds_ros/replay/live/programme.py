@@ -86,7 +86,7 @@ class Programme:
             track: Track = CameraTrack(topics, live, casting, *names, as_stored=as_stored)
         elif isinstance(live, LiveArrays):
             decoded = self._decoded(stream, LAYOUT_TYPES[stream.type])
-            track = ArrayTrack(topics, live, casting.start_ns, decoded, as_stored=as_stored)
+            track = ArrayTrack(topics, live, casting, decoded, as_stored=as_stored)
         else:
             track = Track(topics, topic, live, as_stored=as_stored)
         self._lender.lend(live, [role for role, its in self.roles.items() if its == topic])

@@ -14,12 +14,13 @@ from reeds_ros.geometry import Camera
 from reeds_ros.lending.pool import Pool
 from reeds_ros.log import Calibration, Message, StoredFrame
 from reeds_ros.log.array_reader import LAYOUT_TYPES, ArrayReader
-from reeds_ros.log.arrays import MAX_ARRAY_BYTES, StoredArray
+from reeds_ros.log.arrays import StoredArray
 from reeds_ros.log.frames import FrameDecoder, parse_frame
-from reeds_ros.log.messages import FRAME_TYPES, nanoseconds
+from reeds_ros.log.messages import FRAME_TYPES, RADAR_SPOKES, nanoseconds
 from reeds_ros.presets import Preset
 from reeds_ros.presets.pixels import Form, Pixels, route
 from reeds_ros.presets.ticks import Reach
+from reeds_ros.replay.array_feed import ArrayFeed, SpokeFeed
 from reeds_ros.replay.camera_feed import calibrated_camera, describe_frames
 from reeds_ros.replay.live.offers import ArrayOffer, FrameOffer, MessageOffer, Offer, open_pool
 from reeds_ros.tasks import ROLES
@@ -68,7 +69,7 @@ class LiveStream:
     def __init__(self, source: Source, topic: str, type_name: str, rate_hz: float | None) -> None:
         self.source, self.topic, self.type, self.rate_hz = source, topic, type_name, rate_hz
         self.inboxes: tuple[Inbox, ...] = ()
-        self._joining = threading.Lock()
+        self._joining = threading.RLock()
 
     @property
     def is_described(self) -> bool:
@@ -107,20 +108,30 @@ class LiveArrays(LiveStream):
     def __init__(self, source: Source, topic: str, type_name: str, rate_hz: float | None) -> None:
         super().__init__(source, topic, type_name, rate_hz)
         self._reader = self.new_reader()
-        self._pool = open_pool(f"{topic} arrays", MAX_ARRAY_BYTES)
+        self._pool: Pool | None = None
 
     def new_reader(self) -> ArrayReader:
         return ArrayReader(self.source.deserialize, self.rate_hz)
 
     def _new_inbox(self, role: str, preset: Preset | None, encoding: str) -> Inbox:
-        return Inbox(deque(maxlen=1), {"role": role, "type": LAYOUT_TYPES[self.type]}, self._pool)
+        if not self.inboxes:  # it may hold the start of a turn, from when someone last borrowed
+            self._reader = self.new_reader()
+        description: dict[str, object] = {"role": role, "type": LAYOUT_TYPES[self.type]}
+        return Inbox(deque(maxlen=1), description, self._opened_pool())
+
+    def _opened_pool(self) -> Pool:
+        """Not before it is needed, as it takes much address space."""
+        with self._joining:
+            slot_bytes = (SpokeFeed if self.type == RADAR_SPOKES else ArrayFeed).slot_bytes
+            self._pool = self._pool or open_pool(f"{self.topic} arrays", slot_bytes)
+            return self._pool
 
     def offer(self, message: Message) -> None:
         for array in self._reader.add(message):
             self.offer_array(array)
 
     def offer_array(self, array: StoredArray) -> ArrayOffer:
-        offer = ArrayOffer(array, self._pool)
+        offer = ArrayOffer(array, self._opened_pool())
         for inbox in self.inboxes:
             inbox.put(array.end_ns, offer)
         return offer

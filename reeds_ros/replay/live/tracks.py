@@ -12,6 +12,7 @@ from reeds_ros.log.frames import parse_frame
 from reeds_ros.log.image_messages import image_message
 from reeds_ros.log.messages import RADAR_SPOKES, serialize
 from reeds_ros.log.reaches import Reaches
+from reeds_ros.log.streams import MAX_STAMP_NS
 from reeds_ros.presets.pixels import Form
 from reeds_ros.presets.ticks import Reach
 from reeds_ros.replay.live.streams import LiveArrays, LiveCamera, LiveStream
@@ -53,9 +54,9 @@ class Track:
         is_borrowed = bool(self.live and self.live.inboxes)
         return is_borrowed or not self.published.isdisjoint(self._topics.subscribed)
 
-    def begin(self, from_ns: int) -> int:
-        """Returns the log time to read from, for all cues from `from_ns` on."""
-        return from_ns
+    def begin(self, from_ns: int, end_ns: int) -> tuple[int, int]:
+        """Returns the log times to read, for all cues from `from_ns` on."""
+        return from_ns, end_ns
 
     def cues(self, message: Message) -> list[Cue]:
         return [Cue(message.stamp_ns, partial(self._play_message, message))]
@@ -89,33 +90,37 @@ class ArrayTrack(Track):
         self,
         topics: Topics,
         live: LiveArrays,
-        start_ns: int,
+        casting: Casting,
         decoded_topic: str,
         *,
         as_stored: bool,
     ) -> None:
         super().__init__(topics, live.topic, live, as_stored=as_stored)
-        self._arrays, self._start_ns, self._decoded_topic = live, start_ns, decoded_topic
+        self._arrays, self._start_ns, self._decoded_topic = live, casting.start_ns, decoded_topic
+        self._end_ns, self._run_end_ns = MAX_STAMP_NS, casting.run.end_ns
         self._reader = live.new_reader()
         self.published.add(decoded_topic)
 
-    def begin(self, from_ns: int) -> int:
-        self._reader = self._arrays.new_reader()
+    def begin(self, from_ns: int, end_ns: int) -> tuple[int, int]:
+        self._reader, self._end_ns = self._arrays.new_reader(), end_ns
         if self._arrays.type == RADAR_SPOKES:
-            return from_ns - MAX_TURN_NS
-        return max(self._start_ns, from_ns - MAX_SWEEP_NS)
+            return from_ns - MAX_TURN_NS, end_ns + MAX_TURN_NS
+        return max(self._start_ns, from_ns - MAX_SWEEP_NS), end_ns
 
     def cues(self, message: Message) -> list[Cue]:
         is_decoded = self._arrays.inboxes or self._decoded_topic in self._topics.subscribed
         arrays = self._reader.add(message) if is_decoded else []
-        return [Cue(message.stamp_ns, partial(self._play_stored, message)), *self._cues(arrays)]
+        stored = [Cue(message.stamp_ns, partial(self._play_stored, message))]
+        return stored * (message.stamp_ns <= self._end_ns) + self._cues(arrays)
 
     def last_cues(self) -> list[Cue]:
         return self._cues(self._reader.flush())
 
     def _cues(self, arrays: list[StoredArray]) -> list[Cue]:
         if self._arrays.type == RADAR_SPOKES:
-            arrays = [turn for turn in arrays if turn.stamp_ns >= self._start_ns]
+            # The last turn can start within the stream's last message.
+            last_ns = self._end_ns if self._end_ns < self._run_end_ns else MAX_STAMP_NS
+            arrays = [turn for turn in arrays if self._start_ns <= turn.stamp_ns <= last_ns]
         return [Cue(array.end_ns, partial(self._play_array, array)) for array in arrays]
 
     def _play_array(self, array: StoredArray) -> bool:
@@ -149,11 +154,11 @@ class CameraTrack(Track):
         self._from_ns, self._relayed_ns, self._next_sequence = 0, 0, -1
         self._reaches: Reaches | None = None
 
-    def begin(self, from_ns: int) -> int:
+    def begin(self, from_ns: int, end_ns: int) -> tuple[int, int]:
         self._from_ns, self._reaches = from_ns, None
         if self._camera.independent:
-            return from_ns
-        return min(from_ns, self._casting.run.key_frame_ns(self.topic, from_ns))
+            return from_ns, end_ns
+        return min(from_ns, self._casting.run.key_frame_ns(self.topic, from_ns)), end_ns
 
     def cues(self, message: Message) -> list[Cue]:
         stored = parse_frame(message)

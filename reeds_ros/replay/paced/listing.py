@@ -10,6 +10,7 @@ from reeds_ros.log import Message, Run
 from reeds_ros.log.header_stamps import header_stamp_ns
 
 _ENCAPSULATION_BYTES = 4
+_JITTER_NS = 2 * 10**9
 
 
 class Listing:
@@ -25,6 +26,11 @@ class Listing:
         stream = run.streams[topic]
         self._leaves_earlier = stream.start_ns < from_ns
         self._leaves_later = to_ns < stream.end_ns
+        # The stream's span as header stamps, which in a plain bag lag the log times.
+        lag_ns = int(self.log_ns[0] - self.stamps_ns[0]) if len(self) else 0
+        self._own_ns = range(
+            stream.start_ns - lag_ns - _JITTER_NS, stream.end_ns - lag_ns + _JITTER_NS
+        )
 
     def __len__(self) -> int:
         return len(self.log_ns)
@@ -37,10 +43,12 @@ class Listing:
         return int(numbers[min(int(numbers.searchsorted(least)), len(numbers) - 1)])
 
     def is_before_span(self, stamp_ns: int) -> bool:
-        return self._leaves_earlier and (not len(self) or stamp_ns < int(self._sorted_ns[0]))
+        is_left_out = self._leaves_earlier and stamp_ns in self._own_ns
+        return is_left_out and (not len(self) or stamp_ns < int(self._sorted_ns[0]))
 
     def is_after_span(self, stamp_ns: int) -> bool:
-        return self._leaves_later and (not len(self) or stamp_ns > int(self._sorted_ns[-1]))
+        is_left_out = self._leaves_later and stamp_ns in self._own_ns
+        return is_left_out and (not len(self) or stamp_ns > int(self._sorted_ns[-1]))
 
     def differs(self, number: int, message: Message) -> bool:
         """Whether the run holds other bytes with that stamp. It reads the stored message."""

@@ -2,6 +2,7 @@
 
 The two add to the loan protocol, between themselves. START comes after CREATED, so that nodes start
 side by side, and COST comes before each step's DONE, so that a node is not billed for its bridge.
+Before the last COST comes REMARK, with any text for the results.
 """
 
 import json
@@ -19,7 +20,7 @@ from reeds_ros.replay.replies import InstanceError
 from reeds_ros.replay.seats import Input, Seat
 from reeds_ros.tasks import Status
 
-START, COST = 1000, 1001
+START, COST, REMARK = 1000, 1001, 1002
 # duration_ns, cpu_ns, bytes of memory at the peak
 COST_BODY = struct.Struct("<qqq")
 
@@ -55,6 +56,9 @@ class BridgeBorrower(Borrower):
     def _receive(self, kind: Kind) -> Envelope:
         """A bridge is trusted: it may say that its node timed out, and it ends once it fails."""
         reply = self.channel.receive()
+        if reply.kind == REMARK:
+            self.seats[0].remarks = {"unsure_steps": reply.body.decode()} if reply.body else {}
+            reply = self.channel.receive()
         if reply.kind == COST:
             *self._cost_ns, self.process.peak_private_bytes = COST_BODY.unpack(reply.body)
             reply = self.channel.receive()

@@ -193,7 +193,7 @@ def _check_inputs(node: UnmodifiedNode) -> None:
                 raise Fault((*keys, "encoding"), cause)
     except UsageError as error:
         raise Fault(keys, str(error)) from None
-    if len({node.inputs[role].encoding for role in node.subscriptions()[0]}) > 1:
+    if any(len({node.inputs[role].encoding for role in each}) > 1 for each in node.subscriptions()):
         raise Fault(("inputs", "right"), "left and right must have the same encoding")
 
 

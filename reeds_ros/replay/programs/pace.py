@@ -2,12 +2,13 @@
 
 A step ends when no thread of the node runs, and either the answer has come or the node has been
 quiet for longer than it has been before its answers. A thread that waits in a place where it has
-not been seen to rest (in a sleep, for a GPU, for a server) is taken to be at work.
+not been seen to rest (in a sleep, for a GPU, for a server) is taken to be at work: briefly if it
+is new, as a thread pool's are, and for nearly the whole deadline if it has rested elsewhere before.
 """
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -15,12 +16,12 @@ from reeds_ros.replay.programs.tree import Place
 
 _SHORTEST_LOOK_S, _LONGEST_LOOK_S = 0.0002, 0.005
 _LEAST_QUIET_S = 0.02  # for threads that poll
-# The next two shrink each time that they are spent in vain, so each wastes a bounded time in all.
+# The next three shrink each time that they are spent in vain, so each wastes a bounded time in all.
 _FIRST_QUIET_S = 1.0
 _FIRST_DOUBT_S = 2.0
+_FIRST_LONG_DOUBT_SHARE = 0.8  # of the deadline
 _DOUBT_KEPT = 0.8
 _SETTLING_QUIET_S, _SETTLING_S = 0.6, 5.0
-_AFTER_ANSWER_S = 5.0
 _RESTLESS_FACTOR = 5  # its work cannot be seen, so it counts as quiet, and is given longer at first
 
 
@@ -45,23 +46,31 @@ class Pace:
     """`places` is Tree.places. A `restless` node has a thread that never stops running."""
 
     def __init__(
-        self, places: Callable[[], set[Place] | None], deadline_s: float, quiet_s: float | None
+        self,
+        places: Callable[[], Mapping[str, Place] | None],
+        deadline_s: float,
+        quiet_s: float | None,
     ) -> None:
         self.restless = False
         self.steps_cut = 0
+        self.doubts_ended = 0
         self._places = places
         self._deadline_s = deadline_s
         self._fixed_quiet_s = quiet_s
         self._familiar: set[Place] = set()
+        self._rested: Mapping[str, Place] = {}
         self._silences_s: deque[float] = deque(maxlen=32)
         self._trust_s = _FIRST_QUIET_S
         self._doubt_s = _FIRST_DOUBT_S
+        self._long_doubt_s = 0.0
 
     def settle(self, listen: Callable[[], Heard]) -> None:
         """Before the first input: learns where the node's threads rest."""
         self._doubt_s = _SETTLING_QUIET_S
         self._wait(listen, 0.0, _SETTLING_S)
-        self._doubt_s, self.steps_cut = _FIRST_DOUBT_S, 0
+        self._doubt_s, self.steps_cut, self.doubts_ended = _FIRST_DOUBT_S, 0, 0
+        if self._fixed_quiet_s is None:
+            self._long_doubt_s = _FIRST_LONG_DOUBT_SHARE * self._deadline_s
 
     def frame(self, listen: Callable[[], Heard], period_s: float) -> float:
         """Waits out the step of an input that may be answered. Returns how long the node worked."""
@@ -88,6 +97,15 @@ class Pace:
         quiet_s = max(least_quiet_s, self._learnt_s(), self._fixed_quiet_s or 0)
         return self._billed_s(self._wait(listen_on, quiet_s, deadline_s)[0])
 
+    def doubts(self) -> str:
+        """Why the node may have been given a frame while it was still at work, if it may."""
+        found = {
+            f"steps that the deadline ended: {self.steps_cut}": self.steps_cut,
+            f"long waits that were taken for rest: {self.doubts_ended}": self.doubts_ended,
+            "a thread never rests, so the ends of its steps were guessed": self.restless,
+        }
+        return "; ".join(text for text, applies in found.items() if applies)
+
     def _billed_s(self, busy_s: float) -> float:
         """A restless node seems busy for as long as we wait, so its longest answer is the bound."""
         return min(busy_s, max(self._silences_s, default=busy_s)) if self.restless else busy_s
@@ -111,7 +129,7 @@ class Pace:
             now_s = time.monotonic()
             if heard is Heard.ANSWER and not is_answered:
                 is_answered = True
-                end_s = min(end_s, now_s + (_LONGEST_LOOK_S if self.restless else _AFTER_ANSWER_S))
+                end_s = min(end_s, now_s + _LONGEST_LOOK_S) if self.restless else end_s
             self._look(step, now_s - looked_s, pause_s)
             looked_s = now_s
             # Twice, since one thread can hand work to another that has been looked at already.
@@ -133,19 +151,31 @@ class Pace:
 
     def _look(self, step: _Step, passed_s: float, pause_s: float) -> None:
         places = self._places()
-        is_resting = places is not None and places <= self._familiar
+        is_resting = places is not None and self._familiar.issuperset(places.values())
         step.rests_in_a_row = step.rests_in_a_row + 1 if is_resting else 0
         # If this process was kept waiting, the node may have worked meanwhile.
         waited_s = min(passed_s, pause_s + _LONGEST_LOOK_S / 2)
         step.quiet_s += passed_s if self.restless else waited_s * is_resting
         step.busy_s += passed_s - waited_s * is_resting
-        if places is None or is_resting:
-            return
-        step.doubtful_s += waited_s
-        if step.doubtful_s > self._doubt_s / 2:
-            step.new_places |= places
-        if step.doubtful_s > self._doubt_s:
+        if places is not None and is_resting:
+            self._rested = places
+        elif places is not None:
+            step.doubtful_s += waited_s
+            self._doubt(step, places)
+
+    def _doubt(self, step: _Step, places: Mapping[str, Place]) -> None:
+        """Takes the new places for places of rest, once threads have stayed there long enough."""
+        has_moved = any(
+            places[thread] not in self._familiar for thread in places.keys() & self._rested
+        )
+        doubt_s = max(self._doubt_s, self._long_doubt_s * has_moved)
+        if step.doubtful_s > doubt_s - self._doubt_s / 2:
+            step.new_places.update(places.values())
+        if step.doubtful_s > doubt_s:
             self._familiar |= step.new_places
             self._doubt_s *= _DOUBT_KEPT
+            if has_moved:
+                self._long_doubt_s /= 2
+                self.doubts_ended += 1
             step.busy_s -= step.doubtful_s
             step.doubtful_s = 0.0

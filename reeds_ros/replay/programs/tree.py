@@ -49,11 +49,11 @@ class Tree:
                 threads = os.listdir(f"/proc/{pid}/task")  # noqa: PTH208
                 self._threads += [f"/proc/{pid}/task/{thread}/" for thread in threads]
 
-    def places(self) -> set[Place] | None:
-        """Where the threads wait, or None if any of them runs or wants to."""
+    def places(self) -> dict[str, Place] | None:
+        """Where each thread waits, or None if any of them runs or wants to."""
         if _newest_pid() != self._newest_pid or time.monotonic() > self._looked_s + _LOOK_EVERY_S:
             self.look()
-        places = set()
+        places = {}
         for index, thread in enumerate(self._threads):
             try:
                 place = _place(thread)
@@ -63,7 +63,7 @@ class Tree:
             if place is None:
                 self._threads.insert(0, self._threads.pop(index))  # the likeliest next time
                 return None
-            places.add(place)
+            places[thread] = place
         return places
 
     def take_cpu_ns(self) -> int:

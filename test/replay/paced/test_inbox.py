@@ -49,6 +49,15 @@ def test_a_player_that_goes_back_is_ignored_until_it_catches_up(run):
     assert inbox.counts["/a"] == Counts(10, received=3, repeated=4)
 
 
+def test_a_stamp_from_another_clock_does_not_end_a_span(run):
+    inbox, first = inbox_of(run, last=5), next(run.messages(["/a"]))
+    inbox.put(first)
+    inbox.put(replace(first, stamp_ns=stamp_ns(10**6)))
+    put(inbox, run, "/a", *range(1, 7))
+    assert inbox.counts["/a"].foreign == 1
+    assert taken(inbox, "/a", range(6)) == list(range(6))
+
+
 def test_a_silent_topic_is_given_up_after_the_grace_and_its_late_message_counted(run, monkeypatch):
     monkeypatch.setattr(inbox_module, "GRACE_S", 0.2)
     started_s = time.monotonic()
