@@ -49,8 +49,8 @@ def find_motion(left, right, next_left):
     if good.sum() < MIN_POINTS:
         return None
 
-    # The right camera's P holds minus the focal length times the baseline.
-    depth_m = -right.camera_info.p[3] / disparity[good]
+    # The two cameras' P differ by the focal length times the baseline.
+    depth_m = (left.camera_info.p[3] - right.camera_info.p[3]) / disparity[good]
     k = left.camera_info.p.reshape(3, 4)[:, :3]
     rays = np.column_stack([corners[good], np.ones(good.sum())]) @ np.linalg.inv(k).T
     found, turn, shift, _ = cv2.solvePnPRansac(

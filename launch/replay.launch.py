@@ -1,6 +1,7 @@
 """Plays a run, as `reeds replay` does, and perhaps starts algorithms that borrow from it."""
 
 import runpy
+from os.path import expanduser
 from pathlib import Path
 
 import yaml
@@ -38,9 +39,10 @@ def nodes(context: LaunchContext) -> list[Action]:
     given = context.launch_configurations
     text, file = given["algorithm"], given["params_file"]
     specs = yaml.load(text, yaml.BaseLoader) if text.startswith("[") else [text] if text else []
-    options = ["--ros-args", "--params-file", file] if file else []
+    options = ["--ros-args", "--params-file", str(Path(file).expanduser())] if file else []
     algorithms = [
-        SHARED["node"]("algorithm", given, ["preset"], arguments=[spec, *options]) for spec in specs
+        SHARED["node"]("algorithm", given, ["preset"], arguments=[spec, *options])
+        for spec in map(expanduser, specs)
     ]
     # Another player waits for nobody.
     is_paced_here = given["from_topics"].lower() not in ("true", "1")

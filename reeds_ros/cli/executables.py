@@ -42,7 +42,7 @@ def parser_of(name: str) -> ParameterParser:
 def _run(name: str) -> int:
     parser = parser_of(name)
     given = split_arguments(name, EXECUTABLES[name].namespace, sys.argv[1:])
-    if warning := given.unread or check_names(given.parameters, parser.parameters()):
+    if warning := given.unread or check_names(given.parameters, parser.parameters(), given.shared):
         print(f"{name}: {warning}", file=sys.stderr)
     arguments = parser.parse(given.parameters, given.words)
     # `ros_running` reads these, in child processes too. Those must keep their own names.

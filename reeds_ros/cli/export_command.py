@@ -2,15 +2,18 @@
 
 import argparse
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 from reeds_ros.cli.terminal import non_negative, positive, progress_bar
-from reeds_ros.errors import printable
+from reeds_ros.errors import UsageError, printable
 from reeds_ros.export.bags import ROS_DISTROS
 from reeds_ros.export.formats import FORMATS, export, format_for
 from reeds_ros.export.selection import Report, Request
-from reeds_ros.log import open_run
+from reeds_ros.log import Run, open_run
 from reeds_ros.presets import Preset
+from reeds_ros.replay.plan import Casting, Plan
+from reeds_ros.tasks import ROLES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,18 +58,32 @@ def run(arguments: argparse.Namespace) -> int:
     request = Request(
         start_s=arguments.start,
         end_s=arguments.end,
-        streams=arguments.stream,
         preset=None if arguments.preset is None else Preset.parse(arguments.preset),
         encoding=arguments.encoding,
         ros_distro=arguments.ros_distro,
         with_truth=arguments.with_truth,
     )
     with open_run(arguments.run) as source, progress_bar("Exporting") as progress:
+        request = replace(request, streams=[_topic(source, name) for name in arguments.stream])
         report = export(source, arguments.out, format_name, request, progress)
     simulated = " of simulated data" * source.simulated
     print(printable(f"Wrote {arguments.out} ({format_name}{simulated})"))
     _print_report(report)
     return 0
+
+
+def _topic(source: Run, name: str) -> str:
+    """A role that the run does not assign goes where it would in a replay."""
+    if name not in ROLES or source.find_stream(name):
+        return name
+    whole = Plan(str(source.path), [], [], {}, 0.0, None, timeout_s=0.0, isolate=False)
+    try:
+        return Casting(whole, source).topic(name)
+    except UsageError:
+        raise UsageError(
+            f"no single stream plays the role {name!r} in {source.path}; give --stream one of the "
+            "topics that `reeds info` lists"
+        ) from None
 
 
 def _print_report(report: Report) -> None:

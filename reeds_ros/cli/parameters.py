@@ -1,6 +1,7 @@
 """A command's arguments as ROS parameters: `--from-topics` is `from_topics`, and RUN is `run`."""
 
 import argparse
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import NoReturn
 import yaml
 
 from reeds_ros.errors import UsageError, suggest
+
+_MAY_BE_PATHS = ("truth", "algorithm")
 
 
 class ParameterParser(argparse.ArgumentParser):
@@ -46,11 +49,13 @@ class ParameterParser(argparse.ArgumentParser):
         raise UsageError(message + (". Put --ros-args before parameters" if ":=" in rest else ""))
 
 
-def check_names(given: Iterable[str], known: Collection[str]) -> str | None:
-    """Refuses a near miss. Other strangers get a warning, since nodes may share one file."""
+def check_names(
+    given: Iterable[str], known: Collection[str], shared: Collection[str] = ()
+) -> str | None:
+    """Refuses a near miss, unless it is `shared` with other nodes. Any other gets a warning."""
     others = sorted(set(given) - {*known, "use_sim_time"})
     for name in others:
-        if (advice := suggest(name, known)).startswith("did you mean"):
+        if name not in shared and (advice := suggest(name, known)).startswith("did you mean"):
             raise UsageError(f"there is no parameter {name!r}; {advice}")
     if not others:
         return None
@@ -94,4 +99,7 @@ def _texts(name: str, action: argparse.Action, value: object) -> list[str]:
                 f"the parameter {name} takes text, and was read as {item!r}; "
                 f"""put it in quotes, as in -p "{name}:='TEXT'\""""
             )
-    return [str(item) for item in items if item != ""]
+    texts = [str(item) for item in items if item != ""]
+    # A shell leaves the ~ of `out:=~/results` as it is.
+    is_path = action.type is Path or name in _MAY_BE_PATHS
+    return list(map(os.path.expanduser, texts)) if is_path else texts

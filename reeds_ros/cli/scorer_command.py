@@ -32,7 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=positive,
         default=_TIMEOUT_S,
         metavar="S",
-        help="seconds to wait for the topic's publisher (default: %(default)g)",
+        help="seconds to wait for the topic's publisher and, if no player is seen, for the next "
+        "answer (default: %(default)g)",
     )
 
 

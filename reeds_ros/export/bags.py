@@ -2,7 +2,9 @@
 
 import sqlite3
 from collections import Counter
-from functools import partial
+from collections.abc import Collection
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Final
 
@@ -14,9 +16,10 @@ from rosbags.typesys.store import Typestore
 from reeds_ros.errors import DataError
 from reeds_ros.export.contents import Contents
 from reeds_ros.export.selection import Selection
-from reeds_ros.log import messages
+from reeds_ros.log import Run, Stream, messages
 from reeds_ros.log.bag_metadata import FOREVER
 from reeds_ros.log.bag_writer import BagWriter
+from reeds_ros.log.foreign_types import MSG_ENCODINGS
 from reeds_ros.log.mcap_writer import McapWriter
 from reeds_ros.log.messages import Definition
 
@@ -26,8 +29,7 @@ _LAST_VERSION_WITH_QOS_AS_TEXT: Final = 8
 
 def write_bag(selection: Selection, folder: Path) -> None:
     distro = selection.request.ros_distro or "jazzy"
-    refusal = partial(_why_not_standard, get_typestore(ROS_DISTROS[distro]), distro.title())
-    contents = Contents(selection, refusal, preview=False)
+    contents = Contents(selection, partial(_standard, selection.run, distro), preview=False)
     if distro == "jazzy":
         _write_mcap_bag(contents, folder)
         return
@@ -39,7 +41,7 @@ def write_bag(selection: Selection, folder: Path) -> None:
 
 def write_preview(selection: Selection, path: Path) -> None:
     """Viewers read any type from its schema, so every small stream is kept."""
-    contents = Contents(selection, lambda *_: None, preview=True)
+    contents = Contents(selection, partial(_definition, selection.run, ROS_DISTROS), preview=True)
     file, counts = McapWriter(path), Counter[str]()
     for topic, row in contents.rows():
         counts[topic.name] += 1
@@ -47,18 +49,38 @@ def write_preview(selection: Selection, path: Path) -> None:
     file.close()
 
 
-def _why_not_standard(
-    standard: Typestore, distro: str, type_name: str, stored: Definition
-) -> str | None:
-    if type_name.startswith(("vision_msgs/", "velodyne_msgs/")) and messages.typestore(type_name):
-        type_hash = messages.definition(type_name).type_hash  # the same in both
-    elif type_name in standard.types:
-        type_hash = standard.hash_rihs01(type_name)
+def _definition(run: Run, distros: Collection[str], stream: Stream) -> Definition:
+    """The bag's own, or else that of the first of `distros` that fits. Raises ValueError."""
+    kind = stream.type
+    if (stored := run._definition(kind)) and stored.encoding in MSG_ENCODINGS:
+        return messages.definition_in(run._store(kind), kind)
+    first = next(run.messages([stream.topic]))
+    stores = [store for store in map(_store_of, distros) if kind in store.types]
+    for store in stores or [run._store(kind)]:
+        with suppress(ValueError):
+            messages.deserialize_with(store, first.data, kind)
+            return messages.definition_in(store, kind)
+    whose = " or ".join(f"{distro.title()}'s" for distro in distros)
+    raise ValueError(f"the bag does not define its {kind}, and the bytes do not fit {whose}")
+
+
+def _standard(run: Run, distro: str, stream: Stream) -> Definition:
+    """Raises ValueError if the distribution could not read the stream."""
+    kind, stored, name = stream.type, _definition(run, [distro], stream), distro.title()
+    if kind.startswith(("vision_msgs/", "velodyne_msgs/")) and messages.typestore(kind):
+        type_hash = messages.definition(kind).type_hash  # the same in both
+    elif kind in _store_of(distro).types:
+        type_hash = _store_of(distro).hash_rihs01(kind)
     else:
-        return f"not a standard message of {distro}; a preview keeps it"
+        raise ValueError(f"not a standard message of {name}; a preview keeps it")
     if stored.type_hash != type_hash:
-        return f"its {type_name} has other fields than {distro}'s; a preview keeps it"
-    return None
+        raise ValueError(f"its {kind} has other fields than {name}'s; a preview keeps it")
+    return stored
+
+
+@cache
+def _store_of(distro: str) -> Typestore:
+    return get_typestore(ROS_DISTROS[distro])
 
 
 def _write_mcap_bag(contents: Contents, folder: Path) -> None:

@@ -2,34 +2,34 @@
 
 import heapq
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 
 from reeds_ros.errors import DataError, UsageError
 from reeds_ros.export import tracks, truth_tracks
 from reeds_ros.export.footage import CAMERA_TYPES, Footage, footage_of
-from reeds_ros.export.latching import latched_topics
+from reeds_ros.export.latching import held_before, latched_topics
 from reeds_ros.export.selection import Selection
 from reeds_ros.export.tracks import Row
 from reeds_ros.export.trajectories import true_poses
-from reeds_ros.log import Calibration, Stream, messages
+from reeds_ros.log import Calibration, Run, Stream, messages
 from reeds_ros.log.array_reader import LAYOUT_TYPES
 from reeds_ros.log.bag_metadata import Topic
 from reeds_ros.log.box_truth import DETECTIONS
 from reeds_ros.log.calibration import camera_info_topic
 from reeds_ros.log.clouds import parse_packets
 from reeds_ros.log.messages import CAMERA_INFO, IMAGE, POINT_CLOUD, TF_MESSAGE, TF_STATIC_TOPIC
-from reeds_ros.log.stored_calibration import stored_calibration
+from reeds_ros.log.stored_calibration import InvalidCalibrationError, stored_transforms
 
 
 class Contents:
-    """`refusal` says why messages of a type, as a bag defines it, are not to be copied."""
+    """`define` gives the definition to copy a stream under, or raises ValueError to say why not."""
 
     def __init__(
         self,
         selection: Selection,
-        refusal: Callable[[str, messages.Definition], str | None],
+        define: Callable[[Stream], messages.Definition],
         *,
         preview: bool,
     ) -> None:
@@ -43,17 +43,20 @@ class Contents:
         self._made_from: dict[str, Stream] = {}
         request = selection.request
         # Raw pictures that need no change are copied, so depth and other encodings survive.
-        as_stored = not (preview or request.preset or request.encoding)
+        is_converted = bool(request.preset or request.encoding)
+        as_stored = not (preview or is_converted)
         cameras = [
             each
             for each in selection.streams
-            if each.type in CAMERA_TYPES and not (as_stored and each.type == IMAGE)
+            if each.type in CAMERA_TYPES
+            and not (as_stored and each.type == IMAGE)
+            and (is_converted or not _is_compressed_depth(selection.run, each))
         ]
         all_footage = footage_of(selection, cameras, viewing=preview, small=preview)
-        others = self._others(cameras, all_footage)
+        others = self._without_stale_boxes(self._others(cameras, all_footage), all_footage)
         sweeps = list(filter(self._becomes_clouds, others))
         self._add_transforms()
-        self._add_copies([each for each in others if each not in sweeps], refusal)
+        self._add_copies([each for each in others if each not in sweeps], define)
         for stream in sweeps:
             name = re.sub(r"(?<=[/_])(packets|spokes|scan)$", "points", stream.topic)
             topic = self._add(name if name != stream.topic else f"{name}/points", POINT_CLOUD)
@@ -92,7 +95,7 @@ class Contents:
         infos = [
             info
             for each in streams
-            if each.type == IMAGE
+            if each.type in CAMERA_TYPES
             and each not in cameras
             and (info := run.find_stream(camera_info_topic(each.topic)))
         ]
@@ -103,6 +106,18 @@ class Contents:
             for each in others
             if each not in cameras and (self._held(each) or self._selection.has_messages(each))
         ]
+
+    def _without_stale_boxes(
+        self, streams: list[Stream], all_footage: list[Footage]
+    ) -> list[Stream]:
+        """Boxes do not say reliably whose pixels they are in, so they are not rescaled."""
+        if all(each.form.size == (each.source.width, each.source.height) for each in all_footage):
+            return streams
+        why = "its boxes are in the source's pixels; a preset such as source@native keeps them"
+        for stream in streams:
+            if stream.type == DETECTIONS:
+                self._selection.leave_out(stream, why)
+        return [each for each in streams if each.type != DETECTIONS]
 
     def _becomes_clouds(self, stream: Stream) -> bool:
         """The packets of a lidar that is not decoded here are copied, for its own driver."""
@@ -118,12 +133,12 @@ class Contents:
         return stream.type in LAYOUT_TYPES and stream.type != POINT_CLOUD
 
     def _held(self, stream: Stream) -> Row | None:
-        """What a latched stream last said before the span, which a late subscriber would get."""
+        """What a latched stream said before the span."""
         run, start_ns = self._selection.run, self._selection.start_ns
         if stream.topic not in self._latched or not stream.messages:
             return None
-        last = deque(run.messages([stream.topic], None, start_ns - 1), maxlen=1)
-        return Row(start_ns, stream.topic, last[0].data) if last else None
+        data = held_before(run, stream, start_ns)
+        return None if data is None else Row(start_ns, stream.topic, data)
 
     def _add(
         self,
@@ -144,24 +159,26 @@ class Contents:
     def _add_transforms(self) -> None:
         """All in one message at the start, with the newest calibration over what was stored."""
         run, start_ns = self._selection.run, self._selection.start_ns
-        found = (*stored_calibration(run).transforms, *run.calibration.transforms)
+        found = list(run.calibration.transforms) if run.calibration_hash else []
+        try:
+            found = [*stored_transforms(run), *found]
+        except InvalidCalibrationError as error:
+            for stream in filter(_is_static, run.streams.values()):
+                self._selection.leave_out(stream, error.cause)
         if transforms := list({each.child: each for each in found}.values()):
             topic = self._add(TF_STATIC_TOPIC, TF_MESSAGE, latched=True)
             data = Calibration(transforms=transforms).tf_static(start_ns)
             self._standing.append(Row(start_ns, topic, data))
 
     def _add_copies(
-        self, streams: list[Stream], refusal: Callable[[str, messages.Definition], str | None]
+        self, streams: list[Stream], define: Callable[[Stream], messages.Definition]
     ) -> None:
         selection, names = self._selection, {}
         for stream in streams:
             try:
-                definition = messages.definition_in(selection.run._store(stream.type), stream.type)
+                definition = define(stream)
             except ValueError as error:
                 selection.leave_out(stream, str(error))
-                continue
-            if why := refusal(stream.type, definition):
-                selection.leave_out(stream, why)
                 continue
             latched = stream.topic in self._latched
             names[stream.topic] = self._add(stream.topic, stream.type, definition, latched=latched)
@@ -205,3 +222,13 @@ class Contents:
 
 def _is_static(stream: Stream) -> bool:
     return stream.type == TF_MESSAGE and f"/{stream.topic.removeprefix('/')}" == TF_STATIC_TOPIC
+
+
+def _is_compressed_depth(run: Run, stream: Stream) -> bool:
+    if stream.type != messages.COMPRESSED_IMAGE or not stream.messages:
+        return False
+    first = next(run.messages([stream.topic]))
+    try:
+        return "compressedDepth" in run.deserialize(first).format
+    except DataError:  # it is left out as a camera, with this cause
+        return False

@@ -11,12 +11,13 @@ import numpy as np
 from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import DataError, UsageError
 from reeds_ros.export.selection import Selection
-from reeds_ros.export.stored_video import video_frames
+from reeds_ros.export.stored_video import video_frames, why_undecodable
 from reeds_ros.geometry import Camera
 from reeds_ros.log import Stream
 from reeds_ros.log.frames import FrameDecoder, parse_frame
 from reeds_ros.log.messages import COMPRESSED_VIDEO, ENCODED_FRAME, FRAME_TYPES
-from reeds_ros.log.reaches import Reaches
+from reeds_ros.log.reaches import LOOK_BACK_NS, Reaches
+from reeds_ros.log.stored_calibration import InvalidCalibrationError, stored_camera
 from reeds_ros.log.timing import Timing
 from reeds_ros.presets import SOURCE, Crop, Preset
 from reeds_ros.presets.pixels import Form, Pixels, make_forms, route
@@ -28,19 +29,13 @@ _PREVIEW_RATE_HZ = 30.0
 
 
 class Shot(NamedTuple):
-    """`stamp_ns` is the header's. `time_ns` is that too, unless the headers never change."""
+    """`stamp_ns` is the header's. `time_ns` is that too, unless headers never change or jump."""
 
     log_time_ns: int
     stamp_ns: int
     time_ns: int
     exposure_s: float = nan
     gain_db: float = nan
-
-
-class _Timing(Timing):
-    def _measure_header_rate_hz(self, topic: str) -> float | None:
-        has_header = self.run.streams[topic].type != COMPRESSED_VIDEO
-        return super()._measure_header_rate_hz(topic) if has_header else None
 
 
 @dataclass(frozen=True)
@@ -55,6 +50,7 @@ class Footage:
     crop: Crop
     camera: Camera
     rate_hz: float | None
+    timing: Timing
 
     def frames(self) -> Iterator[tuple[Shot, Pixels]]:
         """Every frame comes in the same array."""
@@ -77,14 +73,14 @@ class Footage:
     def _chooser(self) -> Callable[[int], bool]:
         if (rate_hz := self.preset.rate_hz) is None:
             return lambda _: True
-        reaches = Reaches(_Timing(self.selection.run), self.stream.topic, self.selection.start_ns)
+        reaches = Reaches(self.timing, self.stream.topic, self.selection.start_ns)
         return lambda time_ns: reaches.of(time_ns).holds_tick(rate_hz)
 
     def _stored(
         self, chosen: Callable[[int], bool], *, decoding: bool = True
     ) -> Iterator[tuple[Shot, Callable[[Pixels], None]]]:
         run, topic, start_ns = self.selection.run, self.stream.topic, self.selection.start_ns
-        decoder, by_headers = FrameDecoder.of(run, topic), Timing(run).goes_by_headers(topic)
+        decoder, by_headers = FrameDecoder.of(run, topic), self.timing.goes_by_headers(topic)
         from_ns = start_ns if decoder.independent else run.key_frame_ns(topic, start_ns)
         for message in run.messages([topic], min(from_ns, start_ns), self.selection.end_ns):
             stored = decoder.parse(message)
@@ -100,11 +96,12 @@ class Footage:
         self, chosen: Callable[[int], bool]
     ) -> Iterator[tuple[Shot, Callable[[Pixels], None]]]:
         run, topic = self.selection.run, self.stream.topic
-        for at_ns, rgb in video_frames(run, topic, self.selection.start_ns, self.selection.end_ns):
+        frames = video_frames(run, topic, self.selection.start_ns, self.selection.end_ns)
+        for at_ns, stamp_ns, rgb in frames:
             if rgb.shape != self.source.shape:
                 raise DataError(run.path, "the video changes size", place=f"{topic} at {at_ns} ns")
-            if chosen(at_ns):
-                yield Shot(at_ns, at_ns, at_ns), partial(_fill, rgb)
+            if chosen(time_ns := stamp_ns if self.timing.goes_by_headers(topic) else at_ns):
+                yield Shot(at_ns, stamp_ns or at_ns, time_ns), partial(_fill, rgb)
 
 
 def footage_of(
@@ -152,9 +149,12 @@ def _open(selection: Selection, stream: Stream) -> tuple[FrameFormat, str] | Non
     run = selection.run
     first = next(run.messages([stream.topic]))
     if stream.type == COMPRESSED_VIDEO:
-        for _, rgb in video_frames(run, stream.topic, selection.start_ns, selection.end_ns):
-            source = FrameFormat(rgb.shape[1], rgb.shape[0], 8, "rgb")
-            return source, run.deserialize(first).frame_id
+        fields = run.deserialize(first)
+        if why := why_undecodable(fields.format):
+            selection.leave_out(stream, why)
+            return None
+        for *_, rgb in video_frames(run, stream.topic, selection.start_ns, selection.end_ns):
+            return FrameFormat(rgb.shape[1], rgb.shape[0], 8, "rgb"), fields.frame_id
         selection.leave_out(stream, "no key frame comes before the end of this span")
         return None
     try:
@@ -176,7 +176,8 @@ def _footage(
     small: bool,
 ) -> Footage:
     run, request, full_size = selection.run, selection.request, (source.width, source.height)
-    rate_hz = _Timing(run).rate_hz(stream.topic)
+    timing = Timing(run)
+    rate_hz = timing.rate_hz(stream.topic)
     preset = request.preset or (_small_preset(source, rate_hz) if small else SOURCE)
     if why := preset.why_unfilled(*full_size, rate_hz):
         raise UsageError(f"it cannot fill the preset {preset}: {why}")
@@ -187,13 +188,41 @@ def _footage(
         form = Form.asked(source, size, request.encoding)
     if form.is_bayer and size != full_size:
         raise UsageError("raw Bayer frames come only at full size")
-    camera = run.calibration.cameras.get(stream.topic, Camera(frame_id, *full_size))
-    if camera.k[0] and (camera.width, camera.height) != full_size:
-        sizes = f"{camera.width}x{camera.height}, but its frames are {source.width}x{source.height}"
-        raise UsageError(f"it is calibrated at {sizes}")
+    camera = _calibrated(selection, stream, full_size) or Camera(frame_id, *full_size)
     crop = Crop.centred(full_size, size)
     camera = crop.camera(replace(camera, frame_id=frame_id))
-    return Footage(selection, stream, source, preset, form, crop, camera, preset.rate_hz or rate_hz)
+    if viewing or preset.rate_hz:
+        timing = _steady(selection, stream, timing)
+    rate_hz = preset.rate_hz or rate_hz
+    return Footage(selection, stream, source, preset, form, crop, camera, rate_hz, timing)
+
+
+def _calibrated(selection: Selection, stream: Stream, size: tuple[int, int]) -> Camera | None:
+    """None if it has no calibration, or with a note if it has one that cannot be used."""
+    run, topic = selection.run, stream.topic
+    try:
+        has_own = run.calibration_hash is not None
+        camera = run.calibration.cameras.get(topic) if has_own else stored_camera(run, topic)
+    except InvalidCalibrationError as error:
+        why = error.cause
+    else:
+        if not camera or not camera.k[0] or (camera.width, camera.height) == size:
+            return camera
+        why = f"its camera info is of {camera.width}x{camera.height}, not {size[0]}x{size[1]}"
+    selection.report.notes.append(f"{topic} is exported as uncalibrated: {why}.")
+    return None
+
+
+def _steady(selection: Selection, stream: Stream, timing: Timing) -> Timing:
+    """`timing`, or with a note the log's if the headers jump where the span needs them."""
+    from_ns = max(0, selection.start_ns - LOOK_BACK_NS)
+    if (jump_ns := timing.first_jump_ns(stream.topic, from_ns, selection.end_ns)) is None:
+        return timing
+    at_s = (jump_ns - selection.run.start_ns) / 1e9
+    selection.report.notes.append(
+        f"The stamps of {stream.topic} jump at {at_s:.3f} s, so its frames go by log time."
+    )
+    return Timing(selection.run, trusts_headers=False)
 
 
 def _small_preset(source: FrameFormat, rate_hz: float | None) -> Preset:

@@ -11,12 +11,10 @@ from scipy.spatial.transform import Rotation
 from reeds_ros.errors import UsageError
 from reeds_ros.export.footage import only_footage
 from reeds_ros.export.selection import Selection
-from reeds_ros.geometry.rotations import interpolate
+from reeds_ros.geometry.interpolation import covers, poses_at
 from reeds_ros.log import StoredTrajectory, Stream
 from reeds_ros.log.messages import FRAME_TYPES
 from reeds_ros.log.pose_streams import NO_POSE, POSE_TYPES, PoseRow, pose_rows, trajectory_of
-
-_MAX_TRUTH_GAP_NS = 250_000_000  # as in scoring
 
 
 def write_tum(selection: Selection, path: Path) -> None:
@@ -99,19 +97,14 @@ def _at_frames(selection: Selection) -> StoredTrajectory:
             f"{run.path}: the calibration does not connect the frame {frame_id!r} with the "
             f"truth's frame {truth.frame_id!r}"
         )
-    frames_ns, true_ns = np.fromiter(footage.stamps_ns(), np.int64), truth.stamps_ns
-    before = np.searchsorted(true_ns, frames_ns, side="right") - 1
-    after = np.searchsorted(true_ns, frames_ns)
-    known = (before >= 0) & (after < len(true_ns))
-    known[known] = true_ns[after[known]] - true_ns[before[known]] <= _MAX_TRUTH_GAP_NS
+    frames_ns = np.fromiter(footage.stamps_ns(), np.int64)
+    known = covers(truth, frames_ns)
     if unknown := int((~known).sum()):
         selection.report.notes.append(f"{unknown} frames have no true pose, and so no row.")
     if not known.any():
         raise selection.nothing_to_export("true poses at these frames")
-    frames_ns, before, after = frames_ns[known], before[known], after[known]
-    shares = (frames_ns - true_ns[before]) / np.maximum(1, true_ns[after] - true_ns[before])
-    poses = interpolate(truth.world_from_body[before], truth.world_from_body[after], shares)
-    return StoredTrajectory(frames_ns, poses @ body_from_camera, frame_id, "")
+    poses = poses_at(truth, frames_ns[known])
+    return StoredTrajectory(frames_ns[known], poses @ body_from_camera, frame_id, "")
 
 
 def _tum_lines(path: StoredTrajectory) -> Iterator[str]:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+# A stamp that has been through a float of seconds is off by a quarter of this at most.
+SAME_STAMP_NS = 1_000
+
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:

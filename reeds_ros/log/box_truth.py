@@ -1,6 +1,5 @@
 """True boxes for another program's bag, from a topic of detections or from a COCO file."""
 
-import math
 import re
 from collections.abc import Sequence
 from decimal import Decimal
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import DataError
+from reeds_ros.geometry.boxes import upright
 from reeds_ros.geometry.trajectory import nearest
 from reeds_ros.log.messages import nanoseconds
 from reeds_ros.log.run import Run
@@ -38,7 +38,7 @@ def topic_boxes(run: Run, topic: str) -> BoxTruth:
             stamps_ns.add(stamp_ns)
             for detection in fields.detections:
                 number = numbers.setdefault(_class_name(detection), -1000 - len(numbers))
-                xywh_px = _upright(detection.bbox)
+                xywh_px = _checked_box(detection.bbox)
                 rows.append((stamp_ns, number, xywh_px, xywh_px[2] * xywh_px[3], False))
         except AttributeError as error:
             raise message.error(f"the bag's {message.type} is not the standard one") from error
@@ -61,14 +61,12 @@ def _class_name(detection: Any) -> str:  # noqa: ANN401
     return str(best.class_id if hasattr(best, "class_id") else best.id)
 
 
-def _upright(box: Any) -> tuple[float, float, float, float]:  # noqa: ANN401
+def _checked_box(box: Any) -> tuple[float, float, float, float]:  # noqa: ANN401
     centre = getattr(box.center, "position", box.center)  # before Humble it has x and y itself
     values = (centre.x, centre.y, box.center.theta, box.size_x, box.size_y)
     if not all(abs(value) <= MAX_COORDINATE_PX for value in values) or min(values[3:]) < 0:
         raise ValueError("a box is not finite, or has a negative size")
-    cos, sin = abs(math.cos(box.center.theta)), abs(math.sin(box.center.theta))
-    width, height = box.size_x * cos + box.size_y * sin, box.size_x * sin + box.size_y * cos
-    return centre.x - width / 2, centre.y - height / 2, width, height
+    return upright(*values)
 
 
 def coco_boxes(

@@ -18,7 +18,7 @@ from reeds_ros.log.messages import (
     serialize,
 )
 
-_TRANSPORTS = ("compressed", "encoded")
+_TRANSPORTS = ("compressed", "compressedDepth", "encoded")
 
 
 @dataclass(frozen=True, eq=False)

@@ -75,10 +75,19 @@ def parse_cloud(message: Message, cloud: Any, rate_hz: float | None) -> StoredAr
 def _tidied(cloud: Any) -> Any:  # noqa: ANN401
     """Without PCL's padding fields and counts of 0, which NumPy and sensor_msgs_py refuse."""
     fields = [replace(f, count=f.count or 1) for f in cloud.fields if f.name not in ("", "_")]
+    if not (cloud.point_step or cloud.width * cloud.height):  # an empty one may leave it unset
+        cloud = replace(cloud, point_step=max(map(_end_of, fields), default=0))
     row_bytes = cloud.width * cloud.point_step
     # Filters often leave `row_step` as it was, or 0. It has no choice if the points fill the data.
     row_step = row_bytes if len(cloud.data) == cloud.height * row_bytes else cloud.row_step
     return replace(cloud, fields=fields, row_step=row_step)
+
+
+def _end_of(field: Any) -> int:  # noqa: ANN401
+    """In bytes from the start of its point."""
+    return int(
+        field.offset + np.dtype(FIELD_TYPES.get(field.datatype, "u1")).itemsize * field.count
+    )
 
 
 def _sweep_ns(cloud: Any, rows: NDArray[np.uint8], rate_hz: float | None) -> int:  # noqa: ANN401
@@ -108,7 +117,6 @@ def _fault(cloud: Any) -> str | None:  # noqa: ANN401
     if not cloud.point_step and cloud.width * cloud.height:
         return "a cloud's points have no bytes"
     for field in cloud.fields:
-        kind = FIELD_TYPES.get(field.datatype)
-        if not kind or field.offset + int(kind[1]) * field.count > cloud.point_step:
+        if field.datatype not in FIELD_TYPES or _end_of(field) > cloud.point_step:
             return f"the field {field.name!r} has an unknown type or lies outside its point"
     return None

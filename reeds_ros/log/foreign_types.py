@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from rosbags.interfaces.typing import Typesdict
     from rosbags.typesys.store import Typestore
 
+MSG_ENCODINGS = ("ros1msg", "ros2msg")
+
 _HEADER = "std_msgs/msg/Header"
 
 
@@ -17,7 +19,7 @@ def store_for(type_name: str, definition: Definition | None) -> "Typestore":
     from rosbags.typesys import Stores, get_typestore
 
     standard = messages.typestore(type_name)
-    if definition is None or definition.encoding not in ("ros1msg", "ros2msg"):
+    if definition is None or definition.encoding not in MSG_ENCODINGS:
         if standard is None:
             raise ValueError(f"{type_name} is not a standard type, and the bag has no .msg for it")
         return standard

@@ -11,6 +11,7 @@ from reeds_ros import codec
 from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import CodecError, DataError, UsageError
 from reeds_ros.log import pictures
+from reeds_ros.log.key_frames import last_key_frame_ns
 from reeds_ros.log.messages import (
     COMPRESSED_IMAGE,
     ENCODED_FRAME,
@@ -19,7 +20,7 @@ from reeds_ros.log.messages import (
     nanoseconds,
 )
 from reeds_ros.log.pictures import Pixels
-from reeds_ros.log.streams import Message
+from reeds_ros.log.streams import Message, Stream
 
 if TYPE_CHECKING:
     from reeds_ros.log.run import Run
@@ -64,10 +65,14 @@ def parse_frame(message: Message) -> StoredFrame:
         raise message.error(str(error)) from error
 
 
-def first_frame(run: "Run", topic: str) -> StoredFrame:
+def _pictures(run: "Run", topic: str) -> Stream:
     if (stream := run.stream(topic)).type not in FRAME_TYPES:
         raise UsageError(f"{topic} in {run.path} holds {stream.type}, which is not a picture")
-    if (message := next(run.messages([topic]), None)) is None:
+    return stream
+
+
+def first_frame(run: "Run", topic: str) -> StoredFrame:
+    if (message := next(run.messages([_pictures(run, topic).topic]), None)) is None:
         raise DataError(run.path, f"{topic} has no frames")
     return parse_frame(message)
 
@@ -147,24 +152,22 @@ def key_frame_ns(run: "Run", topic: str, stamp_ns: int) -> int:
         return stamp_ns
     if run.streams[topic].type != ENCODED_FRAME or run._all_key_frames(topic):
         return target_ns
-    # Key frames are at most a second apart in our bags; the search widens for others'.
-    end_ns, span_ns = target_ns, 0
-    while end_ns >= run.streams[topic].start_ns:
-        found_ns = previous_ns = None
-        for message in run.messages([topic], end_ns - span_ns, end_ns):
-            if message.stamp_ns != previous_ns and parse_frame(message).key_frame:
-                found_ns = message.stamp_ns
-            previous_ns = message.stamp_ns
-        if found_ns is not None:
-            return found_ns
-        end_ns, span_ns = end_ns - span_ns - 1, 2 * span_ns + 10**8
-    raise DataError(run.path, "no key frame comes before", place=f"{topic} at {target_ns} ns")
+    if (found_ns := last_key_frame_ns(run, topic, target_ns)) is None:
+        raise DataError(run.path, "no key frame comes before", place=f"{topic} at {target_ns} ns")
+    return found_ns
 
 
 def read_frames(
     run: "Run", topic: str, start_ns: int | None, end_ns: int | None
 ) -> Iterator[tuple[StoredFrame, Pixels]]:
-    decoder = FrameDecoder.of(run, run.stream(topic).topic)
+    stream = _pictures(run, topic)
+    return _decoded(run, stream.topic, start_ns, end_ns) if stream.messages else iter(())
+
+
+def _decoded(
+    run: "Run", topic: str, start_ns: int | None, end_ns: int | None
+) -> Iterator[tuple[StoredFrame, Pixels]]:
+    decoder = FrameDecoder.of(run, topic)
     from_ns = None if start_ns is None else key_frame_ns(run, topic, start_ns)
     for message in run.messages([topic], from_ns, end_ns):
         stored, pixels = decoder.parse(message), decoder.empty()

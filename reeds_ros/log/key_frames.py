@@ -1,8 +1,12 @@
 """Tells from a stored frame whether it decodes without those before it."""
 
 import re
+from typing import TYPE_CHECKING
 
 from reeds_ros.log.messages import COMPRESSED_VIDEO, ENCODED_FRAME, deserialize
+
+if TYPE_CHECKING:
+    from reeds_ros.log.run import Run
 
 CODED_TYPES = (ENCODED_FRAME, COMPRESSED_VIDEO)
 
@@ -30,3 +34,19 @@ def is_key_frame(type_name: str, data: bytes | memoryview) -> bool:
             if (kind := header[1][0] >> shift & mask) in keys or kind in others:
                 return kind in keys
     return True
+
+
+def last_key_frame_ns(run: "Run", topic: str, up_to_ns: int) -> int | None:
+    """The latest log time whose first message is a key frame."""
+    # Key frames are at most a second apart in our bags; the search widens for others'.
+    end_ns, span_ns = up_to_ns, 0
+    while end_ns >= run.streams[topic].start_ns:
+        found_ns = previous_ns = None
+        for message in run.messages([topic], end_ns - span_ns, end_ns):
+            if message.stamp_ns != previous_ns and is_key_frame(message.type, message.data):
+                found_ns = message.stamp_ns
+            previous_ns = message.stamp_ns
+        if found_ns is not None:
+            return found_ns
+        end_ns, span_ns = end_ns - span_ns - 1, 2 * span_ns + 10**8
+    return None

@@ -82,11 +82,15 @@ def read_summary(path: Path) -> Summary:
     if (crc or ours) and zlib_ng.crc32(data[: len(body) + layout.FOOTER_CHECKED_BYTES]) != crc:
         raise DataError(path, "the summary is corrupt: wrong checksum", place=f"byte {offset}")
     found = _parse(path, offset, body)
+    # A summary need not repeat the schemas and channels.
+    schema_ids = {0, *(schema.id for schema in found[Opcode.SCHEMA])}
+    if any(channel.schema_id not in schema_ids for channel in found[Opcode.CHANNEL]):
+        raise NoIndexError(path, "the summary leaves out a schema", place=f"byte {offset}")
     channels, definitions = declarations(path, found[Opcode.SCHEMA], found[Opcode.CHANNEL])
     chunks = sorted(_chunk(path, offset, index) for index in found[Opcode.CHUNK_INDEX])
     counts = _counts(path, found[Opcode.STATISTICS], chunks)
     if not counts.keys() <= channels.keys():
-        raise DataError(path, "the summary leaves out a channel", place=f"byte {offset}")
+        raise NoIndexError(path, "the summary leaves out a channel", place=f"byte {offset}")
     return Summary(offset, crc, ours, channels, counts, definitions, chunks)
 
 
@@ -199,9 +203,9 @@ def _counts(
     path: Path, statistics: list[records.Statistics], chunks: list[Chunk]
 ) -> dict[int, int]:
     indexed = sum(chunk.messages for chunk in chunks)
-    if not statistics or (statistics[0].message_count and not indexed):
+    counts: dict[int, int] = statistics[0].channel_message_counts if statistics else {}
+    if not statistics or (statistics[0].message_count and not (indexed and counts)):
         raise NoIndexError(path, _UNINDEXED)
-    counts = statistics[0].channel_message_counts
     if not indexed == statistics[0].message_count == sum(counts.values()):
         raise DataError(
             path,

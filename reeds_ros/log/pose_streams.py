@@ -1,5 +1,6 @@
 """Reads poses from the standard messages that hold one."""
 
+import logging
 import math
 from array import array
 from collections.abc import Iterable, Iterator
@@ -58,11 +59,6 @@ class PoseRow(NamedTuple):
             math.hypot(*self.position_m) <= MAX_POSITION_M and 1e-6 < math.hypot(*self.xyzw) < 1e6
         )
 
-    def checked(self) -> "PoseRow":
-        if not self.usable:
-            raise self.message.error(NO_POSE)
-        return self
-
     def world_from_body(self) -> Poses:
         return _matrices(np.array([self.position_m + self.xyzw])).reshape(4, 4)
 
@@ -73,6 +69,22 @@ def pose_rows(
     if (stream := run.stream(topic)).type not in POSE_TYPES:
         raise UsageError(f"{stream.topic} in {run.path} holds {stream.type}, which is not a pose")
     return (_row(run, message) for message in run.messages([topic], start_ns, end_ns))
+
+
+def usable_rows(rows: Iterable[PoseRow]) -> Iterator[PoseRow]:
+    """Logs a warning that counts the others, once the reading ends or is given up."""
+    count, topic = 0, ""
+    try:
+        for row in rows:
+            if row.usable:
+                yield row
+            else:
+                count, topic = count + 1, row.message.topic
+    finally:
+        if count:
+            logging.getLogger(__name__).warning(
+                "%d poses of %s are left out: %s", count, topic, NO_POSE
+            )
 
 
 def trajectory_of(rows: Iterable[PoseRow]) -> StoredTrajectory:

@@ -7,7 +7,7 @@ from reeds_ros.log.timing import Timing
 from reeds_ros.presets.ticks import Reach
 
 # How far before the start to look for a neighbour. Any longer gap holds a tick of any usual rate.
-_LOOK_BACK_NS = 10 * 10**9
+LOOK_BACK_NS = 10 * 10**9
 
 
 class _Neighbours:
@@ -43,7 +43,7 @@ class Reaches:
             and abs((timing.rate_hz(stream.topic) or 0) - rate_hz) < 0.01 * rate_hz
         )
         *self._partners, self._own = (
-            _Neighbours(timing.stamps_ns(each, max(0, start_ns - _LOOK_BACK_NS)), self._period_ns)
+            _Neighbours(timing.stamps_ns(each, max(0, start_ns - LOOK_BACK_NS)), self._period_ns)
             for each in (*earlier, topic)
         )
 

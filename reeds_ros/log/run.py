@@ -41,6 +41,7 @@ from reeds_ros.log.pose_streams import (
     poses_between,
     trajectory_of,
     true_trajectory,
+    usable_rows,
 )
 from reeds_ros.log.run_files import RUN_FILE, RunFile, read_calibration
 from reeds_ros.log.stored_calibration import stored_calibration
@@ -254,17 +255,20 @@ class Run:
     def poses(
         self, topic: str | None = None, start_ns: int | None = None, end_ns: int | None = None
     ) -> Iterator[tuple[StoredPose, NDArray[np.float64]]]:
-        """Each pose with its 4x4 world_from_body in metres. With no topic, those of the truth."""
+        """Each pose with its 4x4 world_from_body in metres. With no topic, those of the truth.
+
+        One that is not finite is left out, here and in `trajectory`, and counted in a warning.
+        """
         if topic is not None:
-            rows = pose_rows(self, topic, start_ns, end_ns)
-            return ((row.pose, row.checked().world_from_body()) for row in rows)
+            rows = usable_rows(pose_rows(self, topic, start_ns, end_ns))
+            return ((row.pose, row.world_from_body()) for row in rows)
         span = _clamped(start_ns, 0), _clamped(end_ns, MAX_STAMP_NS)
         return poses_between(true_trajectory(self), *span)
 
     def trajectory(self, topic: str | None = None) -> StoredTrajectory:
         """All the poses of a stream, or with no topic of the truth, in order of stamp."""
         if topic is not None:
-            return trajectory_of(row.checked() for row in pose_rows(self, topic))
+            return trajectory_of(usable_rows(pose_rows(self, topic)))
         return true_trajectory(self)
 
     def close(self) -> None:

@@ -1,5 +1,6 @@
 """The calibration that a plain bag holds in its messages."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,20 +13,22 @@ if TYPE_CHECKING:
     from reeds_ros.log.run import Run
 
 
+class InvalidCalibrationError(DataError):
+    """The bag is whole, but what it says of a camera or a transform makes no sense."""
+
+
 def stored_calibration(run: "Run") -> Calibration:
     """A camera with no camera info beside its image topic is left out."""
     cameras = {
         topic: camera
         for topic, stream in run.streams.items()
-        if stream.type in FRAME_TYPES and (camera := _camera(run, camera_info_topic(topic)))
+        if stream.type in FRAME_TYPES and (camera := stored_camera(run, topic))
     }
-    try:
-        return Calibration(cameras, _transforms(run))
-    except UsageError as error:
-        raise DataError(run.path, str(error), place=TF_STATIC_TOPIC) from error
+    return Calibration(cameras, stored_transforms(run))
 
 
-def _camera(run: "Run", topic: str) -> Camera | None:
+def stored_camera(run: "Run", image_topic: str) -> Camera | None:
+    topic = camera_info_topic(image_topic)
     if (stream := run.find_stream(topic)) is None or stream.type != CAMERA_INFO:
         return None
     if (message := next(run.messages([topic]), None)) is None:
@@ -34,10 +37,10 @@ def _camera(run: "Run", topic: str) -> Camera | None:
         camera = camera_from_info(run.deserialize(message))
         return replace(camera, frame_id=camera.frame_id.removeprefix("/"))
     except (ValueError, AttributeError) as error:
-        raise message.error(str(error)) from error
+        raise InvalidCalibrationError(message.path, str(error), place=message.place) from error
 
 
-def _transforms(run: "Run") -> list[Transform]:
+def stored_transforms(run: "Run") -> Sequence[Transform]:
     """As in tf2, a frame's latest transform holds, and a leading slash is no part of its name."""
     topics = [
         topic
@@ -52,5 +55,9 @@ def _transforms(run: "Run") -> list[Transform]:
                 parent, child = found.parent.removeprefix("/"), found.child.removeprefix("/")
                 latest[child] = replace(found, parent=parent, child=child)
         except (ValueError, UsageError) as error:
-            raise message.error(f"a transform is invalid: {error}") from error
-    return list(latest.values())
+            cause = f"a transform is invalid: {error}"
+            raise InvalidCalibrationError(message.path, cause, place=message.place) from error
+    try:
+        return Calibration(transforms=list(latest.values())).transforms
+    except UsageError as error:
+        raise InvalidCalibrationError(run.path, str(error), place=TF_STATIC_TOPIC) from error

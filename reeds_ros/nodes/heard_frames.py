@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from reeds_ros.errors import UsageError
+from reeds_ros.geometry.trajectory import SAME_STAMP_NS
 from reeds_ros.log.array_reader import ArrayReader
 from reeds_ros.log.reaches import Reaches
 from reeds_ros.presets import SOURCE, Preset
 from reeds_ros.replay.plan import Casting
-from reeds_ros.scoring.protocol import SAME_STAMP_NS
 from reeds_ros.tasks import ROLES, Delivery, Instance, Step, StepKind, Task
+
+_NO_STAMP_NS = -SAME_STAMP_NS - 1
 
 
 def heard_instance(casting: Casting, name: str, task: Task, role: str | None) -> Instance:
@@ -59,9 +61,14 @@ class HeardFrames:
         self.clock_ns, self._first_ns = first
         self._last_ns = self._first_ns
         self._is_cut = (casting.plan.start_s > 0, casting.plan.end_s is not None)
+        stream = casting.run.streams[instance.inputs[self._role]]
+        last_ns = max(casting.timing.stamps_ns(stream.topic, stream.end_ns))
+        self._stream_end_ns = last_ns + (instance.period_ns or SAME_STAMP_NS)
 
-    def up_to(self, *, clock_ns: float = -1, stamp_ns: int = -SAME_STAMP_NS - 1) -> Iterator[Step]:
+    def up_to(self, *, clock_ns: float = -1, stamp_ns: int = _NO_STAMP_NS) -> Iterator[Step]:
         """Those that a player has reached by this clock, or that an answer's stamp has."""
+        if stamp_ns > self._stream_end_ns:  # of no frame, as when a node stamps with its own clock
+            stamp_ns = _NO_STAMP_NS
         while self._next and (
             self._next[0] <= clock_ns or self._next[1] <= stamp_ns + SAME_STAMP_NS
         ):

@@ -24,7 +24,6 @@ from reeds_ros.replay.live.programme import CLOCK_TOPIC
 from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.records import Beginning, Ending
 from reeds_ros.scoring import write_results
-from reeds_ros.scoring.work_files import ScoredRun, work_folder
 from reeds_ros.tasks import TASKS, Instance, Outcome, Step, StepKind
 
 _LOOK_S = 0.05
@@ -65,7 +64,7 @@ class TopicScorerNode(ScorerNode):
         executor.add_node(self)
         self.get_logger().info(f"listening to {self._topic} while {self._run.path} is played")
         began_s, timeout_s = time.monotonic(), self._casting.plan.timeout_s
-        played_s, look_at_s, warn_at_s = math.inf, began_s, began_s + _WARN_AFTER_S
+        played_s, look_at_s, warn_at_s = None, began_s, began_s + _WARN_AFTER_S
         while not (is_stopping() or self._is_invalid):
             executor.spin_once(_LOOK_S)
             if (now_s := time.monotonic()) < look_at_s:
@@ -75,16 +74,15 @@ class TopicScorerNode(ScorerNode):
             self._publish_some()
             if self._is_played():
                 played_s = now_s
-            elif now_s > min(max(played_s, self._heard_s or 0) + _QUIET_S, played_s + timeout_s):
+            elif now_s > self._ends_at_s(played_s):
                 if not self._has_clock:
                     self._add_steps(self._frames.up_to(clock_ns=math.inf))
                 break
-            if self._problem and self._heard_s is None:
-                if now_s > began_s + timeout_s:
-                    break
-                if now_s > warn_at_s:
-                    self.get_logger().warning(self._problem)
-                    warn_at_s = math.inf
+            if self._problem and self._heard_s is None and now_s > began_s + timeout_s:
+                break
+            if now_s > warn_at_s:
+                self._warn(has_player=played_s is not None)
+                warn_at_s = math.inf
         if self._heard_s is None:
             silent = f"{self._topic} has a publisher, but it gave no answer"
             raise ReedsError(f"there is nothing to score: {self._problem or silent}")
@@ -99,7 +97,23 @@ class TopicScorerNode(ScorerNode):
             "end_s": plan.end_s,
         }
         self._finish(Ending([Outcome()], dict(facts)))
-        _forget_cost(work_folder(self._out) / "0")
+
+    def _ends_at_s(self, played_s: float | None) -> float:
+        """`played_s` is when a player was last seen. One whose topic is remapped never is."""
+        timeout_s = self._casting.plan.timeout_s
+        if played_s is None:
+            return math.inf if self._heard_s is None else self._heard_s + timeout_s
+        return min(max(played_s, self._heard_s or 0) + _QUIET_S, played_s + timeout_s)
+
+    def _warn(self, *, has_player: bool) -> None:
+        if self._problem and self._heard_s is None:
+            self.get_logger().warning(self._problem)
+        if not has_player:
+            self.get_logger().warning(
+                f"no player so far: neither {self._clock_topic} nor {self._played.topic} has a "
+                "publisher; if none appears, scoring ends once answers have come and then paused "
+                f"for {self._casting.plan.timeout_s:g} s"
+            )
 
     def _is_played(self) -> bool:
         """`ros2 bag play` has a clock only if asked, but always the stored stream."""
@@ -166,20 +180,6 @@ class TopicScorerNode(ScorerNode):
     def _add_steps(self, steps: Iterable[Step]) -> None:
         for step in steps:
             self._is_invalid |= bool(self._scorer.add(0, step))
-
-
-def _forget_cost(folder: Path) -> None:
-    """Its steps were never timed, and it has no log here."""
-    scored_run = ScoredRun.load(folder)
-    (scored,) = scored_run.instances
-    scored.row.update(cost=dict.fromkeys(scored.row["cost"]), frames_missed=None, log=None)
-    scored.row["unscored"]["not_measured"] = (
-        "it was heard on a topic, so its cost is unknown, and a frame that it missed shows only "
-        "as unanswered"
-    )
-    samples = {k: v for k, v in scored.arrays("samples").items() if k not in scored.arrays("cost")}
-    scored.save(scored.sketch(), tally=scored.arrays("tally"), samples=samples)
-    scored_run.save(folder)
 
 
 def score_topic(

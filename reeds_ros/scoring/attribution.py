@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from reeds_ros.geometry.trajectory import nearest
-from reeds_ros.scoring.protocol import SAME_STAMP_NS, Answers
+from reeds_ros.geometry.trajectory import SAME_STAMP_NS, nearest
+from reeds_ros.scoring.protocol import Answers
 
 
 @dataclass(frozen=True)

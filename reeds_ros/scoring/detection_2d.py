@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from reeds_ros.geometry.trajectory import nearest
+from reeds_ros.geometry.boxes import upright
+from reeds_ros.geometry.trajectory import SAME_STAMP_NS, nearest
 from reeds_ros.presets import Crop, Preset
 from reeds_ros.scoring import coco
 from reeds_ros.scoring.cropped_boxes import clip_answers, map_truth
 from reeds_ros.scoring.protocol import (
-    SAME_STAMP_NS,
     Answers,
     InvalidOutputError,
     Judgement,
@@ -69,7 +69,7 @@ class Detection2DScorer:
             label = self._labels.get(name, coco.UNKNOWN)
             if label == coco.UNKNOWN and len(self._unknown_names) <= MOST_NAMES_SAID:
                 self._unknown_names.add(name[:60])
-            rows.append((0, label, _upright(number, detection.bbox), score))
+            rows.append((0, label, _checked_box(number, detection.bbox), score))
         return np.array(rows, self.ROW)
 
     def has_truth(self, frames_ns: NDArray[np.int64]) -> NDArray[np.bool_]:
@@ -190,7 +190,7 @@ def _some(names: Collection[object]) -> str:
     return f"{listed} and more" if len(names) > MOST_NAMES_SAID else listed
 
 
-def _upright(number: int, box: Output) -> tuple[float, float, float, float]:
+def _checked_box(number: int, box: Output) -> tuple[float, float, float, float]:
     """x, y, width and height of the upright box round a BoundingBox2D."""
     x, y, theta = box.center.position.x, box.center.position.y, box.center.theta
     if not math.hypot(x, y, theta, box.size_x, box.size_y) <= MAX_COORDINATE_PX:
@@ -201,9 +201,7 @@ def _upright(number: int, box: Output) -> tuple[float, float, float, float]:
         raise InvalidOutputError(
             f"the box of detection {number} has a negative size, {box.size_x:g} by {box.size_y:g}"
         )
-    cos, sin = abs(math.cos(theta)), abs(math.sin(theta))
-    width, height = box.size_x * cos + box.size_y * sin, box.size_x * sin + box.size_y * cos
-    return x - width / 2, y - height / 2, width, height
+    return upright(x, y, theta, box.size_x, box.size_y)
 
 
 def _sketch(

@@ -8,14 +8,12 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from reeds_ros.geometry import Trajectory
 from reeds_ros.geometry.alignment import Alignment, align
+from reeds_ros.geometry.interpolation import covers, poses_at
 from reeds_ros.geometry.poses import MAX_POSITION_M, Poses
-from reeds_ros.geometry.rotations import from_quaternions, interpolate
-from reeds_ros.geometry.trajectory import nearest
+from reeds_ros.geometry.rotations import from_quaternions
 from reeds_ros.scoring.pose_errors import absolute_errors, drift, marks_every, relative_errors
 from reeds_ros.scoring.protocol import (
-    SAME_STAMP_NS,
     Answers,
     InvalidOutputError,
     Judgement,
@@ -26,7 +24,6 @@ from reeds_ros.scoring.protocol import (
 )
 from reeds_ros.tasks import ROLES, Delivery
 
-MAX_TRUTH_GAP_NS = 250_000_000
 # Sim3 fits any two poses exactly, and shrinks any path onto a truth that stands still.
 LEAST_POSES = 3
 LEAST_TRUE_MOTION_M = 0.01
@@ -90,7 +87,7 @@ class OdometryScorer:
     def has_truth(self, frames_ns: NDArray[np.int64]) -> NDArray[np.bool_]:
         if (truth := self._setting.truth.poses) is None:
             return np.zeros(len(frames_ns), np.bool_)
-        return _neighbours(truth.trajectory.stamps_ns, frames_ns)[0] >= 0
+        return covers(truth.trajectory, frames_ns)
 
     def judge(self, answers: Answers) -> Judgement:
         if (truth := self._setting.truth.poses) is None:
@@ -109,7 +106,7 @@ class OdometryScorer:
         known = self.has_truth(answers.frames_ns[answers.frames])
         frames, rows = answers.frames[known], answers.rows[known]
         # The lever arm is in metres, and so is the truth; one camera's estimate is not.
-        true_poses = _poses_at(truth.trajectory, answers.frames_ns[frames]) @ body_from_own
+        true_poses = poses_at(truth.trajectory, answers.frames_ns[frames]) @ body_from_own
         estimate = from_quaternions(rows["position_m"], rows["xyzw"])
         judgement = judge_path(estimate, true_poses, self._alignment)
 
@@ -172,24 +169,3 @@ def judge_path(estimate: Poses, truth: Poses, alignment: Alignment) -> Judgement
         options=options,
         sketch={"truth": truth[shown, :3, 3].tolist(), "path": aligned[shown, :3, 3].tolist()},
     )
-
-
-def _neighbours(
-    truth_ns: NDArray[np.int64], frames_ns: NDArray[np.int64]
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The true poses before and after each frame: one and the same if exact, and -1 if none."""
-    exact = nearest(truth_ns, frames_ns, SAME_STAMP_NS)
-    after = np.searchsorted(truth_ns, frames_ns)
-    between = (exact < 0) & (after > 0) & (after < len(truth_ns))
-    between[between] = truth_ns[after[between]] - truth_ns[after[between] - 1] <= MAX_TRUTH_GAP_NS
-    return np.where(between, after - 1, exact), np.where(between, after, exact)
-
-
-def _poses_at(truth: Trajectory, frames_ns: NDArray[np.int64]) -> Poses:
-    before, after = _neighbours(truth.stamps_ns, frames_ns)
-    poses = truth.world_from_body[before]
-    if (between := before != after).any():
-        start_ns, end_ns = truth.stamps_ns[before[between]], truth.stamps_ns[after[between]]
-        shares = (frames_ns[between] - start_ns) / (end_ns - start_ns)
-        poses[between] = interpolate(poses[between], truth.world_from_body[after[between]], shares)
-    return poses

@@ -21,9 +21,6 @@ Tally = Mapping[str, NDArray[Any]]
 # What the report draws of one instance: small, and fit for JSON.
 Sketch = dict[str, Any]
 
-# A stamp that has been through a float of seconds is off by a quarter of this at most.
-SAME_STAMP_NS = 1_000
-
 
 class InvalidOutputError(ReedsError):
     """An output that no frame could rightly have as its answer."""

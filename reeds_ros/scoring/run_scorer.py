@@ -24,6 +24,11 @@ LEAST_ANSWERED_PERCENT = 95
 RUNNING_FRAMES = 64
 RUNNING_GROWTH = 1.5
 
+_NOT_MEASURED = (
+    "it was heard on a topic, so its cost is unknown, and a frame that it missed shows only as "
+    "unanswered"
+)
+
 
 @dataclass(frozen=True)
 class RunningScore:
@@ -107,8 +112,11 @@ class RunScorer:
         answered = attribution.answered() & given
         judgement, partial = _judge(recording, attribution, answered, outcome)
         metrics, unscored = metrics_of(type(scorer), judgement) if scorer else ({}, {})
-        cost = bill(recording.calls(), instance.period_ns, outcome.peak_memory_mb)
-        row = {
+        # Of a node that was only listened to, nothing is known but its answers.
+        is_heard = instance.transport == "unknown"
+        calls = recording.calls()[:0] if is_heard else recording.calls()
+        cost = bill(calls, instance.period_ns, outcome.peak_memory_mb)
+        row: Row = {
             "algorithm": instance.algorithm,
             "task": instance.task,
             "run": self._entry["id"],
@@ -127,7 +135,10 @@ class RunScorer:
             "partial": partial,
             "options": dict(judgement.options),
             "metrics": metrics,
-            "unscored": unscored | attribution.remarks | _missed_inputs(recording),
+            "unscored": unscored
+            | attribution.remarks
+            | outcome.remarks
+            | _missed_inputs(recording),
             "robustness": {},
             "cost": cost_of(cost),
             "log": outcome.log,
@@ -135,7 +146,12 @@ class RunScorer:
         }
         by_frame: Tally = {"stamp_ns": attribution.frames_ns, **judgement.samples}
         samples = {key: values[attribution.offered] for key, values in by_frame.items()}
-        samples |= {"given": given, "answered": answered, **times_by_frame(cost, given)}
+        samples["answered"] = answered
+        if is_heard:
+            row |= {"frames_missed": None, "log": None}
+            row["unscored"]["not_measured"] = _NOT_MEASURED
+        else:
+            samples |= {"given": given, **times_by_frame(cost, given)}
         scored = Scored(row, self._folder / str(index))
         scored.save(judgement.sketch, tally=judgement.tally, cost=cost, samples=samples)
         return scored

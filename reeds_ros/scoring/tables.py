@@ -14,7 +14,7 @@ NOTHING = "-"
 
 _PACED = (
     "a player set the pace, and nothing waited for an algorithm. A missed frame counts as "
-    "unanswered, so scores depend on the machine, and times were taken on shared cores."
+    "unanswered, so scores depend on the machine"
 )
 _COPIED = (
     "an unmodified node gets each input as an ordinary message. Its times include receiving that "
@@ -96,7 +96,9 @@ def is_copied(row: Row) -> bool:
 
 
 def caveats(result: Result) -> list[Caveat]:
-    found = [Caveat("Paced, not lock-step", _PACED)] if is_paced(result) else []
+    is_timed = any(row["transport"] != "unknown" for row in result["results"])
+    paced = _PACED + ", and times were taken on shared cores" * is_timed + "."
+    found = [Caveat("Paced, not lock-step", paced)] if is_paced(result) else []
     for run in result["runs"]:
         found += [Caveat(f"About {run['id']}", warning) for warning in run["warnings"]]
         if faults := _playback_faults(run.get("playback")):

@@ -26,6 +26,16 @@ def test_a_parameter_file_is_read_under_the_name_that_remaps_give(tmp_path):
     assert (moved.words, moved.ros_words) == (["a", "-p"], ["--ros-args", *remaps])
 
 
+def test_only_what_a_wildcard_gives_to_other_nodes_too_is_shared(tmp_path):
+    (file := tmp_path / "parameters.yaml").write_text(
+        "/**: {ros__parameters: {target_frame: map}}\n/**/replay: {ros__parameters: {rat: 2}}\n"
+    )
+    words = ["--ros-args", "--params-file", str(file), "-p", "en:=3"]
+    given = split_arguments("replay", "/reeds", words)
+    assert given.parameters.keys() == {"target_frame", "rat", "en"}
+    assert given.shared == {"target_frame"}
+
+
 def test_a_parameter_file_for_another_node_is_not_passed_over_in_silence(tmp_path):
     (file := tmp_path / "parameters.yaml").write_text("/replay: {ros__parameters: {rate: 2.0}}")
     given = split_arguments("replay", "/reeds", ["--ros-args", "--params-file", str(file)])

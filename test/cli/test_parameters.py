@@ -30,6 +30,13 @@ def test_text_stays_text(name):
     assert (arguments.runs, arguments.out) == ([Path(name)], Path(name))
 
 
+def test_a_tilde_is_the_home_folder_in_paths_alone():
+    given = {"run": "[~/a]", "out": "~/o", "truth": "~/t.tum", "truth_frame": "~"}
+    arguments, home = parser_of("evaluator").parse(EVALUATION | given), Path.home()
+    assert (arguments.runs, arguments.out) == ([home / "a"], home / "o")
+    assert (arguments.truth, arguments.truth_frame) == (str(home / "t.tum"), "~")
+
+
 def test_ordinary_arguments_mix_with_parameters_and_win():
     arguments = parser_of("replay").parse({"rate": 2, "loop": True}, ["trip", "--rate", "3"])
     assert (arguments.run, arguments.rate, arguments.loop) == (Path("trip"), 3, True)
@@ -58,6 +65,7 @@ def test_a_near_miss_is_refused_and_another_nodes_parameter_is_named():
     with pytest.raises(UsageError, match="no parameter 'lockstep'; did you mean 'lock_step'"):
         check_names(["lockstep"], known)
     assert check_names(["threshold"], known).startswith("it takes no threshold; its parameters are")
+    assert check_names(["lockstep"], known, ["lockstep"]).startswith("it takes no lockstep")
     assert check_names(["rate", "use_sim_time"], known) is None
 
 

@@ -177,6 +177,24 @@ def test_every_storage_gives_the_same_order(tmp_path, kind):
         assert verify_run(run) == []
 
 
+@pytest.mark.parametrize("lacking", ["schemas", "channels", "counts"])
+def test_a_summary_may_leave_out_what_the_format_lets_it(tmp_path, lacking):
+    with (tmp_path / "notes.mcap").open("wb") as file:
+        repeats = {f"repeat_{each}": each != lacking for each in ("schemas", "channels")}
+        writer = Writer(file, **repeats)
+        writer.start("ros2")
+        schema = writer.register_schema(TEXT, "ros2msg", b"string data")
+        topics = {topic: writer.register_channel(topic, "cdr", schema) for topic in ("/b", "/a")}
+        for topic, _, stamp_ns, data in NOTES:
+            writer.add_message(topics[topic], stamp_ns, data, stamp_ns)
+        if lacking == "counts":
+            writer._Writer__statistics.channel_message_counts.clear()
+        writer.finish()
+    with open_run(tmp_path / "notes.mcap") as run:
+        assert sorted(contents(run.messages())) == sorted((ns, t, data) for t, _, ns, data in NOTES)
+        assert verify_run(run) == []
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_damage_never_loses_a_message_in_silence(tmp_path, kind):
     path, dice = write_notes(tmp_path, kind), random.Random(1)

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from foreign_bags import JAZZY, header, pose_message, write_bag
 from log_fixtures import TOPIC, stamp_ns, write_run
 from ranging import lidar_packets
+from rosbags.rosbag2 import Writer
 
 from reeds_ros.drivers.velodyne_messages import scan_message
 from reeds_ros.errors import DataError, UsageError
@@ -87,6 +89,18 @@ def test_padding_and_byte_order_do_not_change_the_points(tmp_path, options):
 def test_a_cloud_that_makes_no_sense_is_named(tmp_path, options, message):
     with pytest.raises(DataError, match=rf"/topic at 100 ns.*{message}"):
         list(run_of(tmp_path, padded_cloud(**options)).clouds("/topic"))
+
+
+def test_an_empty_cloud_needs_no_point_step(tmp_path):
+    empty = replace(padded_cloud(height=1), width=0, point_step=0, data=np.zeros(0, np.uint8))
+    [(_, points)] = run_of(tmp_path, replace(empty, row_step=0)).clouds("/topic")
+    assert (points.shape, points.dtype.names) == ((0,), ("x", "y", "rings"))
+
+
+def test_a_camera_with_no_messages_gives_no_frames(tmp_path):
+    with Writer(tmp_path / "bag", version=9) as bag:
+        bag.add_connection("/image", "sensor_msgs/msg/Image", typestore=JAZZY)
+    assert list(open_run(tmp_path / "bag").frames("/image")) == []
 
 
 def test_real_padded_clouds_give_their_reference_point(data):
@@ -166,7 +180,7 @@ def test_every_type_of_pose(tmp_path, type_name):
     assert path.world_from_body == pytest.approx(np.stack([QUARTER_TURN] * 3))
 
 
-def test_a_broken_pose_or_a_change_of_frame_is_named(tmp_path):
+def test_a_broken_pose_is_counted_and_a_change_of_frame_is_named(tmp_path, caplog):
     good, other, broken = (
         pose_message(POSE_TYPES[0], 1, QUARTER_TURN, world) for world in ("map", "odom", "map")
     )
@@ -174,8 +188,11 @@ def test_a_broken_pose_or_a_change_of_frame_is_named(tmp_path):
     run = run_of(tmp_path, good, other, broken)
     with pytest.raises(DataError, match=r"at 101 ns.*'odom', but those before .* 'map'"):
         run.trajectory("/topic")
-    with pytest.raises(DataError, match=r"at 102 ns.*not finite"):
-        list(run.poses("/topic"))
+    assert len(list(run.poses("/topic"))) == 2
+    assert len(run_of(tmp_path / "other", broken, good, broken).trajectory("/topic")) == 1
+    assert [text.partition(":")[0] for text in caplog.messages] == [
+        f"{count} poses of /topic are left out" for count in (1, 2)
+    ]
 
 
 @pytest.mark.parametrize("topic", ["ORB-SLAM", "S-PTAM"])
@@ -205,7 +222,7 @@ def test_a_role_stands_for_its_topic_and_no_topic_for_the_truth(tmp_path):
 
 def test_the_wrong_kind_of_stream_is_explained(tmp_path):
     run = run_of(tmp_path, pose_message(POSE_TYPES[0], 1, QUARTER_TURN))
-    for read in (run.clouds, run.turns):
+    for read in (run.clouds, run.turns, run.frames):
         with pytest.raises(UsageError, match="PoseStamped, which is not a"):
             read("/topic")
     with pytest.raises(UsageError, match=r"no true poses.*/topic"):

@@ -67,6 +67,9 @@ def test_a_baseline_under_a_replay_scores_as_it_does_in_an_evaluation(tmp_path, 
     assert set(heard["cost"].values()) == {None}
     samples = pq.read_table(tmp_path / "out/per_sample_metrics.parquet")
     assert samples["latency_ms"].null_count == len(samples) == heard["frames_offered"]
+    assert samples["given"].null_count == len(samples)
+    assert (heard["frames_missed"], heard["log"]) == (None, None)
+    assert "shared cores" not in (tmp_path / "out/summary.md").read_text()
 
 
 @pytest.mark.parametrize(("ending", "offered"), [("the player goes", 30), ("ctrl-c", 10)])
@@ -95,6 +98,24 @@ def test_without_a_clock_silence_counts_until_the_end(tmp_path, ending, offered)
     assert (row["frames_offered"], row["frames_answered"]) == (offered, 3)
     assert row["metrics"]["ap"] == pytest.approx(3 / offered, abs=0.011)
     assert "stray_outputs" not in row["unscored"]
+
+
+def test_with_no_player_in_sight_it_warns_and_ends_when_the_answers_pause(tmp_path):
+    with onlooker() as look:
+        boxes = look.node.create_publisher(Detection2DArray, "/boxes", 1)
+        with scorer(tmp_path, camera_run(tmp_path / "run"), timeout=5) as listening:
+            wait_for(lambda: boxes.publish(true_box(3)) or "neither /clock nor" in listening.output)
+            assert listening.wait() == 0
+    assert row_of(tmp_path / "out")["frames_answered"] == 1
+
+
+def test_an_answer_stamped_after_the_stream_offers_no_frames(tmp_path):
+    plan = Plan(str(camera_run(tmp_path / "run")), [], [], {}, 0, None, 1, False)
+    with plan.open_run() as run:
+        casting = Casting(plan, run)
+        frames = HeardFrames(casting, heard_instance(casting, "node", TASKS["odometry"], None))
+        assert list(frames.up_to(stamp_ns=run.end_ns + 3600 * 10**9)) == []
+        assert len(list(frames.up_to(stamp_ns=run.end_ns))) == run.stream("camera").messages
 
 
 @pytest.mark.parametrize(
