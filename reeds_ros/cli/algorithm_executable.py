@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Set
 
 from reeds_ros import algorithm
 from reeds_ros.algorithm.loading import load_class
@@ -22,22 +23,25 @@ def run_algorithm(executable: str) -> int:
     if executable == "algorithm":
         meaning = "a baseline's name, file.py:Name or package.module:Name"
         parser.add_argument("spec", metavar="[NAME=]SPEC", help=meaning)
-    text = parser.parse_args(split_arguments(executable, "/", sys.argv[1:]).words).spec
+    given = split_arguments(executable, "/", sys.argv[1:])
+    text = parser.parse_args(given.words).spec
     if text.endswith(SUFFIXES):
         raise UsageError(f"{text} names a command of its own; start that, or use `reeds evaluate`")
     (planned,) = plan_algorithms(text, {})
     if text.startswith(f"{planned.name}="):
         sys.argv += ["--ros-args", "-r", f"__node:={planned.name.replace('-', '_')}"]
-    algorithm.main(_checked(load_class(planned.spec)))
+    algorithm.main(_checked(load_class(planned.spec), given.shared))
     return 0
 
 
-def _checked(kind: type[algorithm.AlgorithmNode]) -> type[algorithm.AlgorithmNode]:
+def _checked(
+    kind: type[algorithm.AlgorithmNode], shared: Set[str]
+) -> type[algorithm.AlgorithmNode]:
     class Checked(kind):  # type: ignore[misc, valid-type]
         def __init__(self, **options: object) -> None:
             super().__init__(**options)
             declared = self.get_parameters_by_prefix("")
-            if warning := check_names(self._parameter_overrides, declared):
+            if warning := check_names(self._parameter_overrides, declared, shared):
                 self.get_logger().warning(warning)
 
     Checked.__name__ = kind.__name__

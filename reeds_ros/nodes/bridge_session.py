@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from reeds_ros.errors import printable
+from reeds_ros.geometry.trajectory import SAME_STAMP_NS
 from reeds_ros.lending.protocol import MAX_OUTPUT_BYTES, pack_output
 from reeds_ros.log.header_stamps import header_stamp_ns
 from reeds_ros.nodes.bridge_topics import OUTPUT_DEPTH, BridgeTopics
@@ -18,7 +19,6 @@ from reeds_ros.replay.programs.ports import BLOCK_PORTS, Block
 from reeds_ros.replay.replies import InstanceError
 from reeds_ros.tasks import Status
 
-_SAME_STAMP_NS = 1_000  # as to the scorer, whose import would double a bridge's memory
 _LOOK_S = 0.02
 # How long a node may rest before a wrong type or QoS, or a missing topic, is its last word.
 _CERTAIN_S, _LEAST_PATIENCE_S = 1.0, 3.0
@@ -42,7 +42,7 @@ class Session:
         self._timeout_s = timeout_s
         self._connected_pids: set[int] = set()
         self._outputs = bytearray()
-        self._frame_ns = self._answered_ns = -_SAME_STAMP_NS - 1
+        self._frame_ns = self._answered_ns = -SAME_STAMP_NS - 1
         self._answer_arrived_ns: int | None = None
         self._stamps_ns: dict[int, int] = {}
         self._memory_due_s = 0.0
@@ -88,7 +88,7 @@ class Session:
         self._stamps_ns[subscription] = stamp_ns
         if subscription == 0:
             self._frame_ns, self._answer_arrived_ns = stamp_ns, None
-            self._answered_ns = min(self._answered_ns, stamp_ns - _SAME_STAMP_NS - 1)
+            self._answered_ns = min(self._answered_ns, stamp_ns - SAME_STAMP_NS - 1)
             self.counts["offered"] += 1
         started_ns, own_ns = time.time_ns(), time.thread_time_ns()
         self._topics.publish_clock(clock_ns)
@@ -107,7 +107,7 @@ class Session:
     def end(self, clock_ns: int) -> tuple[int, int, bytes]:
         """Waits for the last answers, and takes those that a Ctrl-C brings out too."""
         self._resume()
-        is_answered = self._answered_ns >= self._frame_ns - _SAME_STAMP_NS
+        is_answered = self._answered_ns >= self._frame_ns - SAME_STAMP_NS
         self._topics.publish_clock(clock_ns + _LAST_TIMERS_NS)
         quiet_s = _ANSWERED_TAIL_QUIET_S if is_answered else _TAIL_QUIET_S
         busy_s = self._pace.drain(self._listen, quiet_s, self._timeout_s / 2)
@@ -167,9 +167,9 @@ class Session:
                 reason = f"one step published over {MAX_OUTPUT_BYTES >> 20} MiB"
                 raise InstanceError(Status.INVALID_OUTPUT, reason)
             stamp_ns = header_stamp_ns(data) or self._frame_ns
-            if self._answered_ns < stamp_ns <= self._frame_ns + _SAME_STAMP_NS:
+            if self._answered_ns < stamp_ns <= self._frame_ns + SAME_STAMP_NS:
                 self._answered_ns, heard = stamp_ns, Heard.LATE_ANSWER
-                if stamp_ns >= self._frame_ns - _SAME_STAMP_NS:
+                if stamp_ns >= self._frame_ns - SAME_STAMP_NS:
                     self._answer_arrived_ns, heard = arrived_ns, Heard.ANSWER
         if taken == OUTPUT_DEPTH:
             self.counts["overflows of the queue of outputs"] += 1
