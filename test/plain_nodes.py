@@ -127,6 +127,21 @@ class OnATimer(Prompt):
         self.newest = image
 
 
+class OnTheRunsClock(Prompt):
+    def __init__(self):
+        super().__init__(parameter_overrides=[Parameter("use_sim_time", value=True)])
+        self.newest = None
+        self.create_timer(0.02, lambda: self.newest and self.answer(self.newest))
+
+    def track(self, image):
+        self.newest = image
+
+
+class Mute(Prompt):
+    def track(self, image):
+        pass
+
+
 class WarmsUp(Prompt):
     """Waits long for a GPU at its first frame, and briefly in the same place at the others."""
 

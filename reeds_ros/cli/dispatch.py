@@ -34,6 +34,19 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    # A polite kill cleans up as Ctrl-C does. Shells start background jobs with SIGINT ignored.
+    endings = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        endings.append(signal.SIGHUP)
+    previous = {each: signal.signal(each, signal.default_int_handler) for each in endings}
+    try:
+        return exit_code_of(lambda: _run(words), " ".join(["reeds", *words[:1]]))
+    finally:
+        for each, handler in previous.items():
+            signal.signal(each, handler)
+
+
+def _run(words: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="reeds", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"reeds_ros {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -44,14 +57,4 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
             command.set_defaults(run_command=module.run)
     arguments = parser.parse_args(words)
-
-    # A polite kill cleans up as Ctrl-C does. Shells start background jobs with SIGINT ignored.
-    previous = {
-        each: signal.signal(each, signal.default_int_handler)
-        for each in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
-        return exit_code_of(lambda: int(arguments.run_command(arguments)), f"reeds {words[0]}")
-    finally:
-        for each, handler in previous.items():
-            signal.signal(each, handler)
+    return int(arguments.run_command(arguments))

@@ -64,9 +64,9 @@ def _interrupt_once(*_: object) -> None:
 
 def main() -> int:
     name = sys.argv.pop(1)
-    if name not in EXECUTABLES:
-        algorithms = import_module("reeds_ros.cli.algorithm_executable")
-        return exit_code_of(lambda: algorithms.run_algorithm(name), name)
+    if name not in EXECUTABLES:  # importing is slow, and may be interrupted too
+        module = "reeds_ros.cli.algorithm_executable"
+        return exit_code_of(lambda: import_module(module).run_algorithm(name), name)
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, _interrupt_once)
     return exit_code_of(lambda: _run(name), name)

@@ -60,7 +60,7 @@ def _head_rows(facts: dict[str, Any]) -> list[Row]:
     rows: list[Row] = [
         ("Run", facts["id"] + (" (simulated data)" if facts["simulated"] else "")),
         ("Revision", facts["revision"] or "none (a plain bag)"),
-        ("Calibration", facts["calibration"] or "none"),
+        ("Calibration", facts["calibration"] or "its camera info and /tf_static, if any"),
         ("Truth", facts["truth"] or "none"),
         ("Start", "{}.{:09} s since 1970".format(*divmod(facts["start_ns"], 10**9))),
         ("Duration", f"{facts['duration_s']:.3f} s"),

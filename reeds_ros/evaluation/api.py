@@ -120,9 +120,11 @@ def _refuse_repeats(run_ids: list[str]) -> None:
 
 def _create(out: Path, runs: list[Path]) -> Path:
     allowed = {run.resolve() for run in runs}
+    if (out / "logs" / "reeds.replay.log").exists():  # all that an interrupted evaluation leaves
+        allowed.add((out / "logs").resolve())
     if out.exists() and not (
         out.is_dir() and {each.resolve() for each in out.iterdir()} <= allowed
     ):
         raise UsageError(f"{out} already exists; name a new folder for the results")
-    (out / "logs").mkdir(parents=True)
+    (out / "logs").mkdir(parents=True, exist_ok=True)
     return out

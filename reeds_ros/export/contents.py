@@ -149,7 +149,9 @@ class Contents:
         latched: bool = False,
     ) -> str:
         """Returns the topic's name, which is absolute and no other's."""
-        name = "/" + name.removeprefix("/")
+        absolute = "/" + name.removeprefix("/")
+        if (name := re.sub(r"[^/\w]|(?<=/)(?=\d)", "_", absolute, flags=re.ASCII)) != absolute:
+            self._selection.report.notes.append(f"{absolute} is {name}, a name that ROS 2 allows.")
         while name in self.topics:
             name += "_2"
         definition = definition or messages.definition(type_name)

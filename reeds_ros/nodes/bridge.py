@@ -116,8 +116,9 @@ class Bridge:
             closing(Kept(words, self._path.parent, environment, self._label, block.lease_fd))
         )
         is_paced = self._settings["is_paced"]
-        pace = Pace(kept.tree.places, deadline_s, _PACED_QUIET_S if is_paced else described.quiet_s)
-        self._session = Session(topics, kept, pace, timeout_s, may_stop=not is_paced)
+        quiet_s = _PACED_QUIET_S if is_paced else described.quiet_s
+        pace = Pace(kept.tree.places, deadline_s, quiet_s, is_paced=is_paced)
+        self._session = Session(topics, kept, pace, timeout_s, is_paced=is_paced)
         self._session.connect(block)
         if block.is_full():
             self._say(f"only the first {BLOCK_PORTS - 1} of its ROS processes can connect")
@@ -146,7 +147,7 @@ class Bridge:
         else:
             duration_ns, cpu_ns, outputs = session.end(clock_ns)
             self._running.close()
-            self._channel.send(REMARK, session.remark().encode())
+            self._channel.send(REMARK, json.dumps(session.remarks()).encode())
             self._say(", ".join(f"{number} {what}" for what, number in session.counts.items()))
         self._channel.send(COST, COST_BODY.pack(duration_ns, cpu_ns, session.tree.peak_bytes))
         releases = [copy.release for copy in copies if copy.release]

@@ -34,7 +34,7 @@ class Session:
     """Its methods raise InstanceError when the node has failed."""
 
     def __init__(
-        self, topics: BridgeTopics, kept: Kept, pace: Pace, timeout_s: float, *, may_stop: bool
+        self, topics: BridgeTopics, kept: Kept, pace: Pace, timeout_s: float, *, is_paced: bool
     ) -> None:
         self.tree = kept.tree
         self.counts: Counter[str] = Counter()
@@ -46,7 +46,9 @@ class Session:
         self._answer_arrived_ns: int | None = None
         self._stamps_ns: dict[int, int] = {}
         self._memory_due_s = 0.0
-        self._may_stop, self._is_stopped = may_stop, False
+        self._is_paced, self._is_stopped = is_paced, False
+        self._is_spinning = True
+        self._frames_since_answer = 0
 
     def connect(self, block: Block) -> None:
         deadline_s = time.monotonic() + self._timeout_s + _START_ALLOWANCE_S
@@ -73,6 +75,7 @@ class Session:
             rested_s += self._rest()
             if rested_s > patience_s or time.monotonic() > deadline_s:
                 self._topics.get_logger().warning("the node has subscribed, but does not spin yet")
+                self._is_spinning = False
                 break
         self._pace.settle(self._listen)
         self._outputs.clear()  # they answer nothing
@@ -83,6 +86,11 @@ class Session:
     ) -> tuple[int, int, bytes]:
         """Returns the node's time, its CPU time, and its outputs, packed."""
         self._resume()
+        self._topics.publish_clock(clock_ns)
+        timers_s = 0.0
+        if self._topics.is_clock_followed() and not self._is_paced:
+            # Or the timers that are now due would race with the input.
+            timers_s = self._pace.other_input(self._listen, 0.0)
         stamp_ns = copies[0].stamp_ns
         period_s = abs(stamp_ns - self._stamps_ns.get(subscription, stamp_ns - 10**9)) / 1e9
         self._stamps_ns[subscription] = stamp_ns
@@ -90,8 +98,8 @@ class Session:
             self._frame_ns, self._answer_arrived_ns = stamp_ns, None
             self._answered_ns = min(self._answered_ns, stamp_ns - SAME_STAMP_NS - 1)
             self.counts["offered"] += 1
+            self._frames_since_answer += 1
         started_ns, own_ns = time.time_ns(), time.thread_time_ns()
-        self._topics.publish_clock(clock_ns)
         for topic, data in (message for copy in copies for message in copy.messages):
             self._topics.publish(topic, data)
         started_ns += time.thread_time_ns() - own_ns
@@ -102,7 +110,7 @@ class Session:
             duration_ns = self._answer_arrived_ns - started_ns
             self.counts["answered in their own step"] += 1
         self._pause()
-        return self._bill(duration_ns)
+        return self._bill(duration_ns + round(1e9 * timers_s))
 
     def end(self, clock_ns: int) -> tuple[int, int, bytes]:
         """Waits for the last answers, and takes those that a Ctrl-C brings out too."""
@@ -122,10 +130,18 @@ class Session:
         self.counts["steps ended by the deadline"] = self._pace.steps_cut
         return round(busy_s * 1e9), cpu_ns, bytes(self._outputs)
 
-    def remark(self) -> str:
-        """For the results, if it cannot be said that the node had the time for every frame."""
-        doubts = self._pace.doubts() if self._may_stop else ""
-        return doubts and f"the node may have dropped frames from its own queue ({doubts})"
+    def remarks(self) -> dict[str, str]:
+        """For the results: what a score alone would not tell."""
+        found = {}
+        if not self._is_paced and (doubts := self._pace.doubts()):
+            found["unsure_steps"] = f"the node may have dropped frames from its queue ({doubts})"
+        silent, offered = self._frames_since_answer, self.counts["offered"]
+        if 2 * silent > offered:
+            found["silence"] = (
+                f"no answer came on {self._topics.output_topic} during the last {silent} of its "
+                f"{offered} frames" + "; it did not spin when they began" * (not self._is_spinning)
+            )
+        return found
 
     def _rest(self) -> float:
         """Waits a moment, and returns how much of it the node spent without running."""
@@ -135,7 +151,7 @@ class Session:
 
     def _pause(self) -> None:
         """A node that never rests would take its core from the steps of others."""
-        if self._may_stop and self._pace.restless:
+        if self._pace.restless and not self._is_paced:
             self.tree.send_signal(signal.SIGSTOP)
             self._is_stopped = True
 
@@ -169,6 +185,7 @@ class Session:
             stamp_ns = header_stamp_ns(data) or self._frame_ns
             if self._answered_ns < stamp_ns <= self._frame_ns + SAME_STAMP_NS:
                 self._answered_ns, heard = stamp_ns, Heard.LATE_ANSWER
+                self._frames_since_answer = 0
                 if stamp_ns >= self._frame_ns - SAME_STAMP_NS:
                     self._answer_arrived_ns, heard = arrived_ns, Heard.ANSWER
         if taken == OUTPUT_DEPTH:

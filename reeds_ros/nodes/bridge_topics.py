@@ -51,7 +51,7 @@ class BridgeTopics(Node):  # type: ignore[misc]
     def __init__(self, described: UnmodifiedNode) -> None:
         super().__init__(_NAME, enable_rosout=False, start_parameter_services=False)
         self.output_type = ""
-        self._output_topic = described.output
+        self.output_topic = described.output
         self._output_types = TASKS[described.task].output_types
         self._output: Any = None
         self._questions: dict[str, Any] = {}
@@ -75,6 +75,9 @@ class BridgeTopics(Node):  # type: ignore[misc]
     def publish_clock(self, clock_ns: int) -> None:
         clock = messages.message_class(_CLOCK)(messages.time_message(clock_ns))
         self.publish(_CLOCK_TOPIC, messages.serialize(clock))
+
+    def is_clock_followed(self) -> bool:
+        return bool(self._inputs[_CLOCK_TOPIC].get_subscription_count())
 
     def take_outputs(self) -> Iterator[tuple[bytes, int]]:
         """Each with the real time of its arrival."""
@@ -120,7 +123,7 @@ class BridgeTopics(Node):  # type: ignore[misc]
         return [
             topic
             for topic, _ in self.get_topic_names_and_types()
-            if not self.count_publishers(topic) and topic not in (self._output_topic, "/tf")
+            if not self.count_publishers(topic) and topic not in (self.output_topic, "/tf")
         ]
 
     def what_exists(self) -> str:
@@ -130,7 +133,7 @@ class BridgeTopics(Node):  # type: ignore[misc]
         return f"it subscribes to {_listed(taken)}, and publishes {_listed(given)}"
 
     def _ends(self) -> list[Any]:
-        ends = list(self.get_publishers_info_by_topic(self._output_topic))
+        ends = list(self.get_publishers_info_by_topic(self.output_topic))
         return ends + [
             e for topic in self._needed for e in self.get_subscriptions_info_by_topic(topic)
         ]
@@ -149,7 +152,7 @@ class BridgeTopics(Node):  # type: ignore[misc]
         }
 
     def _connect_output(self) -> Problem | None:
-        topic, wanted = self._output_topic, self._output_types
+        topic, wanted = self.output_topic, self._output_types
         types = {end.topic_type for end in self.get_publishers_info_by_topic(topic)}
         if not types:
             return Problem(f"it does not publish {topic}{self._hint(topic, wanted, False)}")

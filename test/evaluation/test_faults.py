@@ -186,6 +186,10 @@ def test_nothing_outlives_an_interrupted_evaluation(
     left = (set(Path("/dev/shm").iterdir()) - shared_before) & shared
     # Every ROS process on the machine shares these two kinds, so another may still need them.
     assert [each for each in left if not each.name.startswith(("fastrtps_port", "lttng"))] == []
+    if how == signal.SIGINT:  # the same folder serves for another try
+        evaluated = Evaluation(run, tmp_path / "out", {"dawdles": "Probe"}, end_s=0.2)
+        assert evaluated.row("dawdles")["status"] == "ok"
+        assert "started" in log.read_text()
 
 
 @pytest.mark.parametrize("damage", ["cut", "flipped"])

@@ -89,6 +89,7 @@ def test_the_same_detector_scores_the_same_loaned_and_unmodified(voyage, tmp_pat
         assert (copied["status"], copied["frames_answered"]) == ("ok", frames)
         assert copied["metrics"] == loaned["metrics"]
         assert copied["metrics"]["ap50"] > 0.2
+        assert copied["unscored"] == loaned["unscored"]
 
 
 def test_the_example_imports_nothing_of_this_project():
@@ -102,7 +103,7 @@ def test_the_example_imports_nothing_of_this_project():
 def trackers(run, tmp_path_factory):
     """All on the same topics, at once."""
     names = ("Late", "KeyFrames", "OnATimer", "Spinner", "SlowToLoad", "Delegates")
-    names += ("WarmsUp", "ClosesALoop")
+    names += ("WarmsUp", "ClosesALoop", "OnTheRunsClock", "Mute")
     chain = f"{node('Relay')} & {node('Prompt')} &"
     nodes = {name: {} for name in names}
     nodes["Chain"] = {"command": ["sh", "-c", chain], "inputs": {"camera": "raw"}}
@@ -113,7 +114,7 @@ def trackers(run, tmp_path_factory):
     ("name", "answered"),
     [
         *((name, FRAMES) for name in ("Late", "OnATimer", "SlowToLoad", "Chain")),
-        *((name, FRAMES) for name in ("WarmsUp", "ClosesALoop")),
+        *((name, FRAMES) for name in ("WarmsUp", "ClosesALoop", "OnTheRunsClock")),
         ("KeyFrames", FRAMES // 10),
         ("Spinner", FRAMES // 2),
     ],
@@ -137,6 +138,12 @@ def test_a_result_says_when_frames_may_have_overrun_the_node(run, trackers, tmp_
     assert trackers.rows["WarmsUp"]["cost"]["max_ms"] > 4000
     hurried = Bridged(run, tmp_path, {"ClosesALoop": {"deadline_s": 2}})
     assert "the deadline ended" in hurried.rows["ClosesALoop"]["unscored"]["unsure_steps"]
+
+
+def test_a_result_says_when_a_node_gave_no_answers(trackers):
+    silent = {name: row["unscored"].get("silence") for name, row in trackers.rows.items()}
+    assert silent.pop("Mute") == "no answer came on /pose during the last 30 of its 30 frames"
+    assert not any(silent.values())
 
 
 def test_waiting_for_a_gpu_is_billed_as_time_and_not_as_cpu(trackers):

@@ -2,7 +2,7 @@
 
 The two add to the loan protocol, between themselves. START comes after CREATED, so that nodes start
 side by side, and COST comes before each step's DONE, so that a node is not billed for its bridge.
-Before the last COST comes REMARK, with any text for the results.
+Before the last COST comes REMARK, with JSON to add to `unscored`.
 """
 
 import json
@@ -57,7 +57,7 @@ class BridgeBorrower(Borrower):
         """A bridge is trusted: it may say that its node timed out, and it ends once it fails."""
         reply = self.channel.receive()
         if reply.kind == REMARK:
-            self.seats[0].remarks = {"unsure_steps": reply.body.decode()} if reply.body else {}
+            self.seats[0].remarks = json.loads(reply.body)
             reply = self.channel.receive()
         if reply.kind == COST:
             *self._cost_ns, self.process.peak_private_bytes = COST_BODY.unpack(reply.body)

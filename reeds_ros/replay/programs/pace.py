@@ -2,8 +2,9 @@
 
 A step ends when no thread of the node runs, and either the answer has come or the node has been
 quiet for longer than it has been before its answers. A thread that waits in a place where it has
-not been seen to rest (in a sleep, for a GPU, for a server) is taken to be at work: briefly if it
-is new, as a thread pool's are, and for nearly the whole deadline if it has rested elsewhere before.
+not been seen to rest (in a sleep, for a GPU, for a server) is taken to be at work: for nearly
+the whole deadline if it has rested elsewhere before and the answer is still due, and otherwise
+briefly, since it may be one of a new thread pool's.
 """
 
 import time
@@ -40,6 +41,7 @@ class _Step:
     doubtful_s: float = 0.0
     new_places: set[Place] = field(default_factory=set)
     rests_in_a_row: int = 0
+    is_answered: bool = False
 
 
 class Pace:
@@ -50,13 +52,15 @@ class Pace:
         places: Callable[[], Mapping[str, Place] | None],
         deadline_s: float,
         quiet_s: float | None,
+        *,
+        is_paced: bool,
     ) -> None:
         self.restless = False
         self.steps_cut = 0
         self.doubts_ended = 0
         self._places = places
         self._deadline_s = deadline_s
-        self._fixed_quiet_s = quiet_s
+        self._fixed_quiet_s, self._is_paced = quiet_s, is_paced
         self._familiar: set[Place] = set()
         self._rested: Mapping[str, Place] = {}
         self._silences_s: deque[float] = deque(maxlen=32)
@@ -126,8 +130,11 @@ class Pace:
             if (heard := listen()) is not Heard.NOTHING:
                 self._silences_s.append(step.quiet_s)
                 step = _Step(step.busy_s + (0 if self.restless else step.quiet_s))
+                step.is_answered = is_answered or heard is Heard.ANSWER
             now_s = time.monotonic()
             if heard is Heard.ANSWER and not is_answered:
+                if self._is_paced:  # the next frame is on its way
+                    return step.busy_s, True
                 is_answered = True
                 end_s = min(end_s, now_s + _LONGEST_LOOK_S) if self.restless else end_s
             self._look(step, now_s - looked_s, pause_s)
@@ -151,6 +158,9 @@ class Pace:
 
     def _look(self, step: _Step, passed_s: float, pause_s: float) -> None:
         places = self._places()
+        for thread, place in (places or {}).items():
+            if thread in self._rested and place.resembles(self._rested[thread]):
+                self._familiar.add(place)
         is_resting = places is not None and self._familiar.issuperset(places.values())
         step.rests_in_a_row = step.rests_in_a_row + 1 if is_resting else 0
         # If this process was kept waiting, the node may have worked meanwhile.
@@ -165,7 +175,7 @@ class Pace:
 
     def _doubt(self, step: _Step, places: Mapping[str, Place]) -> None:
         """Takes the new places for places of rest, once threads have stayed there long enough."""
-        has_moved = any(
+        has_moved = not step.is_answered and any(
             places[thread] not in self._familiar for thread in places.keys() & self._rested
         )
         doubt_s = max(self._doubt_s, self._long_doubt_s * has_moved)

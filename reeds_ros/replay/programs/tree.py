@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from reeds_ros.replay.process import Process
 
@@ -11,9 +12,27 @@ _LOOK_EVERY_S = 0.5
 _TICK_NS = 10**9 // os.sysconf("SC_CLK_TCK")
 _STATE, _PARENT, _CHILDREN_TICKS = 0, 1, slice(13, 15)  # in /proc/PID/stat, after the name
 
-# Where a thread waits: its stack pointer and program counter, as the kernel spells them.
-Place = bytes
-_UNKNOWN_PLACE = b"?"
+# An interpreter that has warmed up reaches the same wait with a few calls fewer on its stack.
+_NEAR_BYTES = 128
+_LEAST_ADDRESS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a thread waits: its stack pointer and program counter, or zeros if those are hidden.
+
+    `awaited` is the first argument of its system call, such as a condition variable's address.
+    """
+
+    stack: int = 0
+    counter: int = 0
+    awaited: int = field(default=0, compare=False)
+
+    def resembles(self, other: "Place") -> bool:
+        # A condition variable takes turns between two words.
+        is_same_object = self.awaited // 8 == other.awaited // 8 and self.awaited > _LEAST_ADDRESS
+        is_near = abs(self.stack - other.stack) <= _NEAR_BYTES
+        return self.counter == other.counter and (is_same_object or is_near)
 
 
 class Tree:
@@ -116,6 +135,8 @@ def _place(thread: str) -> Place | None:
         call = _read(thread + "syscall").split()
     except (PermissionError, FileNotFoundError):  # the kernel may keep it to itself
         state = _read(thread + "stat").rpartition(b")")[2].split()[_STATE]
-        return None if state in b"RD" else _UNKNOWN_PLACE
+        return None if state in b"RD" else Place()
     is_in_page_fault = call[0] == b"-1" and call[-1] != b"0x0"  # a zombie has zeros
-    return None if call[0] == b"running" or is_in_page_fault else b" ".join(call[-2:])
+    if call[0] == b"running" or is_in_page_fault:
+        return None
+    return Place(int(call[-2], 16), int(call[-1], 16), int(call[1], 16))
