@@ -63,6 +63,8 @@ class Onlooker:
 
 @contextmanager
 def onlooker():
+    """Use it only with `own_network`. Fast DDS works out once for each process which host it is on,
+    from the interfaces, and would take nodes in a different network for another host's."""
     context, ending = rclpy.Context(), threading.Event()
     rclpy.init(context=context)
     node = rclpy.create_node("onlooker", context=context)

@@ -1,11 +1,10 @@
 """Scores of real data, through the replay node and the scorer node."""
 
 import json
-import threading
 
 import pytest
-import rclpy
-from rclpy.executors import SingleThreadedExecutor
+from boats import wait_for
+from by_hand import onlooker
 from small_runs import Evaluation, camera_run
 
 from reeds_ros.cli import main
@@ -48,23 +47,12 @@ def test_the_truth_gets_one_where_crops_cut_through_boxes(swimmers):
     assert [row["metrics"]["ap"] for row in scored.rows("truth")] == pytest.approx([1.0] * 3)
 
 
-def test_running_scores_are_published_on_a_topic(tmp_path):
-    context, scores = rclpy.Context(), []
-    rclpy.init(context=context)
-    listener = rclpy.create_node("listener", context=context)
-    listener.create_subscription(Score, "/reeds/scores", scores.append, 1000)
-    executor = SingleThreadedExecutor(context=context)
-    executor.add_node(listener)
-    spinning = threading.Thread(target=executor.spin)
-    spinning.start()
-    try:
+def test_running_scores_are_published_on_a_topic(tmp_path, own_network):
+    with onlooker() as ros:
+        scores = ros.listen(Score, "/reeds/scores", 1000)
         run = camera_run(tmp_path / "run", 60)
         row = Evaluation(run, tmp_path / "out", {"steady": "Steady"}).row("steady")
-    finally:
-        executor.shutdown()
-        spinning.join(10)
-        listener.destroy_node()
-        context.shutdown()
+        wait_for(lambda: scores and scores[-1].status != "running")
     *running, final = scores
     assert any(each.status == "running" and 0 < each.frames_offered < 60 for each in running)
     assert all("ap" in each.metric_names for each in running)
