@@ -1,6 +1,6 @@
 """The base class of every algorithm."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -61,10 +61,13 @@ class AlgorithmNode(Node):  # type: ignore[misc]
     Attributes:
         task: What the algorithm claims to do, such as "detection_2d".
         cores: How many cores each step has to itself.
+        declared: What cannot be measured: `parameters_m`, `flops_g` and `precision`, and what its
+            answers mean, such as `{"depth": "relative"}`.
     """
 
     task: ClassVar[str] = ""
     cores: ClassVar[int] = 1
+    declared: ClassVar[Mapping[str, object]] = {}
 
     def __init__(self, node_name: str, **options: Any) -> None:  # noqa: ANN401
         """Takes the options of rclpy.node.Node."""

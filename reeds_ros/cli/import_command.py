@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from reeds_ros.cli.terminal import positive, print_json, progress_bar
-from reeds_ros.datasets import FORMATS
+from reeds_ros.datasets.formats import FORMATS
 from reeds_ros.log import open_run
 
 _PARSERS: dict[type, Callable[[str], object]] = {float: positive, Path: Path, str: str}

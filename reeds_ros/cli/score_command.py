@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from reeds_ros.cli.option_flag import add_option_flag
 from reeds_ros.cli.terminal import print_json
 from reeds_ros.geometry.alignment import Alignment
 from reeds_ros.scoring.files import score_files
@@ -11,14 +12,10 @@ from reeds_ros.tasks import TASKS
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", metavar="TASK", help=", ".join(TASKS))
-    for flag, what in (("--truth", "annotations"), ("--estimate", "results")):
-        parser.add_argument(
-            flag,
-            type=Path,
-            required=True,
-            metavar="FILE",
-            help=f"TUM, KITTI or EuRoC poses, or COCO {what}",
-        )
+    for flag in ("--truth", "--estimate"):
+        formats = "`reeds tasks TASK` names the formats"
+        parser.add_argument(flag, type=Path, required=True, metavar="FILE", help=formats)
+    add_option_flag(parser)
     parser.add_argument(
         "--align",
         type=str.lower,
@@ -29,13 +26,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    alignment = Alignment(arguments.align) if arguments.align else None
-    result = score_files(arguments.task, arguments.truth, arguments.estimate, alignment)
+    options = dict(arguments.option) | ({"align": arguments.align} if arguments.align else {})
+    result = score_files(arguments.task, arguments.truth, arguments.estimate, options)
     if arguments.json:
         print_json(result)
         return 0
     lines = {"frames_scored": result["frames_scored"], **result["options"]}
-    for key, value in result["metrics"].items():
+    for key, value in (result["metrics"] | result["robustness"]).items():
         lines[key] = f"{value:.6g}" if value is not None else f"- ({result['unscored'][key]})"
     lines |= {key: text for key, text in result["unscored"].items() if key not in lines}
     width = max(map(len, lines))

@@ -18,6 +18,7 @@ from reeds_ros.datasets.image_files import (
     steady_stamps_ns,
     store_images,
 )
+from reeds_ros.datasets.importer import Format, Option
 from reeds_ros.errors import DataError
 from reeds_ros.geometry import Camera, Trajectory
 from reeds_ros.log import Calibration, Transform, create_run
@@ -188,3 +189,14 @@ def _truth(path: Path | None, stamps_ns: list[int], images: list[Path]) -> Truth
     poses = read_kitti_poses(path)
     _check_count(path, len(poses), "poses", images)
     return Truth(poses=PoseTruth(_POSE_FRAME, Trajectory(np.array(stamps_ns, np.int64), poses)))
+
+
+FORMAT = Format(
+    import_kitti_odometry,
+    "one sequence of the KITTI odometry benchmark",
+    "the sequence's folder, with calib.txt, times.txt and image_0",
+    (
+        Option("--poses", "poses", Path, "FILE", "the true poses, if they are elsewhere"),
+        Option("--rate", "rate_hz", float, "HZ", "a steady rate, in place of times.txt"),
+    ),
+)

@@ -47,6 +47,7 @@ from reeds_ros.log.run_files import RUN_FILE, RunFile, read_calibration
 from reeds_ros.log.stored_calibration import stored_calibration
 from reeds_ros.log.streams import MAX_STAMP_NS, Message, Stream, joined
 from reeds_ros.log.versions import check_version, version_hash, versions
+from reeds_ros.truth.map_store import MAPS_FOLDER
 
 if TYPE_CHECKING:
     from rosbags.typesys.store import Typestore
@@ -211,7 +212,7 @@ class Run:
         """The newest version, or an empty Truth if there is none."""
         if not self._truths:
             return truth_files.Truth()
-        check_version(self._truths[-1])
+        check_version(self._truths[-1], MAPS_FOLDER)  # each map is checked as it is loaded
         return truth_files.read_truth(self._truths[-1])
 
     def frame_id(self, topic: str) -> str:

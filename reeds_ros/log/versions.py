@@ -34,11 +34,17 @@ def version_hash(folder: Path) -> str:
     return text_hash(read_text(listed) if listed.exists() else _sums(folder))
 
 
-def check_version(folder: Path) -> None:
-    """Raises DataError unless the files are those that the version's hash names."""
+def check_version(folder: Path, but_for: str | None = None) -> None:
+    """Raises DataError unless the files are those that the version's hash names.
+
+    The subfolder `but_for` is not read.
+    """
     if not (folder / SUMS_FILE).exists():
         return
-    listed, found = read_text(folder / SUMS_FILE), _sums(folder)
+    listed, found = read_text(folder / SUMS_FILE), _sums(folder, but_for)
+    if but_for:
+        lines = listed.splitlines(keepends=True)
+        listed = "".join(line for line in lines if not line[66:].startswith(f"{but_for}/"))
     if listed == found:
         return
     old, new = ({line[66:]: line for line in text.splitlines()} for text in (listed, found))
@@ -52,10 +58,12 @@ def check_version(folder: Path) -> None:
     )
 
 
-def _sums(folder: Path) -> str:
+def _sums(folder: Path, but_for: str | None = None) -> str:
     """As `sha256sum` prints them. Hidden files, which editors and file managers leave, are not."""
     lines = []
     for path in sorted(folder.rglob("[!.]*")):
+        if but_for and path.is_relative_to(folder / but_for):
+            continue
         if path.is_file() and path != folder / SUMS_FILE:
             try:
                 with path.open("rb") as file:

@@ -160,9 +160,8 @@ class _Admission:
 
     def _seats(self, algorithm: int, presets: list[Preset | None], task: str | None) -> list[Seat]:
         planned = self._plan.algorithms[algorithm]
-        instance = Instance(
-            planned.name, task, None, planned.parameters, transport=planned.transport
-        )
+        instance = Instance(planned.name, task, None, planned.parameters)
+        instance = replace(instance, transport=planned.transport, options=planned.options)
         return [
             Seat(replace(instance, preset=str(each) if each else None), n)
             for n, each in enumerate(presets)

@@ -17,12 +17,17 @@ _GUESSED_ROLES = ("camera", "lidar", "radar", "imu")
 
 @dataclass(frozen=True)
 class Algorithm:
-    """`transport` is "loan", or "copy" for a node that gets ordinary messages."""
+    """`transport` is "loan", or "copy" for a node that gets ordinary messages.
+
+    `task` is that of a function or an endpoint, and `options` are the settings of its scoring.
+    """
 
     name: str
     spec: str
     parameters: dict[str, object] = field(default_factory=dict)
     transport: str = "loan"
+    task: str | None = None
+    options: dict[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -38,12 +38,18 @@ class Attribution:
             self.frames_ns[frames],
             np.repeat(np.searchsorted(frames, self.outputs[chosen]), counts),
             rows[np.repeat(shifts, counts) + np.arange(counts.sum())],
+            np.isin(frames, self.outputs),
         )
 
 
 def attribute(
-    offered_ns: NDArray[np.int64], outputs: NDArray[np.void], *, revisable: bool
+    offered_ns: NDArray[np.int64],
+    outputs: NDArray[np.void],
+    *,
+    revisable: bool,
+    own_steps: NDArray[np.int64] | None = None,
 ) -> Attribution:
+    """If `own_steps` gives the step of each offer, only that step can answer it."""
     frames_ns, first_offers, offered = np.unique(offered_ns, return_index=True, return_inverse=True)
     stamps_ns, frames_seen = outputs["stamp_ns"], outputs["frames_seen"]
     frames = nearest(frames_ns, stamps_ns, SAME_STAMP_NS)
@@ -61,6 +67,11 @@ def attribute(
             f"outputs whose stamp is that of no frame offered by then: {len(frames) - len(valid)}, "
             f"the first stamped {first} ns; copy the frame's header"
         )
+    if own_steps is not None:
+        in_time = own_steps[first_offers[frames[valid]]] == outputs["step"][valid]
+        if late := np.count_nonzero(~in_time):
+            remarks["late_outputs"] = f"outputs after their prompt's own step, not counted: {late}"
+        valid = valid[in_time]
     if revisable:
         counting = valid[::-1][np.unique(frames[valid[::-1]], return_index=True)[1]]
     else:

@@ -24,6 +24,12 @@ _SECOND_NS = 1_000_000_000
 _STEPS_AT_ONCE = 1024
 
 
+def is_on_second(stamp_ns: int, period_ns: int | None) -> bool:
+    """Whether a frame may be the nearest to a whole second, allowing for some jitter."""
+    off_ns = min(stamp_ns % _SECOND_NS, -stamp_ns % _SECOND_NS)
+    return period_ns is None or off_ns <= 0.6 * period_ns
+
+
 def write_output_bag(
     folder: Path,
     instance: Instance,
@@ -44,7 +50,8 @@ def write_output_bag(
                     data = _first_step(instance, kind, roles[role], clock_ns, stamp_ns, count)
                 bag.write(STEP_TOPIC, STEP_TYPE, clock_ns, data)
                 for _ in range(count):
-                    bag.write(OUTPUT_TOPIC, output_type, clock_ns, next(outputs))
+                    if output := next(outputs):
+                        bag.write(OUTPUT_TOPIC, output_type, clock_ns, output)
 
 
 def _first_step(

@@ -1,5 +1,6 @@
 """Takes one instance's steps as they come, checks its outputs, and reads them back."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -7,16 +8,22 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from reeds_ros.errors import ReedsError
+from reeds_ros.geometry.trajectory import SAME_STAMP_NS
 from reeds_ros.log.messages import deserialize, nanoseconds, serialize
 from reeds_ros.scoring.attribution import Attribution, attribute
 from reeds_ros.scoring.cost import is_frame
-from reeds_ros.scoring.output_bag import write_output_bag
-from reeds_ros.scoring.protocol import Answers, InvalidOutputError, Setting
+from reeds_ros.scoring.output_bag import is_on_second, write_output_bag
+from reeds_ros.scoring.payloads import stamp_of
+from reeds_ros.scoring.protocol import Answers, InvalidOutputError, Moment, TaskScorer
 from reeds_ros.scoring.scorers import SCORERS
+from reeds_ros.scoring.settings import Settings
 from reeds_ros.scoring.spool import OUTPUT, SCORED_ROLE, STEP, Spool, pack_output, pack_step
-from reeds_ros.tasks import TASKS, Step, StepKind
+from reeds_ros.scoring.work_files import KEPT_SUFFIXES
+from reeds_ros.tasks import TASKS, Instance, Step, StepKind
 
 _INPUT, _MISSED = StepKind.INPUT, StepKind.MISSED
+_RECENT_FRAMES = 64
 
 
 class Recording:
@@ -25,11 +32,21 @@ class Recording:
     Missed inputs are reported out of turn, so they are kept apart from the calls until read back.
     """
 
-    def __init__(self, setting: Setting, stem: Path) -> None:
-        self.instance = instance = setting.instance
+    def __init__(self, settings: Settings, instance: Instance, stem: Path) -> None:
+        self.instance = instance
         self.task = TASKS[instance.task] if instance.task else None
-        self.scorer = SCORERS[instance.task](setting) if instance.task else None
+        self.scorer: TaskScorer | None = None
         self.invalid: str | None = None
+        self._stem = stem
+        self._untold: str | None = None
+        if instance.task:
+            try:
+                setting = settings.of(instance, stem)
+            except ReedsError as error:
+                self.invalid = self._untold = f"it cannot be scored: {error}"
+            else:
+                self.scorer = SCORERS[instance.task](setting)
+        self._recent_ns: deque[int] = deque(maxlen=_RECENT_FRAMES)
         self.clock_ns = self.frames_offered = self.frames_answered = 0
         self._step_count = self._frames_given = self._frame_ns = 0
         self._answered_ns: int | None = None
@@ -42,7 +59,8 @@ class Recording:
 
     def add(self, step: Step) -> str | None:
         if self.invalid:
-            return None
+            reason, self._untold = self._untold, None
+            return reason
         role = self._roles.setdefault(step.role, len(self._roles))
         if step.kind == _MISSED:
             self.frames_offered += role == SCORED_ROLE
@@ -54,6 +72,7 @@ class Recording:
             self.frames_offered += 1
             self._frames_given += 1
             self._frame_ns = step.input_stamp_ns
+            self._recent_ns.append(step.input_stamp_ns)
         self.clock_ns = step.clock_ns
         kept = self._add_outputs(step) if step.outputs else 0
         self._steps.append(
@@ -94,21 +113,26 @@ class Recording:
             output = deserialize(data, type_name)
         except ValueError as error:
             raise InvalidOutputError(f"{error!s:.200}") from None
-        rows = self.scorer.read(output)
+        stamp_ns = nanoseconds(stamp_of(output))
+        frame_ns = stamp_ns or self._frame_ns
+        rows = self.scorer.read(output, self._moment(frame_ns))
+        is_stored = not self.task.dense or is_on_second(frame_ns, self.instance.period_ns)
         # Written anew, because ROS leaves whatever was in memory in the padding between fields.
-        data = serialize(output)
-        stamp_ns = nanoseconds(output.header.stamp)
+        data = serialize(output) if is_stored else b""
         self._output_type = type_name
         self._outputs.append(
             pack_output(self._step_count, self._frames_given, stamp_ns, len(rows), len(data))
         )
         self._rows.append(rows.tobytes())
         self._messages.append(data)
-        frame_ns = stamp_ns or self._frame_ns
         is_new = self._answered_ns is None or frame_ns > self._answered_ns
         if is_new and frame_ns <= self._frame_ns and self.frames_answered < self._frames_given:
             self.frames_answered += 1
             self._answered_ns = frame_ns
+
+    def _moment(self, frame_ns: int) -> Moment:
+        before_ns = (each for each in reversed(self._recent_ns) if each < frame_ns - SAME_STAMP_NS)
+        return Moment(frame_ns, next(before_ns, None))
 
     def calls(self) -> NDArray[np.void]:
         return self._steps.rows(STEP)
@@ -140,6 +164,7 @@ class Recording:
             calls["input_stamp_ns"][is_frame(calls)],
             self._outputs.rows(OUTPUT),
             revisable=bool(self.task and self.task.revisable),
+            own_steps=np.flatnonzero(is_frame(calls)) if self.task and self.task.causal else None,
         )
         if self._frames_given == self.frames_offered:
             return given
@@ -158,6 +183,7 @@ class Recording:
         write_output_bag(folder, self.instance, self.steps(), roles, self._output_type, outputs)
 
     def _stored_outputs(self) -> Iterator[bytes]:
+        """One that was not stored is empty."""
         with self._messages.open() as file:
             for size in self._outputs.rows(OUTPUT)["bytes"]:
                 yield file.read(size)
@@ -165,3 +191,6 @@ class Recording:
     def remove(self) -> None:
         for spool in (self._steps, self._missed, self._outputs, self._rows, self._messages):
             spool.remove()
+        for path in self._stem.parent.glob(f"{self._stem.name}.*"):
+            if path.suffix not in KEPT_SUFFIXES:
+                path.unlink()

@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from reeds_ros.log import Run
 from reeds_ros.scoring.attribution import Attribution
 from reeds_ros.scoring.cost import bill, cost_of, times_by_frame
-from reeds_ros.scoring.protocol import Judgement, Setting, Tally, metrics_of, spread
+from reeds_ros.scoring.protocol import Figures, Judgement, Tally, figures_of, spread
 from reeds_ros.scoring.recording import Recording
+from reeds_ros.scoring.scorers import SCORERS
+from reeds_ros.scoring.settings import Settings
 from reeds_ros.scoring.work_files import Row, Scored, ScoredRun, work_folder
 from reeds_ros.tasks import Instance, Outcome, Status, Step, StepKind
 
@@ -47,7 +49,7 @@ class RunScorer:
     def __init__(self, run: Run, run_number: int, instances: Sequence[Instance], out: Path) -> None:
         self._out, self._run_number = out, run_number
         self._folder = work_folder(out) / str(run_number)
-        truth = run.truth()
+        settings = Settings(run)
         self._entry: Row = {
             "id": run.id,
             "revision": run.revision,
@@ -55,13 +57,11 @@ class RunScorer:
             "truth": run.truth_hash,
             "simulated": run.simulated,
             "warnings": run.warnings,
-            "labelled_by": sorted({boxes.labelled_by for boxes in truth.boxes_2d.values()}),
+            "labelled_by": settings.truth.labellers(),
         }
         self._folder.mkdir(parents=True)
         self._recordings = [
-            Recording(
-                Setting(instance, truth, run.calibration.transform), self._folder / str(index)
-            )
+            Recording(settings, instance, self._folder / str(index))
             for index, instance in enumerate(instances)
         ]
         self._scores = [RunningScore()] * len(instances)
@@ -111,7 +111,10 @@ class RunScorer:
         given = recording.frames()["kind"] == StepKind.INPUT
         answered = attribution.answered() & given
         judgement, partial = _judge(recording, attribution, answered, outcome)
-        metrics, unscored = metrics_of(type(scorer), judgement) if scorer else ({}, {})
+        metrics, robustness, unscored = (
+            figures_of(SCORERS[instance.task], judgement) if instance.task else Figures({}, {}, {})
+        )
+        options = {**scorer.setting.options, **judgement.options} if scorer else {}
         # Of a node that was only listened to, nothing is known but its answers.
         is_heard = instance.transport == "unknown"
         calls = recording.calls()[:0] if is_heard else recording.calls()
@@ -133,13 +136,14 @@ class RunScorer:
             "frames_answered": int(answered.sum()),
             "frames_scored": judgement.frames_scored,
             "partial": partial,
-            "options": dict(judgement.options),
+            "options": options,
+            "league": scorer.league(options) if scorer else None,
             "metrics": metrics,
             "unscored": unscored
             | attribution.remarks
             | outcome.remarks
             | _missed_inputs(recording),
-            "robustness": {},
+            "robustness": robustness,
             "cost": cost_of(cost),
             "log": outcome.log,
             "outputs": self._write_bag(recording),
@@ -197,4 +201,4 @@ def _estimate(recording: Recording) -> dict[str, float | None]:
         recording.answers(attribution, frames[spread(len(frames), RUNNING_FRAMES)])
     )
     key = recording.task.main_metric
-    return {key: metrics_of(type(scorer), judgement)[0][key]}
+    return {key: figures_of(type(scorer), judgement).metrics[key]}

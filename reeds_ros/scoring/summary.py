@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from reeds_ros.scoring.cost import cost_of
-from reeds_ros.scoring.protocol import Judgement, metrics_of, pool
+from reeds_ros.scoring.protocol import Judgement, figures_of, pool
 from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.scoring.work_files import Row, Scored, ScoredRun
 from reeds_ros.tasks import TASKS, Status
@@ -58,7 +58,7 @@ def _pooled(parts: Sequence[Scored]) -> Row:
         )
         judgement = Judgement(tally, obstacle=obstacle, remarks=remarks)
     if first["task"]:
-        pooled["metrics"], pooled["unscored"] = metrics_of(SCORERS[first["task"]], judgement)
+        pooled |= figures_of(SCORERS[first["task"]], judgement)._asdict()
     return pooled
 
 

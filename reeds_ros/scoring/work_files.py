@@ -11,6 +11,7 @@ from reeds_ros.scoring.protocol import Sketch, Tally
 
 # An entry of result.json.
 Row = dict[str, Any]
+KEPT_SUFFIXES = (".json", ".npz")
 
 
 def work_folder(out: Path) -> Path:

@@ -27,7 +27,10 @@ class Instance:
     `inputs` maps roles to topics in the order subscribed. Steps whose first role is `scored_role`
     (the first camera if there is one, else the first input) are the frames offered: their stream is
     `frame_id`'s, is recorded at `source_size`, and arrives every `period_ns` at this preset.
-    An algorithm that failed to start may have no task and no inputs.
+    An algorithm that failed to start may have no task and no inputs. The topic of the role
+    `prompt` is the camera that the questions are about, if any.
+
+    `options` are the evaluation's settings for scoring, and `declared_options` the algorithm's.
     """
 
     algorithm: str
@@ -41,6 +44,8 @@ class Instance:
     period_ns: int | None = None
     transport: str = "loan"
     pacing: str = "lock_step"
+    options: dict[str, object] = field(default_factory=dict)
+    declared_options: dict[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +65,17 @@ class Step:
 
 
 @dataclass(frozen=True)
+class Model:
+    """What an algorithm's network costs. `source` is "counted", or "declared" by its author."""
+
+    source: str = "declared"
+    parameters_m: float | None = None
+    flops_g: float | None = None
+    precision: str | None = None
+    device: str | None = None
+
+
+@dataclass(frozen=True)
 class Outcome:
     """How an instance ended. `log` is a path inside the evaluation's folder."""
 
@@ -68,3 +84,4 @@ class Outcome:
     peak_memory_mb: float | None = None
     log: str | None = None
     remarks: dict[str, str] = field(default_factory=dict)
+    model: Model | None = None

@@ -55,7 +55,7 @@ def test_coco_results_are_scored_silently(score, boxes, ap):
     ("words", "status", "message"),
     [
         (("odometri", TRUTH, TRUTH), 2, "did you mean 'odometry'?"),
-        (("detection_2d", COCO, "[]", "--align", "se3"), 2, "alignment is for odometry"),
+        (("detection_2d", COCO, "[]", "--align", "se3"), 2, "has no option 'align'"),
         (("detection_2d", TRUTH, "[]"), 1, "truth, line 1, column 3: it is not JSON"),
         (("odometry", COCO, TRUTH), 1, "truth: it holds no poses"),
         (("odometry", TRUTH, KITTI), 1, "estimate: KITTI rows have no stamps"),

@@ -26,6 +26,7 @@ HASHES = {
     "reeds_ros/GnssStatus": "8d8c0003b23986e7a939091ee625bd193a6a2ea997b7d9760b8b62fcd9823f12",
     "reeds_ros/KeyValue": "1415deacd5b32361b36c21dcd3021273fd4b9fd35c2a698f024a0678cf936cab",
     "reeds_ros/Mark": "458b8b740b4bfbe51f904be84de5c0fbfa91f70fddc2b85e51d24bafb7b3ac53",
+    "reeds_ros/Prompt": "185b60fd08ce56b600b03ed4d973f8c88cb7cf5b4a479003855f3f0540c76a59",
     "reeds_ros/RadarScan": "d0b68ed709032690890b07619633b7156624b880f66de8cc16d452dda59221bc",
     "reeds_ros/RadarSpokes": "fdc1344deb79b545ea6a8a69762ae2657f32266559c5aded4fb1c4939f6bc8f1",
     "reeds_ros/RawData": "c86302318ae454e6c7e471ed2df5a8592c514e9444b8de6ea2f457275b4d10c0",

@@ -3,7 +3,7 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from reeds_ros.scoring import coco
+from reeds_ros.scoring.metrics import coco
 
 
 def scene(seed, frames):

@@ -7,8 +7,14 @@ import numpy as np
 import pytest
 
 from reeds_ros.geometry.alignment import Alignment, align
-from reeds_ros.scoring.files import paired_poses, score_files
-from reeds_ros.scoring.pose_errors import absolute_errors, drift, marks_every, relative_errors
+from reeds_ros.scoring.files import score_files
+from reeds_ros.scoring.metrics.pose_errors import (
+    absolute_errors,
+    drift,
+    marks_every,
+    relative_errors,
+)
+from reeds_ros.scoring.metrics.pose_pairs import paired_poses
 
 STATISTICS = {
     "rmse": lambda errors: np.sqrt(np.mean(errors**2)),
@@ -23,7 +29,11 @@ RPE_KEYS = {(1, "frames"): "rpe", (10, "frames"): "rpe_10_frames", (100, "m"): "
 MARITIME = ["maritime_seadronessee/swimmers_1080p", "maritime_seadronessee/boats_4k"]
 
 poses_of = cache(paired_poses)
-scores_of = cache(score_files)
+
+
+@cache
+def scores_of(task, truth, estimate, alignment):
+    return score_files(task, truth, estimate, {"align": alignment})
 
 
 def cases(folder):

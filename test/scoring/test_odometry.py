@@ -21,8 +21,8 @@ from scoring_fixtures import (
 )
 
 from reeds_ros.geometry.alignment import Alignment
-from reeds_ros.scoring.odometry import OdometryScorer, judge_path
-from reeds_ros.scoring.protocol import metrics_of
+from reeds_ros.scoring.protocol import figures_of
+from reeds_ros.scoring.scorers.odometry import OdometryScorer, judge_path
 from reeds_ros.tasks import StepKind
 
 BOAT = voyage(120)
@@ -130,7 +130,7 @@ def test_without_truth_there_is_cost_but_no_score_or_rank(tmp_path):
 def measured(positions, truth=BOAT, alignment=Alignment.SIM3):
     estimate = np.tile(np.eye(4), (len(truth), 1, 1))
     estimate[:, :3, 3] = positions
-    return metrics_of(OdometryScorer, judge_path(estimate, truth, alignment))
+    return figures_of(OdometryScorer, judge_path(estimate, truth, alignment))[::2]
 
 
 @pytest.mark.parametrize("place", [0, 0.1, 1e14 / 3])

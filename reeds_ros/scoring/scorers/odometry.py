@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -12,23 +13,33 @@ from reeds_ros.geometry.alignment import Alignment, align
 from reeds_ros.geometry.interpolation import covers, poses_at
 from reeds_ros.geometry.poses import MAX_POSITION_M, Poses
 from reeds_ros.geometry.rotations import from_quaternions
-from reeds_ros.scoring.pose_errors import absolute_errors, drift, marks_every, relative_errors
+from reeds_ros.scoring.metrics.pose_errors import (
+    absolute_errors,
+    drift,
+    marks_every,
+    relative_errors,
+)
+from reeds_ros.scoring.metrics.pose_pairs import paired_poses
 from reeds_ros.scoring.protocol import (
     Answers,
     InvalidOutputError,
     Judgement,
+    Moment,
     Output,
     Setting,
     Tally,
+    TaskScorer,
     spread,
 )
 from reeds_ros.tasks import ROLES, Delivery
+from reeds_ros.tasks.options import Option, Options
 
 # Sim3 fits any two poses exactly, and shrinks any path onto a truth that stands still.
 LEAST_POSES = 3
 LEAST_TRUE_MOTION_M = 0.01
 SKETCH_POINTS = 240
 
+_AUTO = "auto"
 _STILL = "the truth does not move, so Sim3 would fit any answer"
 # Each metric, and why it can be missing although there are poses.
 _METRICS = {
@@ -47,7 +58,7 @@ _METRICS = {
 }
 
 
-class OdometryScorer:
+class OdometryScorer(TaskScorer):
     ROW: ClassVar[np.dtype[np.void]] = np.dtype([("position_m", "f8", 3), ("xyzw", "f8", 4)])
     METRICS: ClassVar[tuple[str, ...]] = tuple(_METRICS)
     SAMPLES: ClassVar[tuple[str, ...]] = ("ate_m", "ate_deg", "rpe_m", "rpe_deg")
@@ -58,17 +69,25 @@ class OdometryScorer:
         "drift_percent": "Drift (%)",
     }
     COUNTS_SILENCE: ClassVar[bool] = False
+    OPTIONS: ClassVar[Mapping[str, Option]] = {
+        "align": Option(
+            _AUTO, "auto is sim3 for one camera, else se3", (_AUTO, *map(str, Alignment))
+        )
+    }
+    FILES: ClassVar[str] = "TUM, KITTI or EuRoC poses"
 
     def __init__(self, setting: Setting) -> None:
-        self._setting = setting
+        super().__init__(setting)
         self._frame_id: str | None = None
         inputs = [ROLES[role].delivery for role in setting.instance.inputs]
         self._alignment = Alignment.SIM3 if inputs == [Delivery.FRAME] else Alignment.SE3
+        if setting.options["align"] != _AUTO:
+            self._alignment = Alignment(str(setting.options["align"]))
 
-    def read(self, output: Output) -> NDArray[np.void]:
+    def read(self, output: Output, moment: Moment) -> NDArray[np.void]:
         is_odometry = hasattr(output, "child_frame_id")
         pose = output.pose.pose if is_odometry else output.pose
-        frame_id = (is_odometry and output.child_frame_id) or self._setting.instance.frame_id
+        frame_id = (is_odometry and output.child_frame_id) or self.setting.instance.frame_id
         if self._frame_id not in (None, frame_id):
             raise InvalidOutputError(
                 f"its child frame changed from {self._frame_id!r:.60} to {frame_id!r:.60}"
@@ -85,18 +104,18 @@ class OdometryScorer:
         return np.array([(position_m, xyzw)], self.ROW)
 
     def has_truth(self, frames_ns: NDArray[np.int64]) -> NDArray[np.bool_]:
-        if (truth := self._setting.truth.poses) is None:
+        if (truth := self.setting.truth.poses) is None:
             return np.zeros(len(frames_ns), np.bool_)
         return covers(truth.trajectory, frames_ns)
 
     def judge(self, answers: Answers) -> Judgement:
-        if (truth := self._setting.truth.poses) is None:
+        if (truth := self.setting.truth.poses) is None:
             return Judgement(obstacle="the run has no true poses")
         if self._frame_id is None:
             return Judgement(obstacle="no frame was answered")
         same = self._frame_id == truth.frame_id
         body_from_own = (
-            np.eye(4) if same else self._setting.transform(truth.frame_id, self._frame_id)
+            np.eye(4) if same else self.setting.transform(truth.frame_id, self._frame_id)
         )
         if body_from_own is None:
             return Judgement(
@@ -118,8 +137,14 @@ class OdometryScorer:
             remarks["poses_without_truth"] = f"answered frames with no true pose: {(~known).sum()}"
         return replace(judgement, samples=samples, remarks=remarks)
 
-    @staticmethod
-    def measure(tally: Tally) -> Mapping[str, float | str]:
+    @classmethod
+    def judge_files(cls, truth: Path, estimate: Path, options: Options) -> Judgement:
+        poses, true_poses, remarks = paired_poses(truth, estimate)
+        alignment = Alignment.SE3 if options["align"] == _AUTO else Alignment(str(options["align"]))
+        return replace(judge_path(poses, true_poses, alignment), remarks=remarks)
+
+    @classmethod
+    def measure(cls, tally: Tally) -> Mapping[str, float | str]:
         values: dict[str, float | str] = dict(_METRICS)
         for key in _METRICS.keys() & tally.keys():
             total, count = tally[key].sum(axis=0)
@@ -169,3 +194,6 @@ def judge_path(estimate: Poses, truth: Poses, alignment: Alignment) -> Judgement
         options=options,
         sketch={"truth": truth[shown, :3, 3].tolist(), "path": aligned[shown, :3, 3].tolist()},
     )
+
+
+SCORER = OdometryScorer

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -13,20 +14,23 @@ from xxhash import xxh3_64_intdigest
 from reeds_ros.geometry.boxes import upright
 from reeds_ros.geometry.trajectory import SAME_STAMP_NS, nearest
 from reeds_ros.presets import Crop, Preset
-from reeds_ros.scoring import coco
-from reeds_ros.scoring.cropped_boxes import clip_answers, map_truth
+from reeds_ros.scoring.metrics import coco
+from reeds_ros.scoring.metrics.cropped_boxes import clip_answers, map_truth
 from reeds_ros.scoring.protocol import (
     Answers,
     InvalidOutputError,
     Judgement,
+    Moment,
     Output,
     Setting,
     Sketch,
     Tally,
+    TaskScorer,
     spread,
 )
+from reeds_ros.tasks.options import Options
 from reeds_ros.truth import BoxTruth
-from reeds_ros.truth.coco_files import MAX_COORDINATE_PX
+from reeds_ros.truth.coco_files import MAX_COORDINATE_PX, read_coco_results, read_coco_truth
 
 MOST_NAMES_SAID = 10
 SKETCH_FRAMES = 3
@@ -35,7 +39,7 @@ SKETCH_BOXES = 30
 _SHARES = ("f1", "precision", "recall")
 
 
-class Detection2DScorer:
+class Detection2DScorer(TaskScorer):
     ROW: ClassVar[np.dtype[np.void]] = coco.ANSWERED_BOX
     METRICS: ClassVar[tuple[str, ...]] = (
         *coco.AP,
@@ -46,8 +50,10 @@ class Detection2DScorer:
     SAMPLES: ClassVar[tuple[str, ...]] = ("true_positives", "false_positives", "missed", "rpx_f1")
     HEADLINE: ClassVar[Mapping[str, str]] = {"ap": "AP", "ap50": "AP50", "ap75": "AP75", "f1": "F1"}
     COUNTS_SILENCE: ClassVar[bool] = True
+    FILES: ClassVar[str] = "COCO annotations and results"
 
     def __init__(self, setting: Setting) -> None:
+        super().__init__(setting)
         self._instance = instance = setting.instance
         self._topic = instance.inputs.get(instance.scored_role, "")
         self._truth = setting.truth.boxes_2d.get(self._topic)
@@ -58,7 +64,7 @@ class Detection2DScorer:
         self._labels |= {names[number]: label for number, label in labels.items()}
         self._unknown_names: set[str] = set()
 
-    def read(self, output: Output) -> NDArray[np.void]:
+    def read(self, output: Output, moment: Moment) -> NDArray[np.void]:
         rows = []
         for number, detection in enumerate(output.detections):
             guesses = [result.hypothesis for result in detection.results]
@@ -104,8 +110,12 @@ class Detection2DScorer:
             sketch=sketch,
         )
 
-    @staticmethod
-    def measure(tally: Tally) -> Mapping[str, float | str]:
+    @classmethod
+    def judge_files(cls, truth: Path, estimate: Path, options: Options) -> Judgement:
+        return _judge_coco_files(truth, estimate)
+
+    @classmethod
+    def measure(cls, tally: Tally) -> Mapping[str, float | str]:
         found, answered, true, frames = tally["counts"].sum(axis=0).tolist()
         if not true:
             return dict.fromkeys(Detection2DScorer.METRICS, "the frames scored hold no true box")
@@ -222,3 +232,27 @@ def _sketch(
             }
         )
     return {"frames": frames}
+
+
+def _judge_coco_files(truth_path: Path, estimate_path: Path) -> Judgement:
+    file = read_coco_truth(truth_path)
+    results = read_coco_results(estimate_path, file)
+    # An image's place in order of id serves as its stamp.
+    frames = {image.id: frame for frame, image in enumerate(file.images)}
+    labels = class_labels(file.class_names)
+    answers = np.array(
+        [
+            (frames[box.image_id], labels.get(box.category_id, coco.UNKNOWN), box.bbox, box.score)
+            for box in sorted(results, key=lambda box: box.image_id)
+        ],
+        coco.ANSWERED_BOX,
+    )
+    truth = true_boxes(file.box_truth(frames, ""), np.arange(len(frames)))
+    unknown = {box.category_id for box in results} - labels.keys()
+    return replace(
+        judge_boxes(truth, answers, np.ones(len(frames), np.bool_)),
+        remarks=unknown_classes(answers, unknown, labels),
+    )
+
+
+SCORER = Detection2DScorer

@@ -1,0 +1,1 @@
+"""The arithmetic of the metrics, on arrays. Scorers share it."""
