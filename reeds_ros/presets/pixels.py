@@ -30,11 +30,15 @@ COLOUR_CODES = {
 
 
 class Form(NamedTuple):
-    """A size and an encoding. `layout` is mono, rgb, bgr or a Bayer pattern; `bits` is 8 or 16."""
+    """A size and an encoding. `layout` is mono, rgb, bgr or a Bayer pattern; `bits` is 8 or 16.
+
+    A `wet` form has raindrops laid on it.
+    """
 
     size: tuple[int, int]
     layout: str
     bits: int
+    wet: bool = False
 
     @classmethod
     def asked(cls, source: FrameFormat, size: tuple[int, int], encoding: str) -> Self:
