@@ -1,7 +1,7 @@
 """A run as an evaluation sees it when the user names its truth: a topic, or a file."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from reeds_ros.log.run import Run
 from reeds_ros.log.streams import Stream
 from reeds_ros.log.timing import Timing
 from reeds_ros.truth import BoxTruth, PoseTruth, Truth
+from reeds_ros.truth.question_files import read_questions
 
 _TRUTH_TYPES = (*POSE_TYPES, DETECTIONS)
 _BODY_FRAME = "base_link"  # REP 105
@@ -84,6 +85,8 @@ class RunWithTruth(Run):
         for names, stamps_ns, values in parts:
             digest.update(ascii((names, len(stamps_ns))).encode())
             digest.update(stamps_ns.tobytes() + values.tobytes())
+        for question in truth.questions:
+            digest.update(ascii(astuple(replace(question, labelled_by=""))).encode())
         return digest.hexdigest()[:32]
 
     @cached_property
@@ -101,8 +104,8 @@ class RunWithTruth(Run):
     @cached_property
     def _reading(self) -> _Reading:
         if isinstance(source := self._source, Path):
-            is_coco = source.suffix.lower() == ".json"
-            return self._read_coco(source) if is_coco else self._read_pose_file(source)
+            readers = {".json": self._read_coco, ".jsonl": self._read_questions}
+            return readers.get(source.suffix.lower(), self._read_pose_file)(source)
         if source.type == DETECTIONS:
             return self._with_boxes(topic_boxes(self._whole, source.topic), self._labelled_camera())
         path = trajectory_of(row for row in pose_rows(self._whole, source.topic) if row.usable)
@@ -138,6 +141,14 @@ class RunWithTruth(Run):
             tie = f"are taken to be the frames of {self._sensor}, in order of id"
             reading.warnings.append(f"the images of {file} {tie}")
         return reading
+
+    def _read_questions(self, file: Path) -> _Reading:
+        if self._asked_frame:
+            raise UsageError(f"--truth-frame is for poses, and {file} holds questions")
+        frames = {str(number): int(at) for number, at in enumerate(self._frames_ns("questions"))}
+        picture = self.frame_format(self._sensor)
+        questions = read_questions(file, self._sensor, frames, (picture.width, picture.height))
+        return _Reading(Truth(questions=questions), [])
 
     def _with_poses(self, path: Trajectory, named_frame: str) -> _Reading:
         self._check_overlap(path.stamps_ns, self._sensor)
