@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -135,7 +136,8 @@ class OdometryScorer(TaskScorer):
         remarks = {}
         if not known.all():
             remarks["poses_without_truth"] = f"answered frames with no true pose: {(~known).sum()}"
-        return replace(judgement, samples=samples, remarks=remarks)
+        part = partial(_part, samples["ate_m"]) if "ate_m" in samples else None
+        return replace(judgement, samples=samples, remarks=remarks, part=part)
 
     @classmethod
     def judge_files(cls, truth: Path, estimate: Path, options: Options) -> Judgement:
@@ -150,6 +152,12 @@ class OdometryScorer(TaskScorer):
             total, count = tally[key].sum(axis=0)
             values[key] = math.sqrt(total / count) if "rmse" in key else float(total / count)
         return values
+
+
+def _part(ate_m: NDArray[np.float64], chosen: NDArray[np.bool_]) -> Tally:
+    """Under the alignment of the whole path: one of its own would excuse a part's drift."""
+    errors_m = ate_m[chosen & ~np.isnan(ate_m)]
+    return {"ate_rmse_m": np.array([[errors_m @ errors_m, len(errors_m)]])} if len(errors_m) else {}
 
 
 def judge_path(estimate: Poses, truth: Poses, alignment: Alignment) -> Judgement:
