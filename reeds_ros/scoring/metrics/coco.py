@@ -30,6 +30,7 @@ TRUE_COUNT = np.dtype([("label", "i8"), ("boxes", "i8", 4)])
 MOST_ANSWERS = 100
 _FRAMES_AT_ONCE = 128
 _SIZES_PX2 = Params("bbox").areaRng
+_RECALLS = Params("bbox").recThrs
 _BITS = (1 << np.arange(len(Params("bbox").iouThrs)))[:, None]
 
 # The size, the most boxes of a frame and class, and which IoU limits: 0.50, 0.55 ... 0.95.
@@ -155,6 +156,24 @@ def averages(matches: NDArray[np.void], counts: NDArray[np.void]) -> dict[str, f
     } | {key: np.mean(recalls[case]) for key, case in AR.items() if case in recalls}
     # pycocotools adds an epsilon to its divisor, so a perfect answer would get 0.9999999999999998.
     return {key: round(float(mean), 14) for key, mean in means.items()}
+
+
+def mean_ap(matches: NDArray[np.void], counts: NDArray[np.void]) -> float:
+    """The `ap` of `averages` with no loop over boxes, for a bootstrap. Some box must be true."""
+    order = np.lexsort((-matches["score"], matches["label"]))
+    labels, hits, ignored = matches["label"][order], matches["hit"][:, 0], matches["ignored"][:, 0]
+    precisions = []
+    for label in np.unique(counts["label"]):
+        true_boxes = counts["boxes"][counts["label"] == label, 0].sum()
+        own = order[np.searchsorted(labels, label) : np.searchsorted(labels, label, "right")]
+        own_hits, own_ignored = hits[own], ignored[own]
+        # How many must be found to reach each recall.
+        needed = np.searchsorted(np.arange(true_boxes + 1) / max(true_boxes, 1), _RECALLS).clip(1)
+        for bit in _BITS.ravel().tolist() if true_boxes else ():
+            places = np.flatnonzero(own_hits[own_ignored & bit == 0] & bit) + 1
+            best = np.maximum.accumulate((np.arange(1, len(places) + 1) / places)[::-1])[::-1]
+            precisions.append(best[needed[needed <= len(best)] - 1].sum() / len(_RECALLS))
+    return round(float(np.mean(precisions)), 14)
 
 
 def _accumulate(

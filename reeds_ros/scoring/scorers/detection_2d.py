@@ -1,24 +1,24 @@
 """Scores boxes: COCO's AP and AR, and F1 at an IoU of a half."""
 
-import math
-from collections import Counter
-from collections.abc import Collection, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
-from reeds_ros.geometry.boxes import upright
 from reeds_ros.geometry.trajectory import SAME_STAMP_NS, nearest
-from reeds_ros.presets import Crop, Preset
 from reeds_ros.scoring.metrics import coco
+from reeds_ros.scoring.metrics.answered_boxes import (
+    Labels,
+    answered_boxes,
+    class_labels,
+    unknown_classes,
+)
 from reeds_ros.scoring.metrics.cropped_boxes import clip_answers, map_truth
 from reeds_ros.scoring.protocol import (
     Answers,
-    InvalidOutputError,
     Judgement,
     Moment,
     Output,
@@ -28,14 +28,15 @@ from reeds_ros.scoring.protocol import (
     TaskScorer,
     spread,
 )
+from reeds_ros.scoring.sketches import frames_sketch
 from reeds_ros.tasks.options import Options
 from reeds_ros.truth import BoxTruth
-from reeds_ros.truth.coco_files import MAX_COORDINATE_PX, read_coco_results, read_coco_truth
+from reeds_ros.truth.coco_files import read_coco_results, read_coco_truth
 
-MOST_NAMES_SAID = 10
 SKETCH_FRAMES = 3
 SKETCH_BOXES = 30
 
+_NO_BOX = "the frames scored hold no true box"
 _SHARES = ("f1", "precision", "recall")
 
 
@@ -54,28 +55,11 @@ class Detection2DScorer(TaskScorer):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
-        self._instance = instance = setting.instance
-        self._topic = instance.inputs.get(instance.scored_role, "")
-        self._truth = setting.truth.boxes_2d.get(self._topic)
-        names = self._truth.class_names if self._truth else {}
-        labels = class_labels(names)
-        # A class that is called "2" goes before class number 2.
-        self._labels = {str(number): label for number, label in labels.items()}
-        self._labels |= {names[number]: label for number, label in labels.items()}
-        self._unknown_names: set[str] = set()
+        self._truth = setting.truth.boxes_2d.get(setting.topic)
+        self._labels = Labels(self._truth.class_names if self._truth else {})
 
     def read(self, output: Output, moment: Moment) -> NDArray[np.void]:
-        rows = []
-        for number, detection in enumerate(output.detections):
-            guesses = [result.hypothesis for result in detection.results]
-            if not all(math.isfinite(guess.score) for guess in guesses):
-                raise InvalidOutputError(f"the score of detection {number} is not finite")
-            best = max(guesses, key=lambda guess: guess.score, default=None)
-            name, score = (best.class_id, best.score) if best else ("", 0.0)
-            label = self._labels.get(name, coco.UNKNOWN)
-            if label == coco.UNKNOWN and len(self._unknown_names) <= MOST_NAMES_SAID:
-                self._unknown_names.add(name[:60])
-            rows.append((0, label, _checked_box(number, detection.bbox), score))
+        rows = [(0, self._labels.of(b.name), b.xywh_px, b.score) for b in answered_boxes(output)]
         return np.array(rows, self.ROW)
 
     def has_truth(self, frames_ns: NDArray[np.int64]) -> NDArray[np.bool_]:
@@ -84,31 +68,29 @@ class Detection2DScorer(TaskScorer):
         return nearest(self._truth.stamps_ns, frames_ns, SAME_STAMP_NS) >= 0
 
     def judge(self, answers: Answers) -> Judgement:
-        source_size, preset_name = self._instance.source_size, self._instance.preset
-        if source_size is None or preset_name is None:
+        if (crop := self.setting.crop) is None:
             return Judgement(
                 obstacle="boxes are scored in a camera's picture, and it has no camera"
             )
         if self._truth is None:
-            return Judgement(obstacle=f"the run has no true boxes for {self._topic}")
+            return Judgement(obstacle=f"the run has no true boxes for {self.setting.topic}")
         if not (labelled := self.has_truth(answers.frames_ns)).any():
             return Judgement(obstacle="none of the frames offered is labelled")
-        preset = Preset.parse(preset_name).for_camera(*source_size)
-        crop = Crop.centred(source_size, (preset.width, preset.height))
         shown = replace(self._truth, boxes=map_truth(self._truth.boxes, crop))
         truth = true_boxes(shown, answers.frames_ns)
         boxes = answers.rows.copy()
         boxes["frame"] = answers.frames
         boxes["xywh_px"], inside = clip_answers(boxes["xywh_px"], crop)
         boxes = boxes[inside & labelled[answers.frames]]
-
-        sketch = _sketch(truth, boxes, answers.frames_ns)
-        sketch |= {"topic": self._topic, "crop": asdict(crop)}
         return replace(
             judge_boxes(truth, boxes, labelled),
-            remarks=unknown_classes(boxes, self._unknown_names, self._truth.class_names.values()),
-            sketch=sketch,
+            remarks=unknown_classes(boxes, self._labels.unknown, self._truth.class_names.values()),
+            sketch=boxes_sketch(self.setting, truth, boxes, answers.frames_ns),
         )
+
+    @classmethod
+    def main(cls, tally: Tally) -> float | str:
+        return coco.mean_ap(tally["matches"], tally["truth"]) if len(tally["truth"]) else _NO_BOX
 
     @classmethod
     def judge_files(cls, truth: Path, estimate: Path, options: Options) -> Judgement:
@@ -118,7 +100,7 @@ class Detection2DScorer(TaskScorer):
     def measure(cls, tally: Tally) -> Mapping[str, float | str]:
         found, answered, true, frames = tally["counts"].sum(axis=0).tolist()
         if not true:
-            return dict.fromkeys(Detection2DScorer.METRICS, "the frames scored hold no true box")
+            return dict.fromkeys(Detection2DScorer.METRICS, _NO_BOX)
         means = (tally["frame_shares"].sum(axis=0) / frames).tolist()
         return {
             **dict.fromkeys([*coco.AP, *coco.AR], "no true box is of this size"),
@@ -128,15 +110,6 @@ class Detection2DScorer(TaskScorer):
             "recall": found / true,
             **{f"rpx_{key}": mean for key, mean in zip(_SHARES, means, strict=True)},
         }
-
-
-def class_labels(class_names: Mapping[int, str]) -> dict[int, int]:
-    """A label for each class, made from its name, since its number may differ between runs."""
-    uses = Counter(class_names.values())
-    return {
-        number: xxh3_64_intdigest(ascii((name, number) if uses[name] > 1 else name).encode()) >> 1
-        for number, name in class_names.items()
-    }
 
 
 def true_boxes(truth: BoxTruth, frames_ns: NDArray[np.int64]) -> NDArray[np.void]:
@@ -171,51 +144,34 @@ def judge_boxes(
     shares[:, answered + true == 0] = 1
     columns = {"true_positives": found, "false_positives": answered - found, "missed": true - found}
     columns["rpx_f1"] = shares[0]
+    is_kept = matches["place"] < coco.MOST_ANSWERS
+    matches, match_frames = matches[is_kept], answers["frame"][is_kept]
+
+    def part(chosen: NDArray[np.bool_]) -> Tally:
+        if not (chosen := chosen & labelled).any():
+            return {}
+        return {
+            "matches": matches[chosen[match_frames]],
+            "truth": coco.count_truth(truth[chosen[truth["frame"]]]),
+            "counts": np.array(
+                [[each[chosen].sum() for each in (found, answered, true, labelled)]]
+            ),
+            "frame_shares": shares[:, chosen].sum(axis=1)[None],
+        }
+
     return Judgement(
-        tally={
-            "matches": matches[matches["place"] < coco.MOST_ANSWERS],
-            "truth": coco.count_truth(truth),
-            "counts": np.array([[found.sum(), answered.sum(), true.sum(), labelled.sum()]]),
-            "frame_shares": shares[:, labelled].sum(axis=1)[None],
-        },
+        tally=part(labelled),
+        part=part,
         frames_scored=int(labelled.sum()),
         samples={key: np.where(labelled, values, np.nan) for key, values in columns.items()},
     )
 
 
-def unknown_classes(
-    answers: NDArray[np.void], unknown: Collection[object], known: Collection[object]
-) -> dict[str, str]:
-    """The remark on answers of a class that the truth does not have, if there are any."""
-    if not (count := np.count_nonzero(answers["label"] == coco.UNKNOWN)):
-        return {}
-    return {
-        "unknown_classes": f"boxes of an unknown class, false in F1 and left out of AP: {count} "
-        f"({_some(unknown)}); the truth has {_some(known)}"
-    }
-
-
-def _some(names: Collection[object]) -> str:
-    listed = ", ".join(sorted(map(repr, names))[:MOST_NAMES_SAID]) or "none"
-    return f"{listed} and more" if len(names) > MOST_NAMES_SAID else listed
-
-
-def _checked_box(number: int, box: Output) -> tuple[float, float, float, float]:
-    """x, y, width and height of the upright box round a BoundingBox2D."""
-    x, y, theta = box.center.position.x, box.center.position.y, box.center.theta
-    if not math.hypot(x, y, theta, box.size_x, box.size_y) <= MAX_COORDINATE_PX:
-        raise InvalidOutputError(
-            f"the box of detection {number} is not finite, or is beyond {MAX_COORDINATE_PX:g} px"
-        )
-    if box.size_x < 0 or box.size_y < 0:
-        raise InvalidOutputError(
-            f"the box of detection {number} has a negative size, {box.size_x:g} by {box.size_y:g}"
-        )
-    return upright(x, y, theta, box.size_x, box.size_y)
-
-
-def _sketch(
-    truth: NDArray[np.void], answers: NDArray[np.void], frames_ns: NDArray[np.int64]
+def boxes_sketch(
+    setting: Setting,
+    truth: NDArray[np.void],
+    answers: NDArray[np.void],
+    frames_ns: NDArray[np.int64],
 ) -> Sketch:
     """A few frames that have something to find. The choice does not depend on the answers."""
     candidates = np.unique(truth["frame"])
@@ -231,7 +187,7 @@ def _sketch(
                 "answers": best["xywh_px"].tolist(),
             }
         )
-    return {"frames": frames}
+    return frames_sketch(setting, frames)
 
 
 def _judge_coco_files(truth_path: Path, estimate_path: Path) -> Judgement:
