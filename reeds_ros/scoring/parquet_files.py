@@ -50,7 +50,7 @@ def write_cells(path: Path, rows: Sequence[Row]) -> None:
     """A row for each instance and run."""
     kinds = {key: pa.string() for key in (*_NAMES, "pacing", "transport", "status", "reason")}
     kinds |= {key: pa.int64() for key in _COUNTS} | {"partial": pa.bool_()}
-    kinds |= {key: pa.float64() for key in cost.KEYS}
+    kinds |= {key: pa.float64() for key in cost.NUMBERS}
     kinds |= {f"metric:{key}": pa.float64() for row in rows for key in row["metrics"]}
     flat = [
         row | row["cost"] | {f"metric:{key}": value for key, value in row["metrics"].items()}

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from reeds_ros.log import Run
 from reeds_ros.scoring.attribution import Attribution
-from reeds_ros.scoring.cost import bill, cost_of, times_by_frame
+from reeds_ros.scoring.cost import KEYS, EarlierCost, bill, cost_of, times_by_frame
 from reeds_ros.scoring.protocol import Figures, Judgement, Tally, figures_of, spread
 from reeds_ros.scoring.recording import Recording
 from reeds_ros.scoring.scorers import SCORERS
@@ -83,11 +83,19 @@ class RunScorer:
             last = self._scores[index] = replace(now, metrics=_estimate(recording))
         return replace(now, metrics=last.metrics)
 
-    def finish(self, outcomes: Sequence[Outcome], run_facts: Mapping[str, object]) -> None:
-        """Scores one instance at a time and writes its bag. Invalid output overrides an outcome."""
+    def finish(
+        self,
+        outcomes: Sequence[Outcome],
+        run_facts: Mapping[str, object],
+        earlier: Sequence[EarlierCost] = (),
+    ) -> None:
+        """Scores one instance at a time and writes its bag. Invalid output overrides an outcome.
+
+        Steps that were stored have no times: `earlier` then gives each instance's cost.
+        """
         finished = []
         for index, (recording, outcome) in enumerate(zip(self._recordings, outcomes, strict=True)):
-            scored = self._finish(index, recording, outcome)
+            scored = self._finish(index, recording, outcome, earlier[index] if earlier else None)
             recording.remove()
             finished.append(scored)
             row = scored.row
@@ -100,7 +108,9 @@ class RunScorer:
             )
         ScoredRun({**self._entry, **run_facts}, finished).save(self._folder)
 
-    def _finish(self, index: int, recording: Recording, outcome: Outcome) -> Scored:
+    def _finish(
+        self, index: int, recording: Recording, outcome: Outcome, earlier: EarlierCost | None
+    ) -> Scored:
         if recording.invalid:
             outcome = replace(outcome, status=Status.INVALID_OUTPUT, reason=recording.invalid)
         instance, scorer, attribution = (
@@ -144,7 +154,7 @@ class RunScorer:
             | outcome.remarks
             | _missed_inputs(recording),
             "robustness": robustness,
-            "cost": cost_of(cost),
+            "cost": cost_of(cost, instance.period_ns, outcome.model),
             "log": outcome.log,
             "outputs": self._write_bag(recording),
         }
@@ -156,6 +166,9 @@ class RunScorer:
             row["unscored"]["not_measured"] = _NOT_MEASURED
         else:
             samples |= {"given": given, **times_by_frame(cost, given)}
+        if earlier:
+            row["cost"], cost = {key: earlier.cost.get(key) for key in KEYS}, earlier.bill()
+            samples |= earlier.times_by_frame(samples["stamp_ns"])
         scored = Scored(row, self._folder / str(index))
         scored.save(judgement.sketch, tally=judgement.tally, cost=cost, samples=samples)
         return scored

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from reeds_ros.scoring.cost import cost_of
+from reeds_ros.scoring.cost import pooled_cost
 from reeds_ros.scoring.protocol import Judgement, figures_of, pool
 from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.scoring.work_files import Row, Scored, ScoredRun
@@ -44,7 +44,8 @@ def _pooled(parts: Sequence[Scored]) -> Row:
     pooled |= {key: sum(row[key] for row in rows) for key in _COUNTS}
     pooled["partial"] = any(row["partial"] for row in rows)
     pooled["options"] = {key: value for row in rows for key, value in row["options"].items()}
-    pooled["cost"] = cost_of(pool(part.arrays("cost") for part in parts))
+    costs = [row["cost"] for row in rows]
+    pooled["cost"] = pooled_cost(costs, pool(part.arrays("cost") for part in parts))
 
     remarks = _remarks(rows)
     if failed := next((row for row in rows if row["status"] != Status.OK), None):
