@@ -13,6 +13,7 @@ from reeds_ros.codec.frame_format import BAYER_PATTERNS, FrameFormat
 from reeds_ros.errors import UsageError, suggest
 from reeds_ros.presets import _kernel
 from reeds_ros.presets.crop import Crop
+from reeds_ros.presets.raindrops import lay_raindrops
 
 Pixels = NDArray[Any]
 
@@ -79,6 +80,8 @@ class Form(NamedTuple):
         The route depends on this form alone, so pixels never depend on who else is running.
         """
         full_size = (source.width, source.height)
+        if self.wet:
+            return self._replace(wet=False)
         if source.layout == "mono" and self.layout != "mono":
             return Form(self.size, "mono", self.bits)
         if self.size != full_size:
@@ -111,18 +114,31 @@ def route(source: FrameFormat, wanted: frozenset[Form]) -> Route:
 
 
 def make_forms(
-    steps: Route, pixels: Mapping[Form, Pixels], decode: Callable[[Pixels], None]
+    steps: Route, pixels: Mapping[Form, Pixels], decode: Callable[[Pixels], None], stamp_ns: int = 0
 ) -> None:
-    """Fills `pixels`, which has an array for each form of the route."""
+    """Fills `pixels`, which has an array for each form of the route. A wet one needs the stamp."""
     for form, origin in steps:
-        if origin:
+        if origin and form.wet:
+            wet(pixels[origin], form, pixels[form], steps[0][0].size, stamp_ns)
+        elif origin:
             convert(origin, pixels[origin], form, pixels[form])
         else:
             decode(pixels[form])
 
 
+def wet(
+    clean: Pixels, form: Form, pixels: Pixels, source_size: tuple[int, int], stamp_ns: int
+) -> None:
+    """Each colour of a mosaic is wetted as a picture of its own."""
+    step = 2 if form.is_bayer else 1
+    for row, column in np.ndindex(step, step):
+        plane = np.s_[row::step, column::step]
+        lay_raindrops(clean[plane], pixels[plane], source_size, stamp_ns)
+
+
 def convert(source: Form, source_pixels: Pixels, target: Form, target_pixels: Pixels) -> None:
     """Changes one thing: the size, the layout, or 16 bits to their top eight."""
+    assert not target.wet, "a wet form is made by `wet`"
     if source.size != target.size:
         scale_by_area(source_pixels, target_pixels)
     elif source.layout != target.layout:

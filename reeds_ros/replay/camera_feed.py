@@ -84,7 +84,7 @@ class CameraFeed(Feed):
         forms = frozenset(each.form for each in inputs if each.form)
         for form, _ in route(self._format, forms) + route(self._format, frozenset()):
             if form not in self._pool_of:
-                name = f"{form.size[0]}x{form.size[1]} {form.encoding}"
+                name = f"{form.size[0]}x{form.size[1]} {form.encoding}{' wet' * form.wet}"
                 borrowing = [each for each in inputs if each.form == form]
                 self._pool_of[form] = self.new_pool(name, form.size_bytes, window, borrowing)
 
@@ -147,7 +147,7 @@ class CameraFeed(Feed):
 
     def _fill(self, stored: StoredFrame, steps: Route, slots: dict[Form, int]) -> None:
         pixels = {form: slot_pixels(self._pool_of[form], slots[form], form) for form in slots}
-        make_forms(steps, pixels, partial(self._decode, stored))
+        make_forms(steps, pixels, partial(self._decode, stored), stored.stamp_ns)
 
     def _decode(self, stored: StoredFrame, out: Pixels) -> None:
         # Dependent frames share a lane, so they always find their one decoder idle.
