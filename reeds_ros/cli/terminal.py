@@ -1,14 +1,21 @@
-"""What the commands share: progress bars, JSON and checked numbers."""
+"""What the commands share: progress bars, tables, JSON and checked numbers."""
 
 import argparse
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+from rich import box
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress
+from rich.table import Table
+from rich.text import Text
+
+from reeds_ros.errors import printable
+
+_WIDE_ENOUGH = 1000  # a table is never squeezed: a cut figure is a wrong figure
 
 
 @contextmanager
@@ -21,6 +28,16 @@ def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
     with bar:
         task = bar.add_task(escape(label), total=1.0)
         yield lambda share: bar.update(task, completed=share)
+
+
+def print_table(title: str, header: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name in header:
+        table.add_column(Text(printable(name)))
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console(width=_WIDE_ENOUGH, highlight=False)
+    console.print(Text(f"\n{printable(title)}", style="bold"), table, sep="\n")
 
 
 def print_json(value: object) -> None:

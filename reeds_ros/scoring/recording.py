@@ -13,7 +13,7 @@ from reeds_ros.geometry.trajectory import SAME_STAMP_NS
 from reeds_ros.log.messages import deserialize, nanoseconds, serialize
 from reeds_ros.scoring.attribution import Attribution, attribute
 from reeds_ros.scoring.cost import is_frame
-from reeds_ros.scoring.output_bag import is_on_second, write_output_bag
+from reeds_ros.scoring.output_bag import bag_facts, is_on_second, write_output_bag
 from reeds_ros.scoring.payloads import stamp_of
 from reeds_ros.scoring.protocol import Answers, InvalidOutputError, Moment, TaskScorer
 from reeds_ros.scoring.scorers import SCORERS
@@ -75,6 +75,9 @@ class Recording:
             self._recent_ns.append(step.input_stamp_ns)
         self.clock_ns = step.clock_ns
         kept = self._add_outputs(step) if step.outputs else 0
+        for _ in range(step.unstored):
+            self._outputs.append(pack_output(self._step_count, self._frames_given, 0, 0, 0))
+            kept += 1
         self._steps.append(
             pack_step(
                 step.kind,
@@ -180,7 +183,8 @@ class Recording:
 
     def write_bag(self, folder: Path) -> None:
         roles, outputs = list(self._roles), self._stored_outputs()
-        write_output_bag(folder, self.instance, self.steps(), roles, self._output_type, outputs)
+        facts = bag_facts(self.instance, self.scorer.setting.questions if self.scorer else ())
+        write_output_bag(folder, facts, self.steps(), roles, self._output_type, outputs)
 
     def _stored_outputs(self) -> Iterator[bytes]:
         """One that was not stored is empty."""

@@ -1,16 +1,21 @@
 """What each instance of a run is scored against, and by which rules."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from reeds_ros.errors import UsageError
 from reeds_ros.log import Run
 from reeds_ros.log.timing import Timing
+from reeds_ros.scoring.output_bag import is_on_second
 from reeds_ros.scoring.protocol import Setting
 from reeds_ros.scoring.scorers import SCORERS
-from reeds_ros.tasks import PROMPT, Instance
+from reeds_ros.tasks import PROMPT, TASKS, Instance
 from reeds_ros.tasks.options import Options, resolve
 from reeds_ros.tasks.prompts import Questions
+from reeds_ros.truth import MapTruth
 
 
 class Settings:
@@ -27,7 +32,21 @@ class Settings:
         task, topic = instance.task, instance.inputs.get(PROMPT)
         questions = self._questions.of(task, topic) if task and topic is not None else ()
         options = options_of(task, instance.options, instance.declared_options) if task else {}
-        return Setting(instance, self._run, self.truth, options, questions, scratch)
+        truth = self.truth
+        if task and TASKS[task].dense and instance.is_read_back:
+            truth = replace(truth, maps=[_on_seconds(m, instance.period_ns) for m in truth.maps])
+        return Setting(instance, self._run, truth, options, questions, scratch)
+
+
+def _on_seconds(maps: MapTruth, period_ns: int | None) -> MapTruth:
+    """The maps of the frames whose outputs were stored."""
+    kept = np.flatnonzero([is_on_second(each, period_ns) for each in maps.stamps_ns.tolist()])
+    return replace(
+        maps,
+        stamps_ns=maps.stamps_ns[kept],
+        from_ns=None if maps.from_ns is None else maps.from_ns[kept],
+        load=lambda index: maps.load(int(kept[index])),
+    )
 
 
 def options_of(task: str, given: Mapping[str, object], declared: Mapping[str, object]) -> Options:

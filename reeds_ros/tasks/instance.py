@@ -46,13 +46,15 @@ class Instance:
     pacing: str = "lock_step"
     options: dict[str, object] = field(default_factory=dict)
     declared_options: dict[str, object] = field(default_factory=dict)
+    is_read_back: bool = False  # from its bag, which has only some of a dense task's outputs
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
     """One call into an instance, or an input that it missed.
 
-    `outputs` are untrusted pairs of message type and CDR bytes.
+    `outputs` are untrusted pairs of message type and CDR bytes. Read back from an instance's bag,
+    a step may have had `unstored` ones too.
     """
 
     kind: StepKind
@@ -62,6 +64,7 @@ class Step:
     duration_ns: int
     cpu_ns: int
     outputs: tuple[tuple[str, bytes], ...] = ()
+    unstored: int = 0
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The questions that a task asks of a run. The replay node and the scorer node both list them."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -47,6 +49,24 @@ class Questions:
 
         camera = self.cameras.get(topic)
         return derive_questions(task, self.truth, topic, camera, frames_ns, self.transform)
+
+
+def asking_hash(questions: Iterable[Question]) -> str:
+    """Changes with what is asked, but not with the answers."""
+    digest = hashlib.sha256()
+    for q in questions:
+        asked = (
+            q.stamp_ns,
+            q.frames_ns,
+            q.text,
+            q.labels,
+            q.pixels_px,
+            q.past_s,
+            q.past_m,
+            q.ahead_s,
+        )
+        digest.update(json.dumps(asked, default=lambda number: number.item()).encode())
+    return digest.hexdigest()[:32]
 
 
 def _spaced(questions: Iterable[Question]) -> list[Question]:
