@@ -9,6 +9,7 @@ from pathlib import Path
 from reeds_ros.cli.terminal import positive, print_json, progress_bar
 from reeds_ros.datasets.formats import FORMATS
 from reeds_ros.log import open_run
+from reeds_ros.log.run_files import RUN_FILE
 
 _PARSERS: dict[type, Callable[[str], object]] = {float: positive, Path: Path, str: str}
 _DEVICES = ("velodyne", "halo", "nmea0183", "nmea2000", "kvh")
@@ -40,11 +41,14 @@ def run(arguments: argparse.Namespace) -> int:
     options = {option.keyword: getattr(arguments, option.keyword) for option in form.options}
     with progress_bar("Importing") as progress:
         form.importer(arguments.source, arguments.run, progress=progress, **options)
+    if not (arguments.run / RUN_FILE).exists():
+        print(f"Wrote {arguments.run}: a folder of {len(list(arguments.run.iterdir()))} runs")
+        return 0
     with open_run(arguments.run) as made:
         topics = dict.fromkeys(made.roles.values())
-        streams = " and ".join(f"{made.streams[t].messages} messages on {t}" for t in topics)
+        parts = [f"{made.streams[topic].messages} messages on {topic}" for topic in topics]
         truth = "with truth" if made.truth_hash else "with no truth"
-        print(f"Wrote {arguments.run}: {streams}, {truth}")
+        print(f"Wrote {arguments.run}: {' and '.join(parts) or 'no sensor'}, {truth}")
     return 0
 
 
