@@ -27,7 +27,10 @@ COMMANDS = {
     "transcode": "copy a run with its frames in another lossless codec",
     "export": "write part of a run as a bag, a preview, a video, pictures or a trajectory",
     "replay": "play a run to nodes that are started by hand",
+    "tasks": "list the tasks, with their inputs, outputs and metrics",
     "evaluate": "replay runs to algorithms and score them",
+    "rescore": "score an evaluation's stored outputs against newer truth",
+    "compare": "set results side by side, and find regressions",
     "score": "score a file of results against a file of truth",
 }
 
