@@ -240,9 +240,12 @@ def _xywh(path: Path, owner: str, corners: Sequence[Sequence[float]]) -> list[_B
 def _tight_boxes(mask: NDArray[np.uint16]) -> list[tuple[str, _Box]]:
     from scipy.ndimage import find_objects  # slow to import
 
-    spans = enumerate(find_objects(np.where(mask == UNLABELLED, 0, mask)), 1)
-    found = [(str(number), *span) for number, span in spans if span]
-    return [(n, (x.start, y.start, x.stop - x.start, y.stop - y.start)) for n, y, x in found]
+    boxes: list[tuple[str, _Box]] = []
+    for number, span in enumerate(find_objects(np.where(mask == UNLABELLED, 0, mask)), 1):
+        if span:
+            y, x = span
+            boxes.append((str(number), (x.start, y.start, x.stop - x.start, y.stop - y.start)))
+    return boxes
 
 
 def _by_frame(shots: Sequence[Shot], key: str) -> dict[int, str]:
