@@ -9,15 +9,18 @@ from launch_ros.actions import Node
 
 SHARED = runpy.run_path(str(Path(__file__).with_name("shared.py")))
 ARGUMENTS = {
-    "run": (None, "a run or a plain bag, or a list of them as in [a, b]"),
+    "run": (None, "a run, a folder of runs or a plain bag, or a list of them as in [a, b]"),
     "algorithm": (
         None,
-        "a baseline's name, file.py:Name, package.module:Name or file.yaml, perhaps with NAME= in "
-        "front; or a list",
+        "a baseline's name, file.py:Name, package.module:Name, file.yaml or a URL, perhaps with "
+        "NAME= in front; or a list",
     ),
+    "task": ("", "[NAME=]TASK, that of the functions and endpoints; or a list"),
     "out": (None, "a new folder for the results"),
     "preset": ("", "such as 1280x720@10, or a list; by default, all that the run can fill"),
     "param": ("", "NAME.KEY=VALUE, a ROS parameter of the algorithm NAME; or a list"),
+    "option": ("", "[NAME.]KEY=VALUE, a setting of the scoring; or a list"),
+    "split": ("", "only the runs of this split"),
     "input": ("", "ROLE=TOPIC, the stream that plays a role; or a list"),
     "truth": ("", "true poses or boxes: a topic, which algorithms then do not get, or a file"),
     "truth_frame": ("", "whose poses that truth holds"),
@@ -26,6 +29,7 @@ ARGUMENTS = {
     "timeout": ("", "seconds that one step may take"),
     "isolate": ("false", "a process for each instance"),
     "from_topics": ("false", "take the run's messages from a player, such as ros2 bag play"),
+    "smoke": ("false", "try a few frames first, and stop if any instance fails"),
 }
 
 

@@ -1,12 +1,15 @@
-"""Finds the class that `file.py:Name` or `package.module:Name` names."""
+"""Finds the node or the function that `file.py:Name` or `package.module:Name` names."""
 
 import sys
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
+from reeds_ros.algorithm.function_node import function_node
 from reeds_ros.algorithm.node import AlgorithmNode
+from reeds_ros.algorithm.pickles import SUFFIX, restore
 from reeds_ros.errors import UsageError, suggest
 from reeds_ros.tasks import TASKS, find_task
 
@@ -17,26 +20,35 @@ _FIXES = {
 
 
 def load_class(spec: str) -> type[AlgorithmNode]:
-    source, _, name = spec.rpartition(":")
-    module = _import(source)
-    algorithms = {
-        key: value
-        for key, value in vars(module).items()
-        if isinstance(value, type)
-        and issubclass(value, AlgorithmNode)
-        and value is not AlgorithmNode
-    }
-    if name not in algorithms:
-        raise UsageError(
-            f"{source} has no AlgorithmNode named {name!r}; {suggest(name, algorithms)}"
-        )
-    algorithm = algorithms[name]
+    """A function's spec ends in `@TASK`. The source may be a file that `pickles.save` wrote."""
+    source, _, rest = spec.rpartition(":")
+    name, _, task = rest.partition("@")
+    found = restore(Path(source)) if source.endswith(SUFFIX) else _find(source, name)
+    if not _is_node(found) and not task:
+        raise UsageError(f"{name} is not an AlgorithmNode, so it needs its task: give --task")
+    algorithm = found if _is_node(found) else function_node(found, task, name)
     if not algorithm.task:
         raise UsageError(f"{name} must set its class attribute `task` to one of {', '.join(TASKS)}")
     find_task(algorithm.task)
     if not isinstance(algorithm.cores, int) or algorithm.cores < 1:
         raise UsageError(f"{name}.cores must be a whole number above zero, not {algorithm.cores!r}")
     return algorithm
+
+
+def _find(source: str, name: str) -> Any:  # noqa: ANN401
+    module = _import(source)
+    if callable(found := getattr(module, name, None)) and found is not AlgorithmNode:
+        return found
+    own = [
+        key
+        for key, value in vars(module).items()
+        if callable(value) and getattr(value, "__module__", None) == module.__name__
+    ]
+    raise UsageError(f"{source} has no AlgorithmNode or function {name!r}; {suggest(name, own)}")
+
+
+def _is_node(value: object) -> bool:
+    return isinstance(value, type) and issubclass(value, AlgorithmNode)
 
 
 def _import(source: str) -> ModuleType:

@@ -102,7 +102,7 @@ def _count(work: Callable[[], None]) -> Model | None:
         if weights and torch.is_tensor(output) and output.is_floating_point():
             precisions[str(output.dtype)] += weights
 
-    # The counter has no formula for the processor's attention, or for the fused transformer layer.
+    # Older counters have no formula for the processor's attention, or for a fused transformer.
     attention = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
     formulas = {attention: lambda query, key, value, *_, **__: sdpa_flop_count(query, key, value)}
     was_fused = torch.backends.mha.get_fastpath_enabled()

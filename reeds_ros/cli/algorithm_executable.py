@@ -8,7 +8,7 @@ from reeds_ros import algorithm
 from reeds_ros.algorithm.loading import load_class
 from reeds_ros.cli.parameters import check_names
 from reeds_ros.errors import UsageError
-from reeds_ros.evaluation.specs import plan_algorithms
+from reeds_ros.evaluation.specs import Functions, plan_algorithms, python_spec
 from reeds_ros.nodes.arguments import split_arguments
 from reeds_ros.replay.programs.description import SUFFIXES
 
@@ -19,18 +19,20 @@ def run_algorithm(executable: str) -> int:
         description="Borrows from a running replay or driver, and publishes on ~/results.",
         epilog="Its ROS parameters are `preset`, `inputs.ROLE` and the algorithm's own.",
     )
-    parser.set_defaults(spec=executable)
+    parser.set_defaults(spec=executable, task=None)
     if executable == "algorithm":
         meaning = "a baseline's name, file.py:Name or package.module:Name"
         parser.add_argument("spec", metavar="[NAME=]SPEC", help=meaning)
+        parser.add_argument("--task", help="that of a plain function")
     given = split_arguments(executable, "/", sys.argv[1:])
-    text = parser.parse_args(given.words).spec
+    arguments = parser.parse_args(given.words)
+    text, tasks = arguments.spec, {"": arguments.task} if arguments.task else {}
     if text.endswith(SUFFIXES):
         raise UsageError(f"{text} names a command of its own; start that, or use `reeds evaluate`")
-    (planned,) = plan_algorithms(text, {})
+    (planned,) = plan_algorithms(text, {}, Functions(tasks))
     if text.startswith(f"{planned.name}="):
         sys.argv += ["--ros-args", "-r", f"__node:={planned.name.replace('-', '_')}"]
-    algorithm.main(_checked(load_class(planned.spec), given.shared))
+    algorithm.main(_checked(load_class(python_spec(planned)), given.shared))
     return 0
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import yaml
 
+from reeds_ros.cli.option_flag import add_option_flag
 from reeds_ros.cli.result_tables import exit_code, print_result
 from reeds_ros.cli.run_arguments import add_part_arguments, add_truth_arguments, inputs_of
 from reeds_ros.cli.terminal import positive, print_json, progress_bar
@@ -18,16 +19,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             flag, action="append", default=[], metavar=metavar, help=help_text, required=required
         )
 
-    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run or a plain bag")
+    meaning = "a run, a folder of runs or a plain bag"
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help=meaning)
     repeated(
         "--algorithm",
         "[NAME=]SPEC",
-        "a baseline's name, file.py:Name, package.module:Name or file.yaml",
+        "a baseline's name, file.py:Name, package.module:Name, file.yaml or an endpoint's URL",
         required=True,
     )
+    repeated("--task", "[NAME=]TASK", "the task of the functions and endpoints, or of one")
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new folder")
     repeated("--preset", "PRESET", "such as 1280x720@10 (default: all that the run can fill)")
-    repeated("--param", "NAME.KEY=VALUE", "a ROS parameter of the algorithm NAME")
+    repeated("--param", "NAME.KEY=VALUE", "a ROS parameter or keyword argument of NAME")
+    add_option_flag(parser, "[NAME.]KEY=VALUE")
+    parser.add_argument("--split", metavar="NAME", help="only the runs of this split")
     add_part_arguments(parser)
     add_truth_arguments(parser)
     parser.add_argument(
@@ -43,6 +48,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="take the run's messages from a player, such as ros2 bag play, at its pace",
     )
+    parser.add_argument(
+        "--smoke",
+        action="store_true",
+        help="try a few frames first, and stop if any instance fails",
+    )
     parser.add_argument("--json", action="store_true", help="print only result.json")
 
 
@@ -56,10 +66,13 @@ def run(arguments: argparse.Namespace) -> int:
         result = evaluate(
             arguments.runs,
             arguments.algorithm,
+            task=_tasks(arguments.task),
             out=arguments.out,
             presets=arguments.preset,
             parameters=parameters,
+            options=dict(arguments.option),
             inputs=inputs_of(arguments),
+            split=arguments.split,
             truth=arguments.truth,
             truth_frame=arguments.truth_frame,
             start_s=arguments.start,
@@ -67,6 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
             timeout_s=arguments.timeout,
             isolate=arguments.isolate,
             from_topics=arguments.from_topics,
+            smoke=arguments.smoke,
             progress=progress,
         )
     if arguments.json:
@@ -74,6 +88,14 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         print_result(result, arguments.out)
     return exit_code(result)
+
+
+def _tasks(texts: list[str]) -> dict[str, str]:
+    tasks: dict[str, str] = {}
+    for name, _, task in (text.rpartition("=") for text in texts):
+        if tasks.setdefault(name, task) != task:
+            raise UsageError(f"{tasks[name]} and {task} are both given: use --task NAME=TASK")
+    return tasks
 
 
 def _split(text: str, separator: str, rule: str, whole: str) -> tuple[str, str]:

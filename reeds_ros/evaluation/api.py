@@ -1,33 +1,43 @@
 """One evaluation: every check first, then a pass over each run, then the results."""
 
+import logging
 import math
 import os
 import shutil
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from reeds_ros.errors import UsageError
 from reeds_ros.evaluation.local_pass import LocalPass
-from reeds_ros.evaluation.specs import plan_algorithms
+from reeds_ros.evaluation.run_list import StrPath, list_runs
+from reeds_ros.evaluation.scoring_options import GivenOptions
+from reeds_ros.evaluation.smoke import smoke_test
+from reeds_ros.evaluation.specs import Functions, Specs, plan_algorithms
+from reeds_ros.log import Run
 from reeds_ros.presets import Preset
 from reeds_ros.replay.plan import Casting, Plan
 from reeds_ros.scoring import write_results
-from reeds_ros.scoring.work_files import work_folder
+from reeds_ros.scoring.work_files import Row, ScoredRun, work_folder
 
-StrPath = str | os.PathLike[str]
 DEFAULT_TIMEOUT_S = 60.0
+_LOG_TAIL_BYTES = 4000
 
 
 def evaluate(
     runs: StrPath | Iterable[StrPath],
-    algorithms: str | Iterable[str] | Mapping[str, str],
+    algorithms: Specs,
     *,
-    out: StrPath,
+    task: str | Mapping[str, str] | None = None,
+    out: StrPath | None = None,
     presets: str | Iterable[str] = (),
     parameters: Mapping[str, Mapping[str, object]] | None = None,
+    options: Mapping[str, object] | None = None,
     inputs: Mapping[str, str] | None = None,
+    split: str | None = None,
     truth: StrPath | None = None,
     truth_frame: str | None = None,
     start_s: float = 0.0,
@@ -35,23 +45,29 @@ def evaluate(
     timeout_s: float = DEFAULT_TIMEOUT_S,
     isolate: bool = False,
     from_topics: bool = False,
+    smoke: bool = False,
     progress: Callable[[float], None] | None = None,
 ) -> dict[str, Any]:
     """Replays each run once to all the algorithms, as `reeds evaluate` does.
 
     Args:
-        runs: Run folders or plain bags.
-        algorithms: Each `[NAME=]SPEC`, or a mapping from names to specs.
+        runs: Runs, folders of runs, or plain bags.
+        algorithms: Each a callable or `[NAME=]SPEC`, or a mapping from names to those.
+        task: That of the functions and endpoints, or a mapping from their names to tasks.
         out: The folder for the results, which must be new or hold nothing but the runs.
+            Without it no file is kept.
         presets: Names such as "1280x720@10". By default, all standard ones that a run can fill.
-        parameters: ROS parameters, by algorithm name.
+        parameters: ROS parameters or a function's keyword arguments, by algorithm name.
+        options: Settings of the scoring, by `KEY` or `NAME.KEY`.
         inputs: Topics by role, in place of the run's own.
+        split: Keeps only the runs of which some part is of this split.
         truth: A topic, which algorithms then do not get, or a file, in place of the run's truth.
         truth_frame: The frame whose poses that truth holds.
         start_s, end_s: The span to replay, from the start of each run. The end is exclusive.
         timeout_s: How long one step may take.
         isolate: Whether each instance has a process of its own.
         from_topics: Whether the messages come from a player, such as `ros2 bag play`, at its pace.
+        smoke: Whether to try a few frames of the first run first, and raise if an instance fails.
         progress: Called with the share done, from 0 to 1.
 
     Returns:
@@ -65,30 +81,66 @@ def evaluate(
         raise UsageError(
             "the start and the end must be finite and not negative; the timeout, above 0"
         )
-    planned = plan_algorithms(algorithms, parameters or {})
-    names = [presets] if isinstance(presets, str) else presets
-    preset_names = list(dict.fromkeys(str(Preset.parse(name)) for name in names))
-    paths = [runs] if isinstance(runs, str | os.PathLike) else list(runs)
-    settings = (planned, preset_names, dict(inputs or {}), start_s, end_s, timeout_s, isolate)
-    source = _truth_source(truth, truth_frame, len(paths))
-    plans = [Plan(os.fspath(path), *settings, from_topics, source, truth_frame) for path in paths]
+    tasks = {"": task} if isinstance(task, str) else dict(task or {})
+    given = GivenOptions(options or {})
     with ExitStack() as stack:
+        private = Path(stack.enter_context(TemporaryDirectory(prefix="reeds-")))
+        functions = Functions(tasks, private, timeout_s)
+        planned = given.apply(plan_algorithms(algorithms, parameters or {}, functions))
+        names = [presets] if isinstance(presets, str) else presets
+        preset_names = list(dict.fromkeys(str(Preset.parse(name)) for name in names))
+        paths = list_runs(runs, split)
+        settings = (planned, preset_names, dict(inputs or {}), start_s, end_s, timeout_s, isolate)
+        source = _truth_source(truth, truth_frame, len(paths))
+        plans = [Plan(path, *settings, from_topics, source, truth_frame) for path in paths]
         opened = [stack.enter_context(plan.open_run()) for plan in plans]
-        _refuse_repeats([run.id for run in opened])
-        for plan, run in zip(plans, opened, strict=True):
-            Casting(plan, run)
-            run.truth()  # damage here must not wait to be found until the algorithms have started
-        folder = _create(Path(out), [run.path for run in opened])
+        _check(plans, opened)
+        folder = _create(private / "out" if out is None else Path(out), [Path(p) for p in paths])
         stack.callback(shutil.rmtree, work_folder(folder), ignore_errors=True)
-        report = progress or (lambda _: None)
-        for number, plan in enumerate(plans):
-            LocalPass(plan, number, folder).run(
-                lambda share, done=number: report((done + share) / len(plans))  # type: ignore[misc]
-            )
-        report(1.0)
+        if smoke:
+            rows = smoke_test(plans[0], opened[0], None if out is None else folder / "logs")
+            if untaken := given.untaken(_tasks(rows)):
+                raise UsageError(untaken)
+        _replay(plans, folder, given, progress or (lambda _: None))
         result = write_results(folder, opened)
-    _log_failures(result, folder)
+        _log_failures(result, folder)
+        if out is None:
+            _forget_files(result, folder)
     return result
+
+
+def _check(plans: list[Plan], runs: list[Run]) -> None:
+    _refuse_repeats([run.id for run in runs])
+    for plan, run in zip(plans, runs, strict=True):
+        Casting(plan, run)
+        run.truth()  # damage here must not wait to be found until the algorithms have started
+
+
+def _replay(
+    plans: list[Plan], folder: Path, given: GivenOptions, report: Callable[[float], None]
+) -> None:
+    for number, plan in enumerate(plans):
+        LocalPass(plan, number, folder).run(
+            lambda share, done=number: report((done + share) / len(plans))  # type: ignore[misc]
+        )
+        if number == 0:  # by now every task is known
+            scored = ScoredRun.load(work_folder(folder) / "0").instances
+            if untaken := given.untaken(_tasks(each.row for each in scored)):
+                logging.getLogger("reeds").warning("an option has no effect: %s", untaken)
+    report(1.0)
+
+
+def _tasks(rows: Iterable[Row]) -> dict[str, str | None]:
+    return {row["algorithm"]: row["task"] for row in rows}
+
+
+def _forget_files(result: dict[str, Any], folder: Path) -> None:
+    """The end of a failed algorithm's log is shown, since its traceback would be lost."""
+    for log in dict.fromkeys(row["log"] for row in result["results"] if row["reason"]):
+        tail = (folder / log).read_bytes()[-_LOG_TAIL_BYTES:].decode(errors="replace")
+        logging.getLogger("reeds").warning("%s failed:\n%s", Path(log).stem, tail.rstrip())
+    for row in result["results"]:
+        row["log"] = row["outputs"] = None
 
 
 def _truth_source(truth: StrPath | None, truth_frame: str | None, runs: int) -> str | None:
@@ -111,20 +163,19 @@ def _log_failures(result: dict[str, Any], out: Path) -> None:
 
 
 def _refuse_repeats(run_ids: list[str]) -> None:
-    if not run_ids:
-        raise UsageError("there is no run to evaluate")
-    for run_id in run_ids:
-        if run_ids.count(run_id) > 1:
+    for run_id, count in Counter(run_ids).items():
+        if count > 1:
             raise UsageError(f"two of the runs have the id {run_id!r}; evaluate them one at a time")
 
 
 def _create(out: Path, runs: list[Path]) -> Path:
     allowed = {run.resolve() for run in runs}
-    if (out / "logs" / "reeds.replay.log").exists():  # all that an interrupted evaluation leaves
-        allowed.add((out / "logs").resolve())
+    logs = out / "logs"  # all that an interrupted evaluation leaves
+    if (logs / "reeds.replay.log").exists() or (logs.is_dir() and not any(logs.iterdir())):
+        allowed.add(logs.resolve())
     if out.exists() and not (
         out.is_dir() and {each.resolve() for each in out.iterdir()} <= allowed
     ):
         raise UsageError(f"{out} already exists; name a new folder for the results")
-    (out / "logs").mkdir(parents=True, exist_ok=True)
+    logs.mkdir(parents=True, exist_ok=True)
     return out

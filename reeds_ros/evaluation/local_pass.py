@@ -15,6 +15,7 @@ from pathlib import Path
 
 from reeds_ros.errors import ReedsError
 from reeds_ros.evaluation.children import Children
+from reeds_ros.evaluation.specs import python_spec
 from reeds_ros.lending.channel import Channel, ClosedError, socket_pair
 from reeds_ros.lending.confinement import thread_limits
 from reeds_ros.replay.borrower import describe_exit
@@ -47,7 +48,7 @@ class LocalPass:
         self._nodes: dict[Channel, tuple[str, int]] = {}
         self._apart = environment_apart()
 
-    def run(self, progress: Callable[[float], None]) -> None:
+    def run(self, progress: Callable[[float], None] = lambda _: None) -> None:
         with ExitStack() as channels, self._children:
             self._start_nodes(channels)
             self._watch(progress)
@@ -127,7 +128,8 @@ class LocalPass:
         log, spec = self._out / "logs" / f"{algorithm.name}.log", algorithm.spec
         start, sockets = self._children.start, (borrower,)
         if not spec.endswith(SUFFIXES):
-            return start("reeds_ros.algorithm.host", sockets, (spec,), log, self._apart)
+            arguments = (python_spec(algorithm),)
+            return start("reeds_ros.algorithm.host", sockets, arguments, log, self._apart)
         if algorithm.transport == "copy":
             (folder := work_folder(self._out).absolute() / "bridges").mkdir(
                 parents=True, exist_ok=True
