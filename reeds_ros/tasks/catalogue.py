@@ -55,7 +55,7 @@ _TASKS = (
         "reconstruction_3d",
         _SENSORS,
         _CLOUD,
-        "more points of the map, in the frame that the sensor had at the output's stamp",
+        "more points of the map, in the frame `odom`; or the whole map, in `map`",
         "fscore",
         higher_is_better=True,
         revisable=True,
