@@ -1,0 +1,94 @@
+"""Where an instance's sensor was in the frame of the truth, and what it is held to see."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from reeds_ros.geometry.interpolation import covers, poses_at
+from reeds_ros.geometry.poses import Poses, inverse
+from reeds_ros.geometry.voxels import Points, moved
+from reeds_ros.scoring.protocol import InvalidOutputError, Setting
+from reeds_ros.tasks import ROLES, Delivery
+
+_OPENCV_MODELS = ("plumb_bob", "rational_polynomial")
+
+
+class Viewpoint:
+    """The sensor is that of the frames offered. An `obstacle` says why it cannot be placed.
+
+    The truth is in the world frame of the true poses, unless `truth_frame` names one of the rig.
+    """
+
+    def __init__(self, setting: Setting, truth_frame: str = "") -> None:
+        self._setting, self._sensor = setting, setting.instance.frame_id
+        poses = setting.truth.poses
+        self._path = None if truth_frame or poses is None else poses.trajectory
+        body = truth_frame or (poses.frame_id if poses else "")
+        self._body_from_sensor = setting.transform(body, self._sensor)
+        self._known = {"": np.eye(4)}
+        deliveries = {ROLES[role].delivery for role in setting.instance.inputs}
+        is_camera = setting.crop is not None and not deliveries & {Delivery.CLOUD, Delivery.TURN}
+        self._edges = _edges(setting) if is_camera else None
+        self.obstacle: str | None = None
+        if not body:
+            self.obstacle = "the run has no true poses"
+        elif self._body_from_sensor is None:
+            self.obstacle = (
+                f"the calibration does not connect the frame {self._sensor!r:.60} "
+                f"with the truth's frame {body!r:.60}"
+            )
+        elif is_camera and self._edges is None:
+            self.obstacle = f"{setting.topic} is not calibrated, so its field of view is unknown"
+
+    @property
+    def sees_all_round(self) -> bool:
+        return self._edges is None
+
+    def sensor_from(self, frame_id: str, others: str = "") -> NDArray[np.float64]:
+        """Of an output's frame. `others` ends the message of the InvalidOutputError."""
+        if frame_id not in self._known:
+            if (matrix := self._setting.transform(self._sensor, frame_id)) is None:
+                raise InvalidOutputError(
+                    f"its frame {frame_id!r:.60} is not in the calibration; answer in the input's "
+                    f"frame {self._sensor!r:.60} or in another of the rig{others}"
+                )
+            self._known[frame_id] = matrix
+        return self._known[frame_id]
+
+    def covers(self, stamps_ns: NDArray[np.int64]) -> NDArray[np.bool_]:
+        if self.obstacle or self._path is None:
+            return np.full(len(stamps_ns), not self.obstacle)
+        return covers(self._path, stamps_ns)
+
+    def poses(self, stamps_ns: NDArray[np.int64]) -> Poses:
+        """truth_from_sensor, at stamps that it `covers`."""
+        assert self._body_from_sensor is not None
+        if self._path is None:
+            return np.tile(self._body_from_sensor, (len(stamps_ns), 1, 1))
+        return poses_at(self._path, stamps_ns) @ self._body_from_sensor
+
+    def sees(self, points_m: Points, poses: Poses) -> NDArray[np.bool_]:
+        """Whether each point is in view from its pose, or from the only one. Nothing hides it."""
+        if self._edges is None:
+            return np.ones(len(points_m), np.bool_)
+        sensor_from_truth = inverse(poses)
+        x, y, z = moved(points_m, sensor_from_truth[0] if len(poses) == 1 else sensor_from_truth).T
+        left, right, top, bottom = self._edges
+        inside = (left * z <= x) & (x <= right * z) & (top * z <= y) & (y <= bottom * z)
+        return np.asarray(inside & (z > 0))
+
+
+def _edges(setting: Setting) -> tuple[float, float, float, float] | None:
+    """The slopes of the rays through the middles of the crop's left, right, top and bottom."""
+    camera, crop = setting.run.calibration.cameras.get(setting.topic), setting.crop
+    if camera is None or crop is None or not (camera.k[0] and camera.k[4]):
+        return None
+    shares = np.array([(0, 0.5), (1, 0.5), (0.5, 0), (0.5, 1)])
+    pixels = (shares * crop.size / crop.scale + crop.origin_px - 0.5)[:, None]
+    k, d = np.reshape(camera.k, (3, 3)), np.array(camera.d, float)
+    if camera.distortion_model == "equidistant" and len(d) == 4:
+        rays = cv2.fisheye.undistortPoints(pixels, k, d)[:, 0]
+    else:
+        is_known = camera.distortion_model in _OPENCV_MODELS and len(d) in (4, 5, 8, 12, 14)
+        rays = cv2.undistortPoints(pixels, k, d if is_known else np.zeros(4))[:, 0]
+    return float(rays[0, 0]), float(rays[1, 0]), float(rays[2, 1]), float(rays[3, 1])
