@@ -25,12 +25,15 @@ _UNKNOWN_FLOW_PX = 1e9
 _PFM_HEADER = re.compile(rb"P([Ff])\s+(\d{1,9})\s+(\d{1,9})\s+([-+]?)[\d.][\d.eE+-]{0,30} *\r?\n")
 
 
-def read_map_file(path: Path, kind: MapKind, *, scale: float | None = None) -> NDArray[Any]:
+def read_map_file(
+    path: Path, kind: MapKind, *, scale: float | None = None, as_given: bool = False
+) -> NDArray[Any]:
     """The array that `kind` describes. Raises DataError.
 
     16-bit depth is in millimetres with 0 and 65535 unknown, and 16-bit disparity and flow are as
     KITTI stores them. Floats are in metres or pixels. `scale`, if given, is what a stored 1 means.
-    A mask's negative labels are UNLABELLED.
+    A mask's negative labels are UNLABELLED. `as_given` keeps floats that no true map could hold,
+    as relative depths may: zero, negative and infinite ones.
     """
     if (decode := _DECODERS.get(path.suffix.lower())) is None:
         raise DataError(path, f"a map's name must end in {', '.join(_DECODERS)}")
@@ -41,11 +44,24 @@ def read_map_file(path: Path, kind: MapKind, *, scale: float | None = None) -> N
             raise ValueError("it is not a file")
         values = _picture(decode(path.read_bytes()), kind)
         with np.errstate(all="ignore"):  # what a float32 cannot hold is unknown
+            if as_given and values.dtype.kind == "f":
+                return np.asarray(values * (scale or 1.0), np.float32)
             return _labels(values) if kind in _MASKS else _measures(values, kind, scale)
     except OSError as error:
         raise DataError(path, error.strerror or str(error)) from None
     except ValueError as error:
         raise DataError(path, str(error)) from None
+
+
+def read_map_of(
+    size: tuple[int, int], path: Path, kind: MapKind, *, scale: float | None = None
+) -> NDArray[Any]:
+    """The map of a picture of that width and height."""
+    values = read_map_file(path, kind, scale=scale)
+    if (found := values.shape[1::-1]) != size:
+        cause = f"it is {found[0]}x{found[1]}, but its picture is {size[0]}x{size[1]}"
+        raise DataError(path, cause)
+    return values
 
 
 def paired_map_files(truth: Path, estimate: Path) -> list[tuple[Path, Path | None]]:
@@ -122,7 +138,8 @@ def _measures(values: NDArray[Any], kind: MapKind, scale: float | None) -> NDArr
         )
     step = scale if scale is not None else _STEPS[kind] if is_coded else 1.0
     if kind != MapKind.FLOW:
-        measures: NDArray[np.float32] = np.multiply(values, step, dtype=np.float32, order="C")
+        # Dividing gives the float nearest to each millimetre, which decides ties at a threshold.
+        measures: NDArray[np.float32] = np.divide(values, 1 / step, dtype=np.float32, order="C")
         unknown = ~np.isfinite(measures)
         if kind == MapKind.DEPTH:
             unknown |= (values <= 0) | (is_coded & (values == np.uint16(65535)))
