@@ -11,10 +11,11 @@ from typing import Any
 from reeds_ros import __version__
 from reeds_ros.errors import DataError
 from reeds_ros.log import Run
+from reeds_ros.scoring.axes.ranks import disagreements
 from reeds_ros.scoring.markdown import summary_markdown
 from reeds_ros.scoring.parquet_files import write_cells, write_samples
 from reeds_ros.scoring.report import report_html
-from reeds_ros.scoring.summary import add_ranks, summarise
+from reeds_ros.scoring.summary import summarise
 from reeds_ros.scoring.work_files import ScoredRun, work_folder
 
 FORMAT = 1
@@ -27,8 +28,7 @@ def write_results(out: Path, runs: Sequence[Run]) -> dict[str, Any]:
     if len(folders) != len(runs):
         raise DataError(out, f"{len(folders)} of the {len(runs)} runs were scored to their end")
     scored_runs = [ScoredRun.load(folder) for folder in folders]
-    for scored_run in scored_runs:
-        add_ranks(scored.row for scored in scored_run.instances)
+    summary = summarise(scored_runs)
     instances = [scored for scored_run in scored_runs for scored in scored_run.instances]
     rows = [scored.row for scored in instances]
     result = {
@@ -36,7 +36,8 @@ def write_results(out: Path, runs: Sequence[Run]) -> dict[str, Any]:
         "system": _system(),
         "runs": [scored_run.entry for scored_run in scored_runs],
         "results": rows,
-        "summary": summarise(scored_runs),
+        "summary": summary,
+        "disagreements": disagreements(summary),
     }
 
     # The files are made aside and result.json arrives last, so if it is there, all are whole.

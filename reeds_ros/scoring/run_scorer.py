@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from reeds_ros.log import Run
 from reeds_ros.scoring.attribution import Attribution
+from reeds_ros.scoring.axes.pieces import Cut, cut_frames, tally_pieces
+from reeds_ros.scoring.axes.timelines import Timelines
 from reeds_ros.scoring.cost import KEYS, EarlierCost, bill, cost_of, times_by_frame
 from reeds_ros.scoring.protocol import Figures, Judgement, Tally, figures_of, spread
 from reeds_ros.scoring.recording import Recording
@@ -50,8 +52,10 @@ class RunScorer:
         self._out, self._run_number = out, run_number
         self._folder = work_folder(out) / str(run_number)
         settings = Settings(run)
+        self._run, self._truth = run, settings.truth
         self._entry: Row = {
             "id": run.id,
+            "path": str(run.path.resolve()),
             "revision": run.revision,
             "calibration": run.calibration_hash,
             "truth": run.truth_hash,
@@ -93,9 +97,9 @@ class RunScorer:
 
         Steps that were stored have no times: `earlier` then gives each instance's cost.
         """
-        finished = []
+        finished, timelines = [], Timelines(self._run, self._truth, run_facts)
         for index, (recording, outcome) in enumerate(zip(self._recordings, outcomes, strict=True)):
-            scored = self._finish(index, recording, outcome, earlier[index] if earlier else None)
+            scored = self._finish(index, outcome, timelines, earlier[index] if earlier else None)
             recording.remove()
             finished.append(scored)
             row = scored.row
@@ -106,11 +110,16 @@ class RunScorer:
                 row["frames_answered"],
                 row["metrics"],
             )
-        ScoredRun({**self._entry, **run_facts}, finished).save(self._folder)
+        entry = {**self._entry, **run_facts, "wind": timelines.surroundings.wind_reference()}
+        for label in ("scene", "phase", "split"):
+            names = dict.fromkeys(getattr(span, label) for span in self._truth.spans)
+            entry[f"{label}s"] = [name for name in names if name is not None]
+        ScoredRun(entry, finished, timelines.by_name).save(self._folder)
 
     def _finish(
-        self, index: int, recording: Recording, outcome: Outcome, earlier: EarlierCost | None
+        self, index: int, outcome: Outcome, timelines: Timelines, earlier: EarlierCost | None
     ) -> Scored:
+        recording = self._recordings[index]
         if recording.invalid:
             outcome = replace(outcome, status=Status.INVALID_OUTPUT, reason=recording.invalid)
         instance, scorer, attribution = (
@@ -129,6 +138,9 @@ class RunScorer:
         is_heard = instance.transport == "unknown"
         calls = recording.calls()[:0] if is_heard else recording.calls()
         cost = bill(calls, instance.period_ns, outcome.peak_memory_mb)
+        if instance.transport == "http":  # these are the client's, and the model runs elsewhere
+            cost = {**cost, "cpu_ms": np.zeros(0), "peak_memory_mb": np.zeros(0)}
+            unscored["remote_cost"] = "an endpoint's times include the network and any retries"
         row: Row = {
             "algorithm": instance.algorithm,
             "task": instance.task,
@@ -158,7 +170,9 @@ class RunScorer:
             "log": outcome.log,
             "outputs": self._write_bag(recording),
         }
-        by_frame: Tally = {"stamp_ns": attribution.frames_ns, **judgement.samples}
+        cut, groups = _cut(recording, judgement, attribution.frames_ns, timelines)
+        by_frame: Tally = {"stamp_ns": attribution.frames_ns, **groups.pop("samples")}
+        by_frame = {**judgement.samples, **by_frame}
         samples = {key: values[attribution.offered] for key, values in by_frame.items()}
         samples["answered"] = answered
         if is_heard:
@@ -169,8 +183,8 @@ class RunScorer:
         if earlier:
             row["cost"], cost = {key: earlier.cost.get(key) for key in KEYS}, earlier.bill()
             samples |= earlier.times_by_frame(samples["stamp_ns"])
-        scored = Scored(row, self._folder / str(index))
-        scored.save(judgement.sketch, tally=judgement.tally, cost=cost, samples=samples)
+        scored = Scored(row, self._folder / str(index), cut)
+        scored.save(judgement.sketch, tally=judgement.tally, cost=cost, samples=samples, **groups)
         return scored
 
     def _write_bag(self, recording: Recording) -> str | None:
@@ -180,6 +194,22 @@ class RunScorer:
         folder = f"outputs/{self._run_number}/{instance.algorithm}/{instance.preset or 'no_preset'}"
         recording.write_bag(self._out / folder)
         return folder
+
+
+def _cut(
+    recording: Recording, judgement: Judgement, frames_ns: NDArray[np.int64], timelines: Timelines
+) -> tuple[Cut, dict[str, Tally]]:
+    """Also the pieces' arrays. Among the samples, `piece` is the number of each frame's."""
+    if recording.task is None or (scorer := recording.scorer) is None:
+        return Cut(), {"samples": {}}
+    setting = scorer.setting
+    name = timelines.name_for(recording.task, setting.questions)
+    timeline = timelines.by_name[name]
+    pieces, numbers = cut_frames(frames_ns, timeline.edges_ns, setting.truth.spans)
+    tallies, lengths = tally_pieces(judgement, pieces, numbers, scorer.has_truth(frames_ns))
+    scale = crop.scale if (crop := setting.crop) else 1.0
+    cut = Cut(name, len(timeline), pieces, scale, dict(timelines.surroundings.unread))
+    return cut, {"samples": {"piece": numbers}, "pieces": tallies, "lengths": lengths}
 
 
 def _missed_inputs(recording: Recording) -> dict[str, str]:

@@ -1,9 +1,12 @@
-"""Pools each instance over the runs, and ranks instances."""
+"""Pools each instance over the runs."""
 
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from copy import deepcopy
 
+from reeds_ros.scoring.axes.assessment import assess
+from reeds_ros.scoring.axes.conditions import label_pieces
+from reeds_ros.scoring.axes.ranks import add_ranks
 from reeds_ros.scoring.cost import pooled_cost
 from reeds_ros.scoring.protocol import Judgement, figures_of, pool
 from reeds_ros.scoring.scorers import SCORERS
@@ -15,12 +18,15 @@ _COUNTS = ("frames_offered", "frames_missed", "frames_answered", "frames_scored"
 
 
 def summarise(runs: Sequence[ScoredRun]) -> list[Row]:
-    """A ranked row for each algorithm and preset."""
+    """Completes the runs' own rows, and returns a ranked row for each algorithm and preset."""
+    label_pieces(runs)
+    for run in runs:
+        add_ranks([assess(scored.row, [scored]) for scored in run.instances])
     groups: dict[str, dict[str | None, list[Scored]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         for scored in run.instances:
             groups[scored.row["algorithm"]][scored.row["preset"]].append(scored)
-    rows = []
+    grouped: list[list[Scored]] = []
     for presets in groups.values():
         # An algorithm that failed before it had presets has failed that run at all of them.
         if len(presets) > 1 and any(
@@ -29,15 +35,17 @@ def summarise(runs: Sequence[ScoredRun]) -> list[Row]:
             failures = presets.pop(None)
             for parts in presets.values():
                 parts.extend(failures)
-        rows += [_pooled(parts) for parts in presets.values()]
-    add_ranks(rows)
+        grouped += presets.values()
+    rows = [_pooled(parts) for parts in grouped]
+    if len(runs) > 1:
+        add_ranks([assess(row, parts) for row, parts in zip(rows, grouped, strict=True)])
     return rows
 
 
 def _pooled(parts: Sequence[Scored]) -> Row:
     rows = [part.row for part in parts]
     first = next((row for row in rows if row["task"]), rows[0])
-    pooled = {key: value for key, value in first.items() if key not in _OF_ONE_RUN}
+    pooled = {key: deepcopy(value) for key, value in first.items() if key not in _OF_ONE_RUN}
     pooled["runs"] = [row["run"] for row in rows]
     if len(rows) == 1:
         return pooled
@@ -68,7 +76,7 @@ def _remarks(rows: Sequence[Row]) -> dict[str, str]:
     said = defaultdict(list)
     for row in rows:
         for key, text in row["unscored"].items():
-            if key not in row["metrics"]:
+            if key not in row["metrics"] and key not in row["robustness"]:
                 said[key].append(f"in run {row['run']}: {text}")
         if row["status"] == Status.OK and row["task"] and not row["frames_scored"]:
             reason = row["unscored"][TASKS[row["task"]].main_metric]
@@ -77,28 +85,3 @@ def _remarks(rows: Sequence[Row]) -> dict[str, str]:
         key: texts[0] + (f" (one of {len(texts)} such runs)" if len(texts) > 1 else "")
         for key, texts in said.items()
     }
-
-
-def add_ranks(rows: Iterable[Row]) -> None:
-    """Ranks within each task and preset. Ties share a rank; with no score at all there is none."""
-    groups = defaultdict(list)
-    for row in rows:
-        groups[row["task"], row["preset"]].append(row)
-    for group in groups.values():
-        order = sorted(map(_standing, group))
-        ranked = any(main_value(row) is not None for row in group)
-        for row in group:
-            row["rank"] = bisect_left(order, _standing(row)) + 1 if ranked else None
-
-
-def main_value(row: Row) -> float | None:
-    value: float | None = row["metrics"][TASKS[row["task"]].main_metric] if row["task"] else None
-    return value
-
-
-def _standing(row: Row) -> tuple[int, float]:
-    if row["status"] != Status.OK:
-        return 3, 0.0
-    if (value := main_value(row)) is None:
-        return 2, 0.0
-    return int(row["partial"]), -value if TASKS[row["task"]].higher_is_better else value

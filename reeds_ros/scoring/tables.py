@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from reeds_ros.presets import Preset
 from reeds_ros.scoring.scorers import SCORERS
-from reeds_ros.scoring.summary import main_value
-from reeds_ros.scoring.work_files import Row
+from reeds_ros.scoring.work_files import Row, main_value
 from reeds_ros.tasks import TASKS, Status
 
 NOTHING = "-"
@@ -195,7 +194,7 @@ def remarks(result: Result) -> list[Note]:
         found += [
             (row, key.replace("_", " "), text)
             for key, text in row["unscored"].items()
-            if key not in row["metrics"]
+            if key not in row["metrics"] and key not in row["robustness"]
         ]
     return _merged(found)
 

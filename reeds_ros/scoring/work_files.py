@@ -7,11 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from reeds_ros.scoring.axes.pieces import Cut, Piece
+from reeds_ros.scoring.axes.timelines import Timeline
 from reeds_ros.scoring.protocol import Sketch, Tally
+from reeds_ros.tasks import TASKS
 
 # An entry of result.json.
 Row = dict[str, Any]
 KEPT_SUFFIXES = (".json", ".npz")
+
+
+def main_value(row: Row) -> float | None:
+    value: float | None = row["metrics"][TASKS[row["task"]].main_metric] if row["task"] else None
+    return value
 
 
 def work_folder(out: Path) -> Path:
@@ -25,6 +33,7 @@ class Scored:
 
     row: Row
     stem: Path
+    cut: Cut
 
     def save(self, sketch: Sketch, **groups: Tally) -> None:
         self.stem.with_suffix(".json").write_text(json.dumps(sketch), encoding="utf-8")
@@ -46,13 +55,22 @@ class Scored:
 class ScoredRun:
     entry: Row
     instances: list[Scored]
+    timelines: dict[str, Timeline]
 
     def save(self, folder: Path) -> None:
-        document = {"entry": self.entry, "rows": [scored.row for scored in self.instances]}
-        (folder / "run.json").write_text(json.dumps(document), encoding="utf-8")
+        document = {
+            "entry": self.entry,
+            "instances": [(scored.row, scored.cut) for scored in self.instances],
+            "timelines": self.timelines,
+        }
+        (folder / "run.json").write_text(json.dumps(document, default=vars), encoding="utf-8")
 
     @staticmethod
     def load(folder: Path) -> "ScoredRun":
         document = json.loads((folder / "run.json").read_bytes())
-        rows = enumerate(document["rows"])
-        return ScoredRun(document["entry"], [Scored(row, folder / str(n)) for n, row in rows])
+        instances = []
+        for number, (row, cut) in enumerate(document["instances"]):
+            cut["pieces"] = [Piece(**piece) for piece in cut["pieces"]]
+            instances.append(Scored(row, folder / str(number), Cut(**cut)))
+        timelines = {name: Timeline(**each) for name, each in document["timelines"].items()}
+        return ScoredRun(document["entry"], instances, timelines)

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reeds_ros.scoring.protocol import Sketch
-from reeds_ros.scoring.summary import main_value
-from reeds_ros.scoring.work_files import Row
+from reeds_ros.scoring.work_files import Row, main_value
 
 SCATTER_X = (64.0, 940.0)
 SCATTER_Y = (310.0, 14.0)

@@ -8,7 +8,6 @@ from reeds_ros.log import Run
 from reeds_ros.scoring.report import charts
 from reeds_ros.scoring.report.pictures import Pictures
 from reeds_ros.scoring.scorers import SCORERS
-from reeds_ros.scoring.summary import main_value
 from reeds_ros.scoring.tables import (
     Result,
     caveats,
@@ -19,7 +18,7 @@ from reeds_ros.scoring.tables import (
     standings,
     status_of,
 )
-from reeds_ros.scoring.work_files import Row, ScoredRun
+from reeds_ros.scoring.work_files import Row, ScoredRun, main_value
 from reeds_ros.tasks import TASKS
 
 # As many as the style sheet has colours.
