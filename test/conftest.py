@@ -48,7 +48,23 @@ def voyage(tmp_path_factory):
     from reeds_ros.simulation import DEMO_SECONDS, simulate
 
     path = tmp_path_factory.mktemp("voyage") / "run"
-    simulate(path, seconds=DEMO_SECONDS, seed=0)
+    simulate(path, seconds=DEMO_SECONDS, seed=0, truth=())
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture(scope="session")
+def small_voyage(tmp_path_factory):
+    """A simulated run of 2.1 s with every kind of truth. It is shared: do not change it.
+
+    It has a stereo pair of 800x550 at 20 Hz, a lidar, an IMU, and most of one turn of a radar.
+    """
+    from reeds_ros.codec import FrameFormat
+    from reeds_ros.simulation.voyage import write_voyage
+
+    path = tmp_path_factory.mktemp("small_voyage") / "run"
+    sensors, small = ["stereo", "lidar", "radar", "imu"], FrameFormat(800, 550, bit_depth=10)
+    write_voyage(path, 2.1, 0, sensors, ["all"], frame_format=small, rate_hz=20)
     yield path
     shutil.rmtree(path)
 

@@ -8,6 +8,7 @@ from reeds_ros.cli.terminal import positive, progress_bar
 from reeds_ros.errors import DataError, UsageError
 from reeds_ros.simulation import DEMO_SECONDS, SENSORS, simulate
 from reeds_ros.simulation.sensor_names import ALL
+from reeds_ros.simulation.truth_names import NONE, TRUTHS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,10 +35,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--sensors",
-        type=lambda text: text.replace(",", " ").split(),
+        type=_names,
         metavar="NAMES",
         help=f"separated by commas, from: {', '.join([*SENSORS, ALL])} "
         f"(default: camera, and with --live {ALL})",
+    )
+    parser.add_argument(
+        "--truth",
+        type=_names,
+        metavar="NAMES",
+        help=f"what to write beside poses and 2D boxes, from: {', '.join([*TRUTHS, ALL, NONE])} "
+        f"(default: {ALL} that the sensors allow)",
     )
     parser.add_argument(
         "--live",
@@ -53,6 +61,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.live and arguments.truth is not None:
+        raise UsageError("a live voyage has only poses and 2D boxes as truth; leave --truth out")
     if arguments.live:
         return _play(arguments)
     if arguments.config:
@@ -66,10 +76,15 @@ def run(arguments: argparse.Namespace) -> int:
             seconds=seconds,
             seed=arguments.seed,
             sensors=["camera"] if arguments.sensors is None else arguments.sensors,
+            truth=[ALL] if arguments.truth is None else arguments.truth,
             progress=progress,
         )
     print(f"Wrote {seconds:g} s of simulated voyage to {arguments.run}")
     return 0
+
+
+def _names(text: str) -> list[str]:
+    return text.replace(",", " ").split()
 
 
 def _play(arguments: argparse.Namespace) -> int:

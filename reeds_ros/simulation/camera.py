@@ -23,6 +23,7 @@ from reeds_ros.simulation.textures import Image
 FORMAT = FrameFormat(3208, 2200, bit_depth=10)
 RATE_HZ = 91
 EXPOSURE_S = 0.0005
+BASELINE_M = 0.5
 BODY_FROM_OPTICAL = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1.0]])
 # The scene is grey. These are the shares of its light that red, green and blue samples get.
 TINT = (0.78, 1.0, 0.9)
@@ -76,6 +77,9 @@ class Viewpoint:
 
     def time_ns(self, index: int) -> int:
         return frame_time_ns(index, self.rate_hz)
+
+    def frames_in(self, seconds: float) -> int:
+        return max(math.ceil(round(seconds * self.rate_hz, 6)), 1)
 
 
 @dataclass(frozen=True, eq=False)

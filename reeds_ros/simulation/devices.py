@@ -20,6 +20,7 @@ from reeds_ros.simulation.instruments.instrument import Installation, Instrument
 from reeds_ros.simulation.instruments.lidar import Lidar
 from reeds_ros.simulation.instruments.radar import Radar
 from reeds_ros.simulation.instruments.weather import WeatherStation
+from reeds_ros.simulation.scanner import Witness
 from reeds_ros.simulation.scene import Scene
 from reeds_ros.simulation.shapes import Points
 
@@ -44,10 +45,12 @@ def radar_number(rig: Rig, name: str) -> int:
     return [each for each, device in rig.devices.items() if device.driver == "halo"].index(name)
 
 
-def instrument(rig: Rig, name: str, scene: Scene, start_ns: int, *, live: bool) -> Instrument:
+def instrument(
+    rig: Rig, name: str, scene: Scene, start_ns: int, *, live: bool, witness: Witness | None = None
+) -> Instrument:
     """Live, it waits for its driver's commands. Otherwise it starts as they would leave it."""
     settings: Any = rig.devices[name]
-    installation = Installation(name, scene, start_ns, _base_from_device(rig, name))
+    installation = Installation(name, scene, start_ns, _base_from_device(rig, name), witness)
     if settings.driver == "halo":
         number = radar_number(rig, name)
         return Radar(

@@ -1,6 +1,6 @@
 """Records a voyage's devices through their real drivers, from the bytes that they would send."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
@@ -18,6 +18,7 @@ from reeds_ros.simulation import devices
 from reeds_ros.simulation.camera import Film, Viewpoint
 from reeds_ros.simulation.instruments.instrument import Sent
 from reeds_ros.simulation.live.rtsp_camera import VideoEncoder
+from reeds_ros.simulation.scanner import Witness
 from reeds_ros.simulation.scene import Scene
 from reeds_ros.simulation.sensor_names import SENSORS
 from reeds_ros.simulation.sketcher import Sketchbook, Sketcher
@@ -62,7 +63,13 @@ class Outfit:
         self.rig = parse_rig(yaml.safe_dump(content), Path("simulated"))
 
     def record(
-        self, writer: RunWriter, calibration: Calibration, scene: Scene, start_ns: int, end_ns: int
+        self,
+        writer: RunWriter,
+        calibration: Calibration,
+        scene: Scene,
+        start_ns: int,
+        end_ns: int,
+        witnesses: Mapping[str, Witness],
     ) -> Generator[float, None, None]:
         """Yields the share done."""
         key = scene.seed.to_bytes(32)  # The identities are made up, so it need not be secret.
@@ -73,17 +80,20 @@ class Outfit:
             sink.declare(driver.outputs)
             sink.clock(start_ns - _EARLY_NS, _CLOCK)
             shown_ns = 0
-            for sent in self._sent(name, scene, start_ns, end_ns):
+            for sent in self._sent(name, scene, start_ns, end_ns, witnesses.get(name)):
                 driver.feed(sent.data, start_ns + sent.time_ns)
                 if sent.time_ns >= shown_ns + _PROGRESS_NS:
                     shown_ns = sent.time_ns
                     yield (done + shown_ns / end_ns) / len(self.rig.devices)
             driver.disconnect()
 
-    def _sent(self, name: str, scene: Scene, start_ns: int, end_ns: int) -> Iterator[Sent]:
+    def _sent(
+        self, name: str, scene: Scene, start_ns: int, end_ns: int, witness: Witness | None
+    ) -> Iterator[Sent]:
         if name == "video":
             return _video(scene, devices.viewpoint(self.rig, name), end_ns)
-        return devices.instrument(self.rig, name, scene, start_ns, live=False).until(end_ns)
+        device = devices.instrument(self.rig, name, scene, start_ns, live=False, witness=witness)
+        return device.until(end_ns)
 
 
 def _video(scene: Scene, view: Viewpoint, end_ns: int) -> Iterator[Sent]:

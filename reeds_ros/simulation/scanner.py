@@ -5,6 +5,7 @@ sees. A beam lies between two such planes, so it is tried against two faces inst
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,9 @@ from reeds_ros.simulation.surfaces import Faces, Floats, Numbers, Surfaces, pick
 
 _BEAMS_AT_ONCE = 16  # Few enough to stay in the cache between passes.
 _POSE_STEP_S = 0.005  # In between, the boat is within a microradian of a straight line.
+
+# Is told each echo's time, the number of its body, and its place in the world (3, N).
+Witness = Callable[[Points, Numbers, Floats], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,13 +65,16 @@ class _Planes:
 
 
 class Scanner:
-    def __init__(self, scene: Scene, base_from_device: Points, head: Head) -> None:
+    def __init__(
+        self, scene: Scene, base_from_device: Points, head: Head, witness: Witness | None = None
+    ) -> None:
         # Once a block this large is freed, malloc keeps smaller ones instead of mapping them anew.
         np.empty(30 << 20, np.uint8)
         self._boat = scene.boat
         self._base_from_device = base_from_device
         self._surfaces = Surfaces(scene)
         self._head = head
+        self._witness = witness
         self._slopes = np.sort(np.tan(head.elevations_rad)).astype(np.float32)
         self._rows = np.argsort(np.argsort(head.elevations_rad))
         shifts = np.floor(head.ahead_rad / head.step_rad).astype(np.intp)
@@ -102,6 +109,14 @@ class Scanner:
         doubtful, further = doubtful[solid], further[solid]
         lost = doubtful[self._misses(faces, planes, directions, doubtful, further)]
         echoes.range_m.ravel()[lost], echoes.strength.ravel()[lost] = np.inf, 0
+        if self._witness:
+            rays = np.flatnonzero((echoes.strength > 0) & (echoes.range_m < range_m))
+            beam, plane = np.divmod(rays, count)
+            points_m = pick(directions.reshape(3, -1), rays) * echoes.range_m.take(rays)
+            points_m += pick(planes.origins_m, plane)
+            points_m += pick(planes.axes[2], plane) * self._lift_m[beam]
+            bodies = self._surfaces.owners[faces.numbers][which.take(rays)]
+            self._witness(middle_s + planes.times_s[plane].astype(np.float64), bodies, points_m)
         return echoes
 
     def _planes(self, middle_s: float, azimuths_rad: Points) -> _Planes:

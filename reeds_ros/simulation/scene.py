@@ -71,6 +71,10 @@ class Scene:
     waves: tuple[WaveTrain, ...]
     to_sun: Points
 
+    def track_id(self, vessel: Body) -> int:
+        """From 1, since an instance mask's background is 0."""
+        return self.bodies.index(vessel) + 1
+
 
 def build_scene(seed: int) -> Scene:
     if not 0 <= seed < 1 << 32:

@@ -41,7 +41,8 @@ class Surfaces:
         rows = [(n, t, f) for n, b in enumerate(scene.bodies) for t in b.shape for f in t.faces]
         most = max(len(face.corners_m) for _, _, face in rows)
         corners_m = np.array([f.corners_m.take(range(most), 0, mode="clip") for _, _, f in rows])
-        self._first_faces = np.searchsorted([n for n, _, _ in rows], range(len(scene.bodies) + 1))
+        self.owners: Numbers = np.array([number for number, _, _ in rows])  # each face's body
+        self._first_faces = np.searchsorted(self.owners, range(len(scene.bodies) + 1))
         self._heights_m = np.array([(tier.bottom_m, tier.top_m) for _, tier, _ in rows])
         self._tones = np.array([face.tone for _, _, face in rows])
         self._corners_m = np.insert(corners_m, 3, 1, axis=2).transpose(0, 2, 1).copy()

@@ -16,16 +16,17 @@ from reeds_ros.log.files import nearest_existing
 from reeds_ros.log.run_writer import RunWriter
 from reeds_ros.simulation import camera
 from reeds_ros.simulation.camera import Film, Frame, Viewpoint
+from reeds_ros.simulation.labeller import Labeller, truth_bytes
 from reeds_ros.simulation.logbook import Logbook, times_around
 from reeds_ros.simulation.renderer import Artwork, Renderer
 from reeds_ros.simulation.scene import Scene, build_scene
 from reeds_ros.simulation.sensor_names import ALL, SENSORS, check_sensors
+from reeds_ros.simulation.truth_names import choose_truths
 
 DEMO_SECONDS = 3
 START_NS = 1_748_779_200 * 10**9  # 2025-06-01 12:00:00 UTC
-BASELINE_M = 0.5
 _COLOUR_RATE_HZ = 40
-_FRAME_BYTES = 4_800_000
+_BYTES_PER_PIXEL = 0.68
 _MAX_THREADS = 8
 
 
@@ -35,25 +36,44 @@ def simulate(
     seconds: float = DEMO_SECONDS,
     seed: int = 0,
     sensors: Sequence[str] = ("camera",),
+    truth: Sequence[str] = (ALL,),
     progress: Callable[[float], None] | None = None,
 ) -> None:
     """Writes a new run at `path`. A longer voyage of the same seed starts with the same frames.
 
-    `progress` is given the share done. Raises UsageError for a wrong argument, and DataError if the
-    disk is too small.
+    `truth` names what to write beside the poses and the cameras' boxes; `all` is all that the
+    sensors allow. `progress` is given the share done. Raises UsageError for a wrong argument, and
+    DataError if the disk is too small.
     """
+    write_voyage(Path(path), seconds, seed, sensors, truth, progress=progress)
+
+
+def write_voyage(
+    path: Path,
+    seconds: float,
+    seed: int,
+    sensors: Sequence[str],
+    truth: Sequence[str],
+    *,
+    frame_format: FrameFormat = camera.FORMAT,
+    rate_hz: float = camera.RATE_HZ,
+    progress: Callable[[float], None] | None = None,
+) -> None:
+    """As `simulate`, with a choice of cameras. Their rate must be whole."""
     if not 0 < seconds < math.inf:
         raise UsageError(f"a voyage cannot last {seconds} seconds; give a number above zero")
     check_sensors(sensors, SENSORS)
     chosen = [name for name in SENSORS if name in sensors or ALL in sensors]
-    viewpoints = list(_viewpoints(chosen))
+    kinds = choose_truths(truth, chosen)
+    viewpoints = list(_viewpoints(chosen, frame_format, rate_hz))
     roles = {"camera": viewpoints[0].topic} if viewpoints else {}
     if "stereo" in chosen:
         roles |= {"left": viewpoints[0].topic, "right": viewpoints[1].topic}
     transforms = [
         Transform("base_link", v.intrinsics.frame_id, v.base_from_optical) for v in viewpoints
     ]
-    bytes_per_s = sum(_FRAME_BYTES * each.rate_hz for each in viewpoints)
+    pixels = frame_format.width * frame_format.height
+    bytes_per_s = sum(_BYTES_PER_PIXEL * pixels * each.rate_hz for each in viewpoints)
     outfit = None
     if others := [name for name in chosen if SENSORS[name] != "oryx"]:
         from reeds_ros.simulation.outfit import Outfit  # the drivers are slow to import
@@ -62,7 +82,7 @@ def simulate(
         roles |= outfit.rig.roles
         transforms += outfit.rig.calibration().transforms
         bytes_per_s += sum(device.bytes_per_s for device in outfit.rig.devices.values())
-    _check_space(Path(path), seconds, bytes_per_s)
+    _check_space(path, seconds, seconds * bytes_per_s + truth_bytes(kinds, pixels, seconds))
 
     scene = build_scene(seed)
     calibration = Calibration({each.topic: each.intrinsics for each in viewpoints}, transforms)
@@ -70,36 +90,38 @@ def simulate(
         path, roles=roles, calibration=calibration, rig_name="simulated", simulated=True
     ) as writer:
         logbook, end_ns = Logbook(scene, START_NS), math.ceil(round(seconds * 1e9, 3))
+        labeller = Labeller(scene, START_NS, seconds, kinds, viewpoints, chosen)
         jobs = [_film(writer, logbook, scene, viewpoints, seconds)] if viewpoints else []
         if outfit:
-            jobs.append(outfit.record(writer, calibration, scene, START_NS, end_ns))
+            witnesses = labeller.witnesses
+            jobs.append(outfit.record(writer, calibration, scene, START_NS, end_ns, witnesses))
         for done, job in enumerate(jobs):
             with closing(job):
                 for share in job:
                     if progress:
                         progress((done + share) / len(jobs))
-        writer.add_truth(logbook.truth(times_around(0, end_ns) if outfit else ()))
+        basic = logbook.truth(times_around(0, end_ns) if outfit else ())
+        with labeller.completed(basic, writer, roles, calibration) as whole:
+            writer.add_truth(whole)
 
 
-def _viewpoints(sensors: Collection[str]) -> Iterator[Viewpoint]:
+def _viewpoints(sensors: Collection[str], mono: FrameFormat, rate_hz: float) -> Iterator[Viewpoint]:
     """The stereo partner is to starboard of the camera, and the colour camera between the two."""
     mount = camera.base_from_camera()
     beside = [mount.copy(), mount.copy()]
-    beside[0][1, 3] -= BASELINE_M
-    beside[1][1, 3] -= BASELINE_M / 2
+    beside[0][1, 3] -= camera.BASELINE_M
+    beside[1][1, 3] -= camera.BASELINE_M / 2
     if "camera" in sensors or "stereo" in sensors:
-        yield Viewpoint("camera", camera.INTRINSICS, mount)
+        yield Viewpoint("camera", camera.lens("camera", mono), mount, mono, rate_hz)
     if "stereo" in sensors:
-        yield Viewpoint(
-            "stereo", camera.lens("stereo", camera.FORMAT, baseline_m=BASELINE_M), beside[0]
-        )
+        lens = camera.lens("stereo", mono, baseline_m=camera.BASELINE_M)
+        yield Viewpoint("stereo", lens, beside[0], mono, rate_hz)
     if "colour" in sensors:
-        bayer = FrameFormat(camera.FORMAT.width, camera.FORMAT.height, 10, "rggb")
+        bayer = FrameFormat(mono.width, mono.height, 10, "rggb")
         yield Viewpoint("colour", camera.lens("colour", bayer), beside[1], bayer, _COLOUR_RATE_HZ)
 
 
-def _check_space(path: Path, seconds: float, bytes_per_s: float) -> None:
-    needed = seconds * bytes_per_s
+def _check_space(path: Path, seconds: float, needed: float) -> None:
     folder = nearest_existing(path)
     if needed > (free := shutil.disk_usage(folder).free):
         raise DataError(
@@ -116,7 +138,7 @@ def _film(
     artwork = Artwork(scene)
     for done, viewpoint in enumerate(viewpoints):
         stream = writer.camera(viewpoint.topic, viewpoint.frame_format)
-        count = max(math.ceil(round(seconds * viewpoint.rate_hz, 6)), 1)
+        count = viewpoint.frames_in(seconds)
         film = Film(scene, viewpoint, Renderer(scene, viewpoint.intrinsics, artwork))
         with closing(_frames(film, count)) as frames:
             for number, frame in enumerate(frames, 1):

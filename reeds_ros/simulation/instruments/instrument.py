@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from reeds_ros.simulation.kinematics import Kinematics, follow
+from reeds_ros.simulation.scanner import Head, Scanner, Witness
 from reeds_ros.simulation.scene import Scene
 from reeds_ros.simulation.shapes import Points
 
@@ -30,12 +31,16 @@ class Installation:
     scene: Scene
     start_ns: int
     base_from_device: Points
+    witness: Witness | None = None
 
     def random(self, *keys: int) -> np.random.Generator:
         return np.random.default_rng([self.scene.seed, 4, zlib.crc32(self.name.encode()), *keys])
 
     def follow(self, times_ns: ArrayLike) -> Kinematics:
         return follow(self.scene.boat, np.divide(times_ns, 1e9), self.base_from_device)
+
+    def scanner(self, head: Head) -> Scanner:
+        return Scanner(self.scene, self.base_from_device, head, self.witness)
 
     def utc(self, time_ns: int) -> datetime:
         since = timedelta(microseconds=(self.start_ns + time_ns) // 1000)

@@ -16,11 +16,11 @@ from reeds_ros.simulation.instruments.sentences import (
     sentence,
 )
 from reeds_ros.simulation.kinematics import KNOT_M_S
-from reeds_ros.simulation.scanner import Echoes, Head, Scanner
+from reeds_ros.simulation.scanner import Echoes, Head
 
 POSITION = "position"
 PACKET_NS = 173_300
-MAX_RANGE_M = 300.0
+MAX_RANGE_M = 262.0  # A packet has 16 bits of 4 mm for it.
 RANGE_NOISE_M = 0.01
 
 _PACKETS = 240  # A tick's, which cover 150 degrees.
@@ -38,7 +38,7 @@ class Lidar(Instrument):
 
     def __init__(self, installation: Installation) -> None:
         super().__init__(installation)
-        self._scanner = Scanner(installation.scene, installation.base_from_device, _head())
+        self._scanner = installation.scanner(_head())
         # Fresh numbers for each tick would be slow. Each reads this bank from a random place.
         noise = installation.random().standard_normal(2 * 384 * _PACKETS, np.float32)
         self._noise = noise * (RANGE_NOISE_M / _UNIT_M) + 0.5

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reeds_ros.simulation.instruments.instrument import Installation, Instrument, Sent
-from reeds_ros.simulation.scanner import Head, Scanner
+from reeds_ros.simulation.scanner import Head
 
 BEACON, SPOKES, COMMANDS, REPORTS = "beacon", "spokes", "commands", "reports"
 SPOKE_NS = 1_220_703
@@ -67,7 +67,7 @@ class Radar(Instrument):
         elevations_rad = np.radians(np.linspace(-12.5, 12.5, 201))
         zeros = np.zeros_like(elevations_rad)
         head = Head(math.tau / _TURN, SPOKE_NS / 1e9, elevations_rad, zeros, zeros)
-        self._scanner = Scanner(installation.scene, installation.base_from_device, head)
+        self._scanner = installation.scanner(head)
 
     def tick(self, index: int) -> list[Sent]:
         time_ns, first = index * self.tick_ns, self.state.first_spoke
