@@ -13,7 +13,7 @@ class ConstantVelocity(AlgorithmNode):
     def __init__(self, **options: object) -> None:
         super().__init__("constant_velocity", **options)
         self._window_s = declare_number(
-            self, "window_s", 0.5, (0, 3600), "the velocity is the mean over this much of the past"
+            self, "window_s", 0.0, (0, 3600), "the past that gives the velocity; 0 is its last step"
         )
         self._paths = self.create_result_publisher()
         self.create_loaned_subscription("prompt", self.on_prompt)
