@@ -2,10 +2,12 @@
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from reeds_ros.cli import main
 from reeds_ros.evaluation import evaluate
 from reeds_ros.simulation import simulate
 
@@ -72,6 +74,30 @@ def test_the_plain_lidar_subscriber_scores_as_the_loaned_node(lidar_run, tmp_pat
     loaned, plain = scored(lidar_run, [LIDAR, EXAMPLES / "lidar_subscriber.yaml"], tmp_path)
     assert {loaned["transport"], plain["transport"]} == {"loan", "copy"}
     assert plain["metrics"] == loaned["metrics"]
+
+
+def test_the_endpoint_finds_boats(stereo_run, tmp_path):
+    command = [sys.executable, EXAMPLES / "endpoint.py", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stdout.readline().strip()
+            (row,) = scored(stereo_run, url, tmp_path, task="detection_2d", presets="640x480@10")
+        finally:
+            server.kill()
+    assert row["transport"] == "http"
+    assert row["metrics"]["ap"] > 0.2
+
+
+def test_detr_finds_real_boats_and_is_counted(data, tmp_path):
+    for module in ("torch", "timm", "transformers"):
+        pytest.importorskip(module, reason="DETR is optional, and is downloaded")
+    source = data / "maritime_seadronessee/swimmers_1080p"
+    assert main(["import", "coco", str(source), str(tmp_path / "run"), "--rate", "2"]) == 0
+    options = {"task": "detection_2d", "presets": "source@0.2", "timeout_s": 300}
+    (row,) = scored(tmp_path / "run", f"{EXAMPLES}/detr.py:detect", tmp_path, **options)
+    assert row["metrics"]["ap50"] > 0.1
+    assert (row["cost"]["model_source"], row["cost"]["precision"]) == ("counted", "fp32")
+    assert row["cost"]["parameters_m"] == pytest.approx(41.5, abs=0.3)  # Its paper says 41 M.
 
 
 def test_the_list_of_examples_names_every_one():

@@ -22,9 +22,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reeds_ros.algorithm.conventions import CONVENTIONS, SENSORS, Caller
-from reeds_ros.algorithm.outputs import OutputError
+from reeds_ros.algorithm.outputs import LateError, OutputError
 from reeds_ros.errors import ReedsError, UsageError, printable, suggest
-from reeds_ros.tasks import Status
 
 TOKEN_ENV = "REEDS_ENDPOINT_TOKEN"
 RETRIES, MAX_RETRIES = 3, 10
@@ -37,10 +36,6 @@ _SENSORS = dict(zip(("camera", "stereo", "lidar", "radar"), SENSORS, strict=True
 _SETTINGS = ("sensor", "retries", "token_env")
 _PNG, _NPY = b"\x89PNG\r\n\x1a\n", b"\x93NUMPY"
 _CONNECTION_ERRORS = (httpx.NetworkError, httpx.ConnectTimeout, httpx.RemoteProtocolError)
-
-
-class EndpointTimeoutError(ReedsError):
-    status = Status.TIMEOUT
 
 
 class _TryAgainError(Exception):
@@ -142,7 +137,7 @@ class Endpoint:
         except _CONNECTION_ERRORS as error:
             raise _TryAgainError(f"could not be reached: {error}") from None
         except httpx.TimeoutException:
-            raise EndpointTimeoutError(
+            raise LateError(
                 f"{self._shown} did not answer in {_SHARE_OF_STEP * self.timeout_s:.3g} s; "
                 "--timeout can allow more"
             ) from None

@@ -40,8 +40,8 @@ class FunctionNode(AlgorithmNode):
         self._caller = caller = Caller(self.task, list(signature.parameters))
         names = _keywords(signature, len(caller.inputs))
         self._extras = [name for name in names if name in caller.extras]
-        self._parameters = self._declare(signature, len(caller.inputs), self._extras)
-        keywords = dict.fromkeys([*self._extras, *self._parameters])
+        self._given = self._declare(signature, len(caller.inputs), self._extras)
+        keywords = dict.fromkeys([*self._extras, *self._given])
         try:
             signature.bind(*caller.inputs, **keywords)
         except TypeError as error:
@@ -95,7 +95,7 @@ class FunctionNode(AlgorithmNode):
             return None
         inputs = (asked.inputs[name] for name in self._caller.inputs)
         extras: Mapping[str, object] = {name: asked.inputs[name] for name in self._extras}
-        value = self._function(*inputs, **extras, **self._parameters)
+        value = self._function(*inputs, **extras, **self._given)
         if inspect.isawaitable(value):
             return self._publish_awaited(value, asked, given)
         self._publish(value, asked, given)

@@ -1,15 +1,14 @@
 """Finds the node or the function that `file.py:Name` or `package.module:Name` names."""
 
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from reeds_ros.algorithm.function_node import function_node
 from reeds_ros.algorithm.node import AlgorithmNode
-from reeds_ros.algorithm.pickles import SUFFIX, restore
 from reeds_ros.errors import UsageError, suggest
 from reeds_ros.tasks import TASKS, find_task
 
@@ -23,10 +22,9 @@ def load_class(spec: str) -> type[AlgorithmNode]:
     """A function's spec ends in `@TASK`. The source may be a file that `pickles.save` wrote."""
     source, _, rest = spec.rpartition(":")
     name, _, task = rest.partition("@")
-    found = restore(Path(source)) if source.endswith(SUFFIX) else _find(source, name)
-    if not _is_node(found) and not task:
-        raise UsageError(f"{name} is not an AlgorithmNode, so it needs its task: give --task")
-    algorithm = found if _is_node(found) else function_node(found, task, name)
+    found = _find(source, name)
+    is_node = isinstance(found, type) and issubclass(found, AlgorithmNode)
+    algorithm: type[AlgorithmNode] = found if is_node else _node_around(found, task, name)
     if not algorithm.task:
         raise UsageError(f"{name} must set its class attribute `task` to one of {', '.join(TASKS)}")
     find_task(algorithm.task)
@@ -36,6 +34,10 @@ def load_class(spec: str) -> type[AlgorithmNode]:
 
 
 def _find(source: str, name: str) -> Any:  # noqa: ANN401
+    if source.endswith(".pickle"):
+        from reeds_ros.algorithm.pickles import restore
+
+        return restore(Path(source))
     module = _import(source)
     if callable(found := getattr(module, name, None)) and found is not AlgorithmNode:
         return found
@@ -47,8 +49,13 @@ def _find(source: str, name: str) -> Any:  # noqa: ANN401
     raise UsageError(f"{source} has no AlgorithmNode or function {name!r}; {suggest(name, own)}")
 
 
-def _is_node(value: object) -> bool:
-    return isinstance(value, type) and issubclass(value, AlgorithmNode)
+def _node_around(function: Callable[..., Any], task: str, name: str) -> type[AlgorithmNode]:
+    # Imported only here, so that a node's start and its memory do not pay for it.
+    from reeds_ros.algorithm.function_node import function_node
+
+    if not task:
+        raise UsageError(f"{name} is not an AlgorithmNode, so it needs its task: give --task")
+    return function_node(function, find_task(task).name, name)
 
 
 def _import(source: str) -> ModuleType:

@@ -5,13 +5,13 @@ import math
 import os
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from reeds_ros.errors import UsageError
+from reeds_ros.errors import ReedsError, UsageError
 from reeds_ros.evaluation.local_pass import LocalPass
 from reeds_ros.evaluation.run_list import StrPath, list_runs
 from reeds_ros.evaluation.scoring_options import GivenOptions
@@ -97,8 +97,10 @@ def evaluate(
         _check(plans, opened)
         folder = _create(private / "out" if out is None else Path(out), [Path(p) for p in paths])
         stack.callback(shutil.rmtree, work_folder(folder), ignore_errors=True)
+        if out is None:
+            stack.enter_context(_showing_logs(folder))
         if smoke:
-            rows = smoke_test(plans[0], opened[0], None if out is None else folder / "logs")
+            rows = smoke_test(plans[0], opened[0], folder / "logs")
             if untaken := given.untaken(_tasks(rows)):
                 raise UsageError(untaken)
         _replay(plans, folder, given, progress or (lambda _: None))
@@ -137,10 +139,26 @@ def _tasks(rows: Iterable[Row]) -> dict[str, str | None]:
 def _forget_files(result: dict[str, Any], folder: Path) -> None:
     """The end of a failed algorithm's log is shown, since its traceback would be lost."""
     for log in dict.fromkeys(row["log"] for row in result["results"] if row["reason"]):
-        tail = (folder / log).read_bytes()[-_LOG_TAIL_BYTES:].decode(errors="replace")
-        logging.getLogger("reeds").warning("%s failed:\n%s", Path(log).stem, tail.rstrip())
+        _show_end(folder / log)
     for row in result["results"]:
         row["log"] = row["outputs"] = None
+
+
+@contextmanager
+def _showing_logs(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except ReedsError:
+        for log in sorted((folder / "logs").iterdir()):
+            _show_end(log)
+        raise
+
+
+def _show_end(log: Path) -> None:
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - _LOG_TAIL_BYTES))
+        if tail := file.read().decode(errors="replace").rstrip():
+            logging.getLogger("reeds").warning("the end of %s:\n%s", log.name, tail)
 
 
 def _truth_source(truth: StrPath | None, truth_frame: str | None, runs: int) -> str | None:

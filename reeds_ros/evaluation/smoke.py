@@ -36,7 +36,7 @@ _MAPS = {
 _Span = tuple[float, float]
 
 
-def smoke_test(plan: Plan, run: Run, logs: Path | None) -> list[Row]:
+def smoke_test(plan: Plan, run: Run, logs: Path) -> list[Row]:
     """Raises ReedsError if an instance fails. Only then does anything remain: the `logs`."""
     spans = _Spans(Casting(plan, run))
     with TemporaryDirectory(prefix="reeds-smoke-") as name:
@@ -44,19 +44,18 @@ def smoke_test(plan: Plan, run: Run, logs: Path | None) -> list[Row]:
         (folder / "logs").mkdir()
         try:
             first = {each.name: spans.of(each.task, {}) for each in plan.algorithms}
-            rows = _try(plan, first, folder, logs)
+            rows = _try(plan, first, folder)
             # A node tells its task and its inputs only once it runs.
             unscored = {row["algorithm"]: row for row in rows if not row["frames_scored"]}
             better = {name: spans.of(row["task"], row["inputs"]) for name, row in unscored.items()}
-            _try(plan, dict(better.items() - first.items()), folder, logs)
+            _try(plan, dict(better.items() - first.items()), folder)
         except ReedsError:
-            if logs:
-                shutil.copytree(folder / "logs", logs, dirs_exist_ok=True)
+            shutil.copytree(folder / "logs", logs, dirs_exist_ok=True)
             raise
     return rows
 
 
-def _try(plan: Plan, spans: Mapping[str, _Span], folder: Path, logs: Path | None) -> list[Row]:
+def _try(plan: Plan, spans: Mapping[str, _Span], folder: Path) -> list[Row]:
     together: dict[_Span, list[Algorithm]] = defaultdict(list)
     for algorithm in plan.algorithms:
         if algorithm.name in spans:
@@ -70,11 +69,10 @@ def _try(plan: Plan, spans: Mapping[str, _Span], folder: Path, logs: Path | None
     failed = {row["algorithm"]: row for row in reversed(rows) if row["status"] != Status.OK}
     lines = [
         printable(f"{name} at {row['preset'] or 'no preset'}: {row['status']}: {row['reason']}")
-        + (f"; see {logs / f'{name}.log'}" if logs else "")
         for name, row in sorted(failed.items())
     ]
     if lines:
-        raise ReedsError("\n".join(["the smoke test failed, so nothing was evaluated", *lines]))
+        raise ReedsError("\n".join(["the smoke test failed, so only logs were written", *lines]))
     return rows
 
 
@@ -126,9 +124,9 @@ class _Spans:
         if not is_camera and task != "forecasting":
             return _at(np.zeros(0, np.int64))
         questions = self._casting.questions.of(task, topic if task != "forecasting" else "")
-        firsts_ns = [min((each.stamp_ns, *each.frames_ns)) for each in questions]
-        lasts_ns = [min(each.stamp_ns, self._casting.end_ns) for each in questions]
-        return np.array(firsts_ns, np.int64), np.array(lasts_ns, np.int64)
+        # A prompt is in a span if its last frame is, wherever its others are.
+        lasts_ns = [max(each.frames_ns, default=each.stamp_ns) for each in questions]
+        return _at(np.array(lasts_ns, np.int64))
 
 
 def _labelled_ns(
