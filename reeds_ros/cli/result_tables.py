@@ -1,5 +1,6 @@
 """Shows an evaluation's result in the terminal."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,16 @@ from rich.table import Table
 from rich.text import Text
 
 from reeds_ros.errors import printable
-from reeds_ros.scoring.tables import caveats, failures, presets_left_out, ranking_tables, remarks
+from reeds_ros.scoring.axis_tables import disagreement_table
+from reeds_ros.scoring.tables import (
+    NOTHING,
+    TIES,
+    caveats,
+    failures,
+    presets_left_out,
+    ranking_tables,
+    remarks,
+)
 
 _WIDE_ENOUGH = 1000  # a table is never squeezed: a cut figure is a wrong figure
 
@@ -34,7 +44,20 @@ def exit_code(result: dict[str, Any]) -> int:
     return int(any(row["status"] != "ok" for row in result["results"]))
 
 
+def _about_ranks(result: dict[str, Any]) -> Iterator[str]:
+    if any(row["accuracy"]["tied_rank"] for row in result["summary"]):
+        yield TIES
+    by_task = defaultdict(list)
+    for task, preset, text in disagreement_table(result["disagreements"]).rows:
+        by_task[task].append((preset, text))
+    for task, ((preset, text), *others) in by_task.items():
+        where = f" at {preset}" * (preset != NOTHING)
+        more = f" (they disagree at {len(others) + 1} presets)" if others else ""
+        yield f"The rankings of {task} disagree{where}: {text}{more}."
+
+
 def _notes(result: dict[str, Any], out: Path) -> Iterator[str]:
+    yield from _about_ranks(result)
     for run in result["runs"]:
         if run["simulated"]:
             yield f"The run {run['id']} is simulated."

@@ -94,11 +94,10 @@ def times_by_frame(cost: Tally, given: NDArray[np.bool_]) -> Tally:
 
 def cost_of(tally: Tally, period_ns: int | None, model: Model | None) -> Row:
     """A result's `cost`. What was not measured is None."""
-    cost = dict.fromkeys(KEYS) | measured(tally)
+    cost = dict.fromkeys(KEYS) | _measured(tally)
     if period_ns and cost["mean_ms"] is not None:
         cost["budget_ms"] = period_ns / 1e6
-        keeps_up = cost["mean_ms"] <= cost["budget_ms"]
-        cost["real_time"] = keeps_up and cost["over_budget"] <= MOST_OVER_BUDGET
+        cost["real_time"] = _holds_real_time(cost)
     if model:
         cost |= {"parameters_m": model.parameters_m, "flops_g": model.flops_g}
         cost |= {"precision": model.precision, "device": model.device, "model_source": model.source}
@@ -110,14 +109,27 @@ def pooled_cost(costs: Sequence[Row], tally: Tally) -> Row:
     given = {key: [cost[key] for cost in costs if cost[key] is not None] for key in KEYS}
     return {
         **{key: next(iter(values), None) for key, values in given.items()},
-        **measured(tally),
+        **_measured(tally),
         "budget_ms": min(given["budget_ms"], default=None),
         "real_time": min(given["real_time"], default=None),
         "flops_g": max(given["flops_g"], default=None),
     }
 
 
-def measured(tally: Tally) -> Row:
+def share_of(cost: Row, samples: Tally) -> Row:
+    """The cost of some of an instance's frames, with their FRAME_TIMES. Memory is the whole's."""
+    tally = {key: _known(samples[key]) for key in FRAME_TIMES if key in samples}
+    if is_budgeted := cost["budget_ms"] and len(tally["latency_ms"]):
+        tally["over_budget"] = tally["latency_ms"] > cost["budget_ms"]
+    share = cost | _measured(tally) | {"peak_memory_mb": cost["peak_memory_mb"]}
+    return share | {"real_time": _holds_real_time(share) if is_budgeted else None}
+
+
+def _holds_real_time(cost: Row) -> bool:
+    return bool(cost["mean_ms"] <= cost["budget_ms"] and cost["over_budget"] <= MOST_OVER_BUDGET)
+
+
+def _measured(tally: Tally) -> Row:
     """The figures of the keys that the tally has."""
     cost: Row = dict.fromkeys(_MEASURED)
     if len(times_ms := tally.get("latency_ms", np.zeros(0))):

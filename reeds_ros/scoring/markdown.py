@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from reeds_ros.errors import printable
+from reeds_ros.scoring.axis_tables import axis_tables, disagreement_table
 from reeds_ros.scoring.tables import (
     NOTHING,
+    TIES,
     Result,
     Table,
     caveats,
     failures,
     ranking_tables,
     remarks,
+    standings,
 )
 
 # An underscore inside a word means nothing in Markdown, and names are full of them.
@@ -24,15 +28,31 @@ def summary_markdown(result: Result) -> str:
         lines += ["", "**Simulated data** went into these figures."]
     for title, text in caveats(result):
         lines += ["", f"**{_plain(title)}:** {_plain(text)}"]
+    if any(row["accuracy"]["tied_rank"] for row in result["summary"]):
+        lines += ["", TIES]
+    for table, presets in zip_longest(ranking_tables(result), standings(result).values()):
+        lines += _lines("##", table)
+        rows = [row for group in (presets or {}).values() for row in group]
+        for each in axis_tables(rows).values():
+            lines += _lines("###", each)
     for table in _tables(result):
-        if table.rows:
-            lines += ["", f"## {table.title}", "", _line(table.header)]
-            lines += ["|" + " --- |" * len(table.header), *map(_line, table.rows)]
+        lines += _lines("##", table)
     return "\n".join(lines) + "\n"
 
 
+def _lines(level: str, table: Table) -> list[str]:
+    head = [
+        "",
+        f"{level} {table.title}",
+        "",
+        _line(table.header),
+        "|" + " --- |" * len(table.header),
+    ]
+    return [*head, *map(_line, table.rows)] if table.rows else []
+
+
 def _tables(result: Result) -> Iterator[Table]:
-    yield from ranking_tables(result)
+    yield disagreement_table(result["disagreements"])
     header = ["Algorithm", "Presets", "What", "Why"]
     yield Table("Failures", header, [list(note[:4]) for note in failures(result)])
     yield Table("Left out of the scores", header, [list(note[:4]) for note in remarks(result)])

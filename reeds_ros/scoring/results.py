@@ -1,10 +1,8 @@
 """Writes the files of an evaluation, once every run has been scored."""
 
 import json
-import os
-import platform
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +14,19 @@ from reeds_ros.scoring.markdown import summary_markdown
 from reeds_ros.scoring.parquet_files import write_cells, write_samples
 from reeds_ros.scoring.report import report_html
 from reeds_ros.scoring.summary import summarise
+from reeds_ros.scoring.system import system
 from reeds_ros.scoring.work_files import ScoredRun, work_folder
 
 FORMAT = 1
 
 
-def write_results(out: Path, runs: Sequence[Run]) -> dict[str, Any]:
-    """`runs` are in the order of their scorers' numbers. Returns what result.json holds."""
+def write_results(
+    out: Path, runs: Sequence[Run], measured_on: Mapping[str, object] | None = None
+) -> dict[str, Any]:
+    """`runs` are in the order of their scorers' numbers. Returns what result.json holds.
+
+    With earlier costs, `measured_on` is the `system` of their result.
+    """
     work = work_folder(out)
     folders = sorted((path.parent for path in work.glob("*/run.json")), key=lambda p: int(p.name))
     if len(folders) != len(runs):
@@ -31,9 +35,9 @@ def write_results(out: Path, runs: Sequence[Run]) -> dict[str, Any]:
     summary = summarise(scored_runs)
     instances = [scored for scored_run in scored_runs for scored in scored_run.instances]
     rows = [scored.row for scored in instances]
-    result = {
+    result: dict[str, Any] = {
         "format": FORMAT,
-        "system": _system(),
+        "system": {**system(), **(measured_on or {}), "reeds_ros": __version__},
         "runs": [scored_run.entry for scored_run in scored_runs],
         "results": rows,
         "summary": summary,
@@ -44,7 +48,7 @@ def write_results(out: Path, runs: Sequence[Run]) -> dict[str, Any]:
     staged = work / "files"
     staged.mkdir()
     write_samples(staged / "per_sample_metrics.parquet", instances)
-    write_cells(staged / "cells.parquet", rows)
+    write_cells(staged / "cells.parquet", instances, result["system"])
     texts = {
         "summary.md": summary_markdown(result),
         "report.html": report_html(result, list(zip(runs, scored_runs, strict=True))),
@@ -59,15 +63,3 @@ def write_results(out: Path, runs: Sequence[Run]) -> dict[str, Any]:
         file.rename(out / file.name)
     shutil.rmtree(work)
     return result
-
-
-def _system() -> dict[str, object]:
-    lines = Path("/proc/cpuinfo").read_text(encoding="utf-8").splitlines()
-    models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return {
-        "cpu": next(models, platform.machine()),
-        "cores": len(os.sched_getaffinity(0)),
-        "gpu": None,
-        "python": platform.python_version(),
-        "reeds_ros": __version__,
-    }

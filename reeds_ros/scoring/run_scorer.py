@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -170,9 +171,8 @@ class RunScorer:
             "log": outcome.log,
             "outputs": self._write_bag(recording),
         }
-        cut, groups = _cut(recording, judgement, attribution.frames_ns, timelines)
-        by_frame: Tally = {"stamp_ns": attribution.frames_ns, **groups.pop("samples")}
-        by_frame = {**judgement.samples, **by_frame}
+        cut, groups = _cut(recording, judgement, attribution, timelines)
+        by_frame = {**judgement.samples, "stamp_ns": attribution.frames_ns, **groups.pop("samples")}
         samples = {key: values[attribution.offered] for key, values in by_frame.items()}
         samples["answered"] = answered
         if is_heard:
@@ -197,19 +197,26 @@ class RunScorer:
 
 
 def _cut(
-    recording: Recording, judgement: Judgement, frames_ns: NDArray[np.int64], timelines: Timelines
+    recording: Recording, judgement: Judgement, attribution: Attribution, timelines: Timelines
 ) -> tuple[Cut, dict[str, Tally]]:
     """Also the pieces' arrays. Among the samples, `piece` is the number of each frame's."""
     if recording.task is None or (scorer := recording.scorer) is None:
         return Cut(), {"samples": {}}
-    setting = scorer.setting
+    setting, frames_ns = scorer.setting, attribution.frames_ns
     name = timelines.name_for(recording.task, setting.questions)
     timeline = timelines.by_name[name]
     pieces, numbers = cut_frames(frames_ns, timeline.edges_ns, setting.truth.spans)
-    tallies, lengths = tally_pieces(judgement, pieces, numbers, scorer.has_truth(frames_ns))
+    counts = scorer.COUNTS_SILENCE | np.isin(np.arange(len(frames_ns)), attribution.outputs)
+    tallies, lengths = tally_pieces(
+        judgement, pieces, numbers, counts & scorer.has_truth(frames_ns)
+    )
+    samples: dict[str, NDArray[Any]] = {"piece": numbers}
+    if setting.is_prompted:
+        ids = {question.stamp_ns: question.id for question in setting.questions}
+        samples["prompt_id"] = np.array([ids.get(each, "") for each in frames_ns.tolist()], np.str_)
     scale = crop.scale if (crop := setting.crop) else 1.0
     cut = Cut(name, len(timeline), pieces, scale, dict(timelines.surroundings.unread))
-    return cut, {"samples": {"piece": numbers}, "pieces": tallies, "lengths": lengths}
+    return cut, {"samples": samples, "pieces": tallies, "lengths": lengths}
 
 
 def _missed_inputs(recording: Recording) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """The ranking and the notes on it as plain text, for the terminal, summary.md and the report."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from reeds_ros.presets import Preset
@@ -10,6 +10,9 @@ from reeds_ros.scoring.work_files import Row, main_value
 from reeds_ros.tasks import TASKS, Status
 
 NOTHING = "-"
+TIES = (
+    "Ranks marked = are ties: the 95 % interval of their difference from the best of them holds 0."
+)
 
 _PACED = (
     "a player set the pace, and nothing waited for an algorithm. A missed frame counts as "
@@ -25,6 +28,7 @@ _ENDINGS = {
 }
 
 Result = Mapping[str, Any]
+Presets = dict[str | None, list[Row]]
 
 
 class Table(NamedTuple):
@@ -51,39 +55,75 @@ class Note(NamedTuple):
 
 
 def ranking_tables(result: Result) -> list[Table]:
-    """A table for each task, by preset and then by rank. Its cells are not escaped for anything."""
-    tables, paced = [], is_paced(result)
-    for task, presets in standings(result).items():
-        columns = SCORERS[task].HEADLINE
-        header = [
-            "Preset",
-            "Rank",
-            "Algorithm",
-            *columns.values(),
-            "Answered",
-            *["Missed"] * paced,
-            "ms/frame",
-            "Status",
-        ]
-        rows = [
-            [
-                preset or NOTHING,
-                str(row["rank"] or NOTHING),
-                row["algorithm"],
-                *(figure(row["metrics"][key]) for key in columns),
-                f"{row['frames_answered']}/{row['frames_offered']}",
-                *[NOTHING if row["frames_missed"] is None else str(row["frames_missed"])] * paced,
-                figure(row["cost"]["mean_ms"]) + " (copy)" * is_copied(row),
-                status_of(row),
-            ]
-            for preset, group in presets.items()
-            for row in group
-        ]
-        tables.append(Table(task, header, rows))
+    """A table for each task and league, by preset and then by rank. Its cells are not escaped."""
+    tables = [
+        ranking_table(name_of(*key), presets, is_paced=is_paced(result))
+        for key, presets in standings(result).items()
+    ]
     unstarted = {row["algorithm"]: row["status"] for row in result["summary"] if not row["task"]}
     if rows := [list(each) for each in unstarted.items()]:
         tables.append(Table("did not start", ["Algorithm", "Status"], rows))
     return tables
+
+
+def ranking_table(title: str, presets: Presets, *, is_paced: bool) -> Table:
+    rows = [row for group in presets.values() for row in group]
+    (main, main_title), *others = SCORERS[rows[0]["task"]].HEADLINE.items()
+    differing = {preset: differing_options(group) for preset, group in presets.items()}
+    columns = {
+        "Preset": [row["preset"] or NOTHING for row in rows],
+        "Rank": [rank_of(row) for row in rows],
+        "Algorithm": [row["algorithm"] for row in rows],
+        main_title: [figure(row["metrics"][main]) for row in rows],
+        "95 % interval": [interval_of(row) for row in rows],
+        **{name: [figure(row["metrics"][key]) for row in rows] for key, name in others},
+        "Answered": [f"{row['frames_answered']}/{row['frames_offered']}" for row in rows],
+        "Missed": [
+            NOTHING if row["frames_missed"] is None else str(row["frames_missed"]) for row in rows
+        ],
+        "ms/frame": [time_of(row) for row in rows],
+        "Status": [status_of(row) for row in rows],
+        "Options": [options_text(row, differing[row["preset"]]) or NOTHING for row in rows],
+    }
+    if not is_paced:
+        del columns["Missed"]
+    for name in ("95 % interval", "Options"):
+        if set(columns[name]) == {NOTHING}:
+            del columns[name]
+    return Table(title, list(columns), [list(line) for line in zip(*columns.values(), strict=True)])
+
+
+def name_of(task: str, league: str | None) -> str:
+    return f"{task} ({league})" if league else task
+
+
+def rank_of(row: Row, axis: str = "accuracy") -> str:
+    """Those that tie on accuracy show the best rank among them."""
+    if (rank := row["ranks"][axis]) is None:
+        return NOTHING
+    tied_rank = row["accuracy"]["tied_rank"] if axis == "accuracy" else None
+    return f"{tied_rank}=" if tied_rank else str(rank)
+
+
+def interval_of(row: Row) -> str:
+    interval = row["accuracy"]["interval"]
+    return " to ".join(map(figure, interval)) if interval else NOTHING
+
+
+def time_of(row: Row) -> str:
+    return figure(row["cost"]["mean_ms"]) + " (copy)" * is_copied(row)
+
+
+def differing_options(rows: Sequence[Row]) -> list[str]:
+    """The names of those in which the rows' scoring differs."""
+    scored = [row["options"] for row in rows if main_value(row) is not None]
+    names = dict.fromkeys(name for options in scored for name in options)
+    return [name for name in names if len({options.get(name) for options in scored}) > 1]
+
+
+def options_text(row: Row, names: Iterable[str]) -> str:
+    values = ((name, row["options"][name]) for name in names if name in row["options"])
+    return ", ".join(f"{name}={v if isinstance(v, str) else f'{v:g}'}" for name, v in values)
 
 
 def is_paced(result: Result) -> bool:
@@ -124,19 +164,20 @@ def _playback_faults(playback: Row | None) -> list[str]:
     return faults
 
 
-def standings(result: Result) -> dict[str, dict[str | None, list[Row]]]:
-    """The summary by task, then by preset from the largest and fastest, then by rank."""
-    tasks: dict[str, dict[str | None, list[Row]]] = {}
+def standings(result: Result) -> dict[tuple[str, str | None], Presets]:
+    """The summary by task and league, then by preset from the largest and fastest, then by rank."""
+    tasks: dict[tuple[str, str | None], Presets] = {}
     for row in sorted(
         (row for row in result["summary"] if row["task"]),
         key=lambda row: (
             row["task"],
+            row["league"] or "",
             _preset_order(row["preset"]),
             row["rank"] or 0,
             row["algorithm"],
         ),
     ):
-        tasks.setdefault(row["task"], {}).setdefault(row["preset"], []).append(row)
+        tasks.setdefault((row["task"], row["league"]), {}).setdefault(row["preset"], []).append(row)
     return tasks
 
 

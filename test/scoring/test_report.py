@@ -82,7 +82,7 @@ def test_the_report_says_what_the_figures_rest_on(page):
 
 
 def test_every_score_is_a_mark_but_drawings_do_not_grow_with_the_evaluation(page):
-    assert len([circle for circle in page.all("circle") if circle["class"] != "start"]) == 17
+    assert len([circle for circle in page.all("circle") if circle["class"] != "start"]) == 16
     assert (len(page.all("image")), len(page.all("use"))) == (3, 12)
     assert [len(line["points"].split()) for line in page.all("polyline")] == [240, 240]
     assert page.size < 60_000

@@ -41,7 +41,7 @@ def accuracy_of(
     return {
         "interval": interval,
         "blocks": 0 if isinstance(blocks, str) else int(np.count_nonzero(blocks.shares)),
-        "tied_with": None,
+        "tied_rank": None,
         **levels,
         "weighted": weighted(levels),
         "difficulty_source": "mixed" if len(sources) > 1 else next(iter(sources), None),

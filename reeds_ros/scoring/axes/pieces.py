@@ -15,7 +15,7 @@ LABELS = ("scene", "phase", "split", "difficulty", "sea", "wind")
 
 @dataclass
 class Piece:
-    """`frames` counts those that have truth, and is 0 if none was scored.
+    """`frames` counts those that were scored.
 
     The sea, the wind and a difficulty that the data does not give are set once all runs are in.
     """
@@ -66,7 +66,7 @@ def tally_pieces(
     judgement: Judgement,
     pieces: Sequence[Piece],
     numbers: NDArray[np.int64],
-    has_truth: NDArray[np.bool_],
+    is_scored: NDArray[np.bool_],
 ) -> tuple[Tally, Tally]:
     """Counts their frames. Returns their tallies joined, and for each key the pieces' lengths.
 
@@ -75,7 +75,7 @@ def tally_pieces(
     if judgement.part is None or not judgement.tally:
         return {}, {}
     parts = [judgement.part(numbers == number) for number in range(len(pieces))]
-    counts = np.bincount(numbers[has_truth], minlength=len(pieces)).tolist()
+    counts = np.bincount(numbers[is_scored], minlength=len(pieces)).tolist()
     for piece, part, count in zip(pieces, parts, counts, strict=True):
         piece.frames = max(count, 1) if part else 0
     joined = pool(parts)

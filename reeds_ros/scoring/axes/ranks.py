@@ -24,10 +24,10 @@ def add_ranks(instances: Sequence[Assessed]) -> None:
     for table in tables.values():
         rows = [each.row for each in table]
         for row in rows:
-            losses = (row["robustness"][key] for key in LOSSES)
             robustness = row["robustness"]
+            losses = (robustness[key] for key in LOSSES)
             robustness["worst_loss"] = max((v for v in losses if v is not None), default=None)
-            robustness["unscored"] = robustness.pop("unscored")
+            robustness["unscored"] = robustness.pop("unscored")  # which reads best last
         is_ranked = any(main_value(row) is not None for row in rows)
         by_axis = (
             _ranks([_standing(row) if is_ranked else None for row in rows]),
@@ -47,27 +47,30 @@ def disagreements(rows: Iterable[Row]) -> list[Row]:
             tables[tuple(row[key] for key in TABLE)].append(row)
     found = []
     for key, table in tables.items():
-        ranks = {axis: [row["ranks"][axis] for row in table] for axis in AXES}
-        # An order within a tie is chance, so nothing can disagree with it.
-        by_name = {row["algorithm"]: row["rank"] for row in table}
-        ranks["accuracy"] = [
-            by_name.get(row["accuracy"]["tied_with"], row["rank"]) for row in table
-        ]
+        ranks = {axis: [_fair_rank(row, axis) for row in table] for axis in AXES}
         reversed_pairs = {
             f"{one}_{other}": _reversed_pairs(ranks[one], ranks[other])
             for one, other in combinations(AXES, 2)
         }
         if any(reversed_pairs.values()):
-            leaders = {
-                axis: [
-                    row["algorithm"] for row, n in zip(table, ranks[axis], strict=True) if n == 1
-                ]
-                for axis in AXES
-            }
+            entry = dict(zip(TABLE, key, strict=True)) | {"leaders": leaders_of(table)}
             pairs = len(table) * (len(table) - 1) // 2
-            entry = {"leaders": leaders, "pairs": pairs, "reversed_pairs": reversed_pairs}
-            found.append(dict(zip(TABLE, key, strict=True)) | entry)
+            found.append(entry | {"pairs": pairs, "reversed_pairs": reversed_pairs})
     return found
+
+
+def leaders_of(table: Sequence[Row]) -> dict[str, list[str]]:
+    """The algorithms that rank first on each axis, or tie with the first."""
+    return {
+        axis: [row["algorithm"] for row in table if _fair_rank(row, axis) == 1] for axis in AXES
+    }
+
+
+def _fair_rank(row: Row, axis: str) -> int | None:
+    """The order within a tie is chance, so nothing can disagree with it."""
+    tied_rank = row["accuracy"]["tied_rank"] if axis == "accuracy" else None
+    rank: int | None = tied_rank or row["ranks"][axis]
+    return rank
 
 
 def _reversed_pairs(one: Sequence[int | None], other: Sequence[int | None]) -> int:
@@ -113,7 +116,7 @@ def _add_ties(table: Sequence[Assessed]) -> None:
     for each in sorted(scored, key=lambda each: (each.row["rank"], each.row["algorithm"])):
         if leader and _are_tied(leader, each):
             for row in (leader.row, each.row):
-                row["accuracy"]["tied_with"] = leader.row["algorithm"]
+                row["accuracy"]["tied_rank"] = leader.row["rank"]
         else:
             leader = each
 

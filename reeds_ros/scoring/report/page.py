@@ -1,14 +1,19 @@
 """Chooses what the report shows. Every instance is in its tables; only the leaders are drawn."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from reeds_ros.log import Run
+from reeds_ros.scoring import tables
+from reeds_ros.scoring.axes.ranks import leaders_of
+from reeds_ros.scoring.axis_tables import TITLES, axis_tables, disagreement_text, some_names
 from reeds_ros.scoring.report import charts
 from reeds_ros.scoring.report.pictures import Pictures
 from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.scoring.tables import (
+    Presets,
     Result,
     caveats,
     failures,
@@ -16,15 +21,16 @@ from reeds_ros.scoring.tables import (
     presets_left_out,
     remarks,
     standings,
-    status_of,
 )
 from reeds_ros.scoring.work_files import Row, ScoredRun, main_value
 from reeds_ros.tasks import TASKS
 
 # As many as the style sheet has colours.
 LEADERS = 6
+# Each task draws one run, and more only while all together stay within this many.
+DRAWINGS = 6
 RUNS_DRAWN = 3
-ROWS_OF_FRAMES = 4
+ROWS_OF_PICTURES = 4
 SHADES = 5
 
 Runs = Sequence[tuple[Run, ScoredRun]]
@@ -38,49 +44,68 @@ def report_html(result: Result, runs: Runs) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"figure": figure, "status": status_of, "main": main_value}
-    pictures = Pictures()
+    environment.filters |= {
+        "figure": figure,
+        "status": tables.status_of,
+        "main": main_value,
+        "rank": tables.rank_of,
+        "interval": tables.interval_of,
+        "time": tables.time_of,
+        "options": tables.options_text,
+        "differing": tables.differing_options,
+        "whiskers": charts.whiskers,
+        "names": some_names,
+    }
+    pictures, groups = Pictures(), standings(result)
+    most_drawn = min(RUNS_DRAWN, max(1, DRAWINGS // max(len(groups), 1)))
+    sections = [_section(*key, presets, result) for key, presets in groups.items()]
+    for section in sections:
+        drawn = (_drawings(*run, section, pictures) for run in runs)
+        section["drawings"] = list(islice(filter(None, drawn), most_drawn))
     return environment.get_template("report.html").render(
         result=result,
-        sections=[
-            _section(task, presets, runs, pictures) for task, presets in standings(result).items()
-        ],
+        sections=sections,
         images=pictures.images,
         caveats=caveats(result),
         failures=failures(result),
         remarks=remarks(result),
         left_out=[presets_left_out(entry) for entry in result["runs"]],
         map_size=charts.MAP_SIZE,
+        titles=TITLES,
+        ties=tables.TIES,
     )
 
 
-def _section(
-    task: str, presets: Mapping[str | None, list[Row]], runs: Runs, pictures: Pictures
-) -> Row:
+def _section(task: str, league: str | None, presets: Presets, result: Result) -> Row:
     # The largest preset among those at which the most algorithms have a score.
     featured = max(
         presets, key=lambda name: sum(main_value(row) is not None for row in presets[name])
     )
-    rows = [row for group in presets.values() for row in group]
-    names = list(dict.fromkeys(row["algorithm"] for row in (*presets[featured], *rows)))
+    table, rows = presets[featured], [row for group in presets.values() for row in group]
+    names = list(dict.fromkeys(row["algorithm"] for row in (*table, *rows)))
     scored = {row["algorithm"] for row in rows if main_value(row) is not None}
     leaders = [name for name in names if name in scored][:LEADERS]
     colours = {name: number for number, name in enumerate(leaders)}
     higher_is_better = TASKS[task].higher_is_better
-    drawn = [
-        _drawings(run, scored_run, leaders, featured, pictures)
-        for run, scored_run in runs[:RUNS_DRAWN]
-    ]
     return {
         "task": TASKS[task],
+        "name": tables.name_of(task, league),
+        "anchor": "-".join([task, *(league or "").split()]),
         "columns": SCORERS[task].HEADLINE,
         "presets": presets,
         "featured": featured,
+        "leaders": leaders_of(table),
+        "disagreements": {
+            entry["preset"]: disagreement_text(entry)
+            for entry in result["disagreements"]
+            if (entry["task"], entry["league"]) == (task, league)
+        },
+        "axes": axis_tables(table),
+        "ladder": charts.ladder(table),
         "colours": colours,
         "others": len(scored) > len(leaders),
         "scatter": charts.scatter(rows, colours, higher_is_better=higher_is_better),
         "grid": _grid(names, presets, higher_is_better=higher_is_better),
-        "drawings": [each for each in drawn if each["paths"] or each["frames"]],
     }
 
 
@@ -107,21 +132,21 @@ def _grid(
     }
 
 
-def _drawings(
-    run: Run,
-    scored_run: ScoredRun,
-    leaders: Sequence[str],
-    featured: str | None,
-    pictures: Pictures,
-) -> Row:
-    paths: list[tuple[Row, Row]] = []
-    frames: list[tuple[Row, list[Row]]] = []
-    for name in leaders:
+def _drawings(run: Run, scored_run: ScoredRun, section: Row, pictures: Pictures) -> Row:
+    """Of the leaders, by the shape of their sketches. Empty if there is nothing to draw."""
+    shapes: dict[str, list[Row]] = {"paths": [], "plans": [], "frames": [], "panels": []}
+    for name in section["colours"]:
         own = [each for each in scored_run.instances if each.row["algorithm"] == name]
-        own.sort(key=lambda each: (not each.row["frames_scored"], each.row["preset"] != featured))
-        sketch = own[0].sketch() if own else {}
+        own.sort(key=lambda o: (not o.row["frames_scored"], o.row["preset"] != section["featured"]))
+        if not own or not (sketch := own[0].sketch()):
+            continue
+        drawing = {"row": own[0].row, "caption": sketch.get("caption", "")}
         if "path" in sketch:
-            paths.append((own[0].row, charts.path_map(sketch)))
-        elif sketch.get("frames") and len(frames) < ROWS_OF_FRAMES:
-            frames.append((own[0].row, pictures.frames(run, sketch)))
-    return {"run": scored_run.entry, "paths": paths, "frames": frames}
+            shapes["paths"].append(drawing | {"map": charts.path_map(sketch)})
+        elif "plan" in sketch and (plan := charts.plan_map(sketch)):
+            shapes["plans"].append(drawing | {"map": plan})
+        elif sketch.get("frames") and len(shapes["frames"]) < ROWS_OF_PICTURES:
+            shapes["frames"].append(drawing | {"tiles": pictures.frames(run, sketch)})
+        elif sketch.get("panels") and len(shapes["panels"]) < ROWS_OF_PICTURES:
+            shapes["panels"].append(drawing | {"tiles": pictures.panels(sketch)})
+    return {"run": scored_run.entry, **shapes} if any(shapes.values()) else {}
