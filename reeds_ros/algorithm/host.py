@@ -18,7 +18,7 @@ from rclpy.signals import SignalHandlerOptions
 from reeds_ros.algorithm.hosted import HostedInstance
 from reeds_ros.algorithm.loading import load_class
 from reeds_ros.algorithm.node import AlgorithmNode, Wiring
-from reeds_ros.algorithm.outputs import OutputError
+from reeds_ros.algorithm.outputs import LateError, OutputError
 from reeds_ros.errors import ReedsError
 from reeds_ros.lending import protocol
 from reeds_ros.lending.channel import PATIENCE_S, Channel, ClosedError, Envelope
@@ -96,6 +96,7 @@ def _failure(error: BaseException) -> bytes:
     """Logs the traceback, and returns the body of FAILED."""
     traceback.print_exception(error)
     status = Status.INVALID_OUTPUT if isinstance(error, OutputError) else Status.CRASHED
+    status = Status.TIMEOUT if isinstance(error, LateError) else status
     reason = str(error) if isinstance(error, ReedsError) else f"{type(error).__name__}: {error}"
     return json.dumps({"status": status, "reason": reason[:1000]}).encode()
 

@@ -13,7 +13,8 @@ from reeds_ros.algorithm.node import NEXT_WIRING, AlgorithmNode, Wiring
 from reeds_ros.errors import UsageError, suggest
 from reeds_ros.lending.pool import BorrowedPool
 from reeds_ros.lending.protocol import DONE, NO_TIMER, STEP
-from reeds_ros.tasks import ROLES, Delivery, StepKind
+from reeds_ros.tasks import StepKind
+from reeds_ros.tasks.roles import lends_frames
 
 _INPUT = StepKind.INPUT  # looking up an enum's member is slow
 
@@ -28,7 +29,7 @@ class HostedInstance:
         self.node = _construct(algorithm, wiring)
         wiring.accepts_requests = False
         roles = [role for request in wiring.requests for role in request.roles]
-        if all(ROLES[role].delivery is not Delivery.FRAME for role in roles):
+        if not any(lends_frames(algorithm.task, role) for role in roles):
             wiring.preset = None
 
     def requests(self) -> list[dict[str, object]]:

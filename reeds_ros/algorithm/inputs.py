@@ -11,11 +11,15 @@ from rclpy.serialization import deserialize_message
 
 from reeds_ros.algorithm.fields import ros_class
 from reeds_ros.algorithm.loans import Cloud, Frame, Turn
+from reeds_ros.algorithm.prompts import Prompt
 from reeds_ros.geometry import Camera
 from reeds_ros.lending.pool import BorrowedPool
 from reeds_ros.lending.protocol import DESCRIPTOR, MAX_LOANS_PER_INPUT, RELEASE
 from reeds_ros.sensors.point_fields import point_dtype
-from reeds_ros.tasks import ROLES, Delivery
+from reeds_ros.tasks import Delivery
+from reeds_ros.tasks.roles import delivery_of
+
+_FRAME = Delivery.FRAME  # looking up an enum's member is slow
 
 
 class Input:
@@ -26,7 +30,7 @@ class Input:
     ) -> None:
         self._loans: list[tuple[int, weakref.ref[NDArray[Any]]]] = []
         self._number = number
-        self._delivery = ROLES[description["role"]].delivery
+        self._delivery = delivery_of(description["role"])
         self._pool = pools.get(description.get("pool", -1))
         self._camera = Camera(**description["camera"]) if "camera" in description else None
         if self._camera:
@@ -34,27 +38,32 @@ class Input:
             self._bit_depth: int = description["bit_depth"]
             self._shape = tuple(description["shape"])
             self._dtype = np.dtype(description["dtype"])
-        else:
+        if "type" in description:
             self._message_class = ros_class(description["type"])
 
     def unpack(self, body: bytes, start: int) -> tuple[object, int]:
         """The argument that the descriptor at `start` stands for, and where the next one starts."""
-        slot, message_bytes, _, stamp_ns, _, exposure_s, gain_db = DESCRIPTOR.unpack_from(
-            body, start
-        )
+        if self._delivery is _FRAME:
+            return self._frame(body, start), start + DESCRIPTOR.size
+        slot, message_bytes, _, _, frame_count, _, _ = DESCRIPTOR.unpack_from(body, start)
         end = start + DESCRIPTOR.size + message_bytes
-        if camera := self._camera:
-            pixels = self._borrow(slot, self._shape, self._dtype)
-            encoding, bit_depth = self._encoding, self._bit_depth
-            return Frame(pixels, encoding, bit_depth, exposure_s, gain_db, stamp_ns, camera), end
         message = deserialize_message(body[start + DESCRIPTOR.size : end], self._message_class)
         if self._delivery is Delivery.MESSAGE:
             return message, end
+        if self._delivery is Delivery.PROMPT:
+            starts = range(end, end + frame_count * DESCRIPTOR.size, DESCRIPTOR.size)
+            return Prompt(message, [self._frame(body, each) for each in starts]), starts.stop
         if self._delivery is Delivery.TURN:
             rows = (len(message.azimuth_rad), message.samples_per_spoke)
             return Turn(self._borrow(slot, rows, np.dtype(np.uint8)), message), end
         shape = (message.height, message.width) if message.height != 1 else (message.width,)
         return Cloud(self._borrow(slot, shape, point_dtype(message)), message.header), end
+
+    def _frame(self, body: bytes, start: int) -> Frame:
+        slot, _, _, stamp_ns, _, exposure_s, gain_db = DESCRIPTOR.unpack_from(body, start)
+        pixels, camera = self._borrow(slot, self._shape, self._dtype), self._camera
+        assert camera is not None
+        return Frame(pixels, self._encoding, self._bit_depth, exposure_s, gain_db, stamp_ns, camera)
 
     def _borrow(self, slot: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         # NumPy makes this array the base of all its views, so it lives exactly as long as they do.

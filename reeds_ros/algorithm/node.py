@@ -19,7 +19,8 @@ from reeds_ros.algorithm.fields import ros_class
 from reeds_ros.algorithm.outputs import Outbox, ResultPublisher
 from reeds_ros.errors import UsageError
 from reeds_ros.presets import Preset
-from reeds_ros.tasks import ROLES, Delivery, find_task
+from reeds_ros.tasks import Delivery, find_task
+from reeds_ros.tasks.roles import delivery_of
 
 
 @dataclass(frozen=True)
@@ -109,9 +110,9 @@ class AlgorithmNode(Node):  # type: ignore[misc]
     ) -> None:
         """Has `callback`, plain or async, called with every input that plays `role`.
 
-        A camera gives a Frame in `encoding`, a lidar a Cloud, a radar a Turn, and any other role
-        its ROS message. A list of camera roles gives one call for each tick, with one argument for
-        each role.
+        A camera gives a Frame in `encoding`, a lidar a Cloud, a radar a Turn, `prompt` a Prompt
+        with its frames in `encoding`, and any other role its ROS message. A list of camera roles
+        gives one call for each tick, with one argument for each role.
 
         Raises:
             UsageError: The task does not allow the role, or the constructor has already returned.
@@ -121,7 +122,7 @@ class AlgorithmNode(Node):  # type: ignore[misc]
             raise UsageError("loaned subscriptions can be made only in the node's constructor")
         for each in roles:
             find_task(self.task).check_role(each)
-        cameras = {each for each in roles if ROLES[each].delivery is Delivery.FRAME}
+        cameras = {each for each in roles if delivery_of(each) is Delivery.FRAME}
         if not roles or (len(roles) > 1 and len(cameras) != len(roles)):
             raise UsageError(f"a list of roles must name different cameras, not {list(roles)}")
         self.__wiring.requests.append(Request(roles, encoding, callback))

@@ -1,17 +1,24 @@
 """Collects what a step publishes."""
 
+import copy
 import threading
 from collections.abc import Callable
 
 from rclpy.serialization import serialize_message
+from std_msgs.msg import Header
 
 from reeds_ros.algorithm.fields import conform
+from reeds_ros.algorithm.prompts import Prompt
 from reeds_ros.errors import ReedsError, UsageError
 from reeds_ros.lending.protocol import MAX_OUTPUT_BYTES, pack_output
 
 
 class OutputError(ReedsError):
     """An output cannot be sent to the scorer."""
+
+
+class LateError(ReedsError):
+    """An answer that was to come from elsewhere did not come in time."""
 
 
 class Outbox:
@@ -30,12 +37,16 @@ class ResultPublisher:
         self._outbox = outbox
         self._to_topic = to_topic
 
-    def publish(self, message: object) -> None:
+    def publish(self, message: object, *, prompt: Prompt | None = None) -> None:
         """Stores a ROS message as an output of the present step, or by hand, publishes it.
+
+        An answer to `prompt` is sent with that prompt's stamp. `message` itself is not changed.
 
         Raises:
             UsageError: The node is being evaluated, and no step is running.
         """
+        if prompt is not None:
+            message = _answering(message, prompt)
         if self._to_topic:
             self._to_topic(type(message), _serialized(message))
             return
@@ -55,6 +66,16 @@ class ResultPublisher:
         if outbox.size_bytes > MAX_OUTPUT_BYTES:
             raise OutputError(f"one step published over {MAX_OUTPUT_BYTES >> 20} MiB")
         packed.append(output)
+
+
+def _answering(message: object, prompt: Prompt) -> object:
+    if not isinstance(prompt, Prompt):
+        raise UsageError(f"prompt= takes the callback's Prompt, not a {type(prompt).__name__}")
+    if not isinstance(header := getattr(message, "header", None), Header):
+        return message  # it is refused later, with a better reason
+    answer = copy.copy(message)
+    answer.header = Header(stamp=prompt.header.stamp, frame_id=header.frame_id)  # type: ignore[attr-defined]
+    return answer
 
 
 def _serialized(message: object) -> bytes:

@@ -13,6 +13,7 @@ MAX_UNPAIRED = 4
 MAX_LIVE_LOANS = MAX_LOANS_PER_INPUT + MAX_UNPAIRED
 MAX_OUTPUT_BYTES = 1 << 26  # of one step
 MAX_INPUTS = 64  # of one instance
+MAX_PROMPT_FRAMES = 2
 NO_TIMER = (1 << 63) - 1
 MIN_TIMER_SPACING_NS = 1_000_000
 
@@ -37,6 +38,7 @@ TOUCH = struct.Struct("<IIQ")
 # instance, kind of step, subscription, clock_ns; then a descriptor for each of its roles
 STEP = struct.Struct("<IHHq")
 # slot, bytes of the CDR message that follows, bytes lent, stamp_ns, sequence, exposure_s, gain_db
+# A prompt's lends nothing: `sequence` counts its frames, whose descriptors follow its message.
 DESCRIPTOR = struct.Struct("<IIQqQdd")
 # when the next timer is due, releases that follow; then outputs to the end
 DONE = struct.Struct("<qI")

@@ -21,7 +21,8 @@ from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.programs.bridged import BridgeBorrower
 from reeds_ros.replay.replies import InstanceError
 from reeds_ros.replay.seats import Input, Seat
-from reeds_ros.tasks import ROLES, Delivery, Instance, Status, find_task
+from reeds_ros.tasks import PROMPT, ROLES, Delivery, Instance, Status, Task, find_task
+from reeds_ros.tasks.roles import delivery_of, lends_frames
 
 # Importing and loading weights may take this much longer than a step.
 START_ALLOWANCE_S = 30.0
@@ -97,7 +98,8 @@ class _Admission:
             if not (probe := self._probe(borrower, presets, cameras)):
                 return borrower, []
             made_for, requests = (probe[0], cameras), probe[1]
-            presets, cameras = self._presets_for(requests), self._cameras_of(requests)[:1]
+            cameras = self._cameras_of(find_task(task or ""), requests)
+            presets, cameras = self._presets_for(cameras, requests), cameras[:1]
             borrower.seats = self._seats(algorithm, presets[:count], task)
             is_made = not cameras or made_for == (presets[0], cameras)
             self._make_instances(borrower, presets, cameras, requests if is_made else None)
@@ -196,19 +198,22 @@ class _Admission:
         requests = borrower.expect(Kind.CREATED, _Created).subscriptions
         if not requests:
             raise UsageError("it has no input: call create_loaned_subscription in its constructor")
-        for request in requests:
-            for role in request.roles:
-                find_task(seat.instance.task or "").check_role(role)
-            if len(request.roles) > 1 and not all(map(_is_camera, request.roles)):
-                raise UsageError(f"a list of roles must name cameras, not {request.roles}")
+        _check_requests(find_task(seat.instance.task or ""), requests)
         return requests
 
-    def _cameras_of(self, requests: list[_Request]) -> list[str]:
-        roles = [role for request in requests for role in request.roles]
-        return [self._casting.topic(role) for role in roles if _is_camera(role)]
+    def _topic(self, task: Task, role: str) -> str:
+        if role != PROMPT:
+            return self._casting.topic(role)
+        return self._casting.topic("camera") if lends_frames(task.name, role) else ""
 
-    def _presets_for(self, requests: list[_Request]) -> list[Preset | None]:
-        if not (cameras := self._cameras_of(requests)):
+    def _cameras_of(self, task: Task, requests: list[_Request]) -> list[str]:
+        """The scored one is first."""
+        roles = [role for request in requests for role in request.roles]
+        roles.sort(key=lambda role: role != task.needs)
+        return [self._topic(task, role) for role in roles if lends_frames(task.name, role)]
+
+    def _presets_for(self, cameras: list[str], requests: list[_Request]) -> list[Preset | None]:
+        if not cameras:
             return [None]
         raw_bayer = any(request.encoding.startswith("bayer") for request in requests)
         whys = self._casting.presets(cameras, raw_bayer=raw_bayer)
@@ -218,34 +223,53 @@ class _Admission:
         return [preset for preset, why in whys.items() if not why]
 
     def _seat(self, seat: Seat, preset: Preset | None, requests: list[_Request]) -> None:
-        casting = self._casting
+        casting, task = self._casting, find_task(seat.instance.task or "")
         for request in requests:
-            inputs = [self._input(role, preset, request.encoding) for role in request.roles]
-            periods_ns = [casting.timing.period_ns(each.topic) or 10**9 for each in inputs]
+            inputs = [self._input(task, role, preset, request.encoding) for role in request.roles]
+            periods_ns = [self._period_ns(each) or 10**9 for each in inputs]
             seat.subscribe(inputs, pairing_tolerance_ns(periods_ns))
-        scored = next((each for each in seat.inputs if each.form), seat.inputs[0])
-        period_ns = casting.timing.period_ns(scored.topic)
-        if preset and preset.rate_hz:
-            seat.rate_hz, period_ns = preset.rate_hz, round(1e9 / preset.rate_hz)
+        scored = min(seat.inputs, key=lambda each: (each.role != task.needs, not each.form))
+        for subscription in seat.subscriptions:
+            if scored in subscription.inputs:
+                subscription.lead = subscription.inputs.index(scored)
+        seat.rate_hz = preset.rate_hz if preset else None
+        seat.bars_look_ahead = task.causal and any(map(_is_lent, seat.inputs))
+        period_ns = self._period_ns(scored)
+        if seat.rate_hz and scored.form:
+            period_ns = round(1e9 / seat.rate_hz)
         seat.instance = replace(
             seat.instance,
             inputs={each.role: each.topic for each in seat.inputs},
             scored_role=scored.role,
-            frame_id=casting.frame_id(scored.topic),
+            frame_id=casting.frame_id(scored.topic) if scored.topic else "",
             source_size=casting.size(scored.topic) if scored.form else None,
             period_ns=period_ns,
         )
 
-    def _input(self, role: str, preset: Preset | None, encoding: str) -> Input:
-        topic = self._casting.topic(role)
-        if not _is_camera(role):
+    def _period_ns(self, each: Input) -> int | None:
+        return self._casting.timing.period_ns(each.topic) if each.topic else None
+
+    def _input(self, task: Task, role: str, preset: Preset | None, encoding: str) -> Input:
+        topic = self._topic(task, role)
+        if not lends_frames(task.name, role):
             return Input(role, topic)
         source = self._casting.frame_format(topic)
         if preset is None or preset.why_unfilled(source.width, source.height, preset.rate_hz):
             raise UsageError("its instances must all subscribe to the same roles")
         sized = preset.for_camera(source.width, source.height)
-        return Input(role, topic, Form.asked(source, (sized.width, sized.height), encoding))
+        form = Form.asked(source, (sized.width, sized.height), encoding)
+        return Input(role, topic, form._replace(wet=task.name == "restoration"))
 
 
-def _is_camera(role: str) -> bool:
-    return ROLES[role].delivery is Delivery.FRAME
+def _check_requests(task: Task, requests: list[_Request]) -> None:
+    for request in requests:
+        for role in request.roles:
+            task.check_role(role)
+        if len(request.roles) > 1 and {*map(delivery_of, request.roles)} != {Delivery.FRAME}:
+            raise UsageError(f"a list of roles must name cameras, not {request.roles}")
+    if task.needs and not any(task.needs in request.roles for request in requests):
+        raise UsageError(f"the task {task.name} needs a subscription to the role {task.needs!r}")
+
+
+def _is_lent(each: Input) -> bool:
+    return bool(each.form) or delivery_of(each.role) in (Delivery.CLOUD, Delivery.TURN)

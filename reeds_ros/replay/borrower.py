@@ -95,16 +95,18 @@ class Borrower:
         descriptors = b""
         for each, item in zip(subscription.inputs, items, strict=True):
             descriptors += item.descriptor
-            if pool := each.pool:
+            if (pool := each.pool) is None:
+                continue
+            for lent in item.loans():
                 if seat.reason is not None:
-                    receipts.releases.append((pool, item.slot))
+                    receipts.releases.append((pool, lent.slot))
                     continue
-                each.held_slots.add(item.slot)
-                if self._touched.get((pool, item.slot), 0) < item.lent_bytes:
-                    self._touch(pool, item, receipts)
+                each.held_slots.append(lent.slot)
+                if self._touched.get((pool, lent.slot), 0) < lent.lent_bytes:
+                    self._touch(pool, lent, receipts)
         if seat.reason is None:
             header = protocol.STEP.pack(seat.number, _INPUT, subscription.number, clock_ns)
-            about = (_INPUT, subscription.number, clock_ns, items[0].stamp_ns)
+            about = (_INPUT, subscription.number, clock_ns, items[subscription.lead].stamp_ns)
             self._step(seat, header + descriptors, about, receipts)
 
     def end_run(self, end_ns: int, receipts: Receipts) -> None:

@@ -26,7 +26,8 @@ class Round:
     """One message on its way to everyone who takes it.
 
     `fill` writes its slots, outside the scheduler's lock; until then the round holds `slots`
-    itself. The fills of rounds with the same `lane` must run one after the other.
+    itself. The fills of rounds with the same `lane` must run one after the other. Nothing after
+    a barrier is planned until it has been served.
     """
 
     clock_ns: int
@@ -35,6 +36,7 @@ class Round:
     slots: list[tuple[Pool, int]] = field(default_factory=list)
     deliveries: dict[Borrower, list[tuple[Subscription, list[Item]]]] = field(default_factory=dict)
     is_last: bool = False
+    is_barrier: bool = False
     filled: bool = False
     borrowers_left: int = 0
 
@@ -66,7 +68,7 @@ class Feed:
         self.topic = topic
         self.takers = takers
         self.read_from_ns = self.start_ns = casting.start_ns
-        self.most_rounds = self.run.streams[topic].messages
+        self.most_rounds = self.run.streams[topic].messages if topic else 0
         self.pools: list[Pool] = []
         self.frames_decoded = 0
 
@@ -76,6 +78,14 @@ class Feed:
     def describe(self, each: Input) -> dict[str, object]:
         """The input's entry in CONNECT, but for its pool."""
         return {"role": each.role, "type": self.run.streams[self.topic].type}
+
+    def own_messages(self) -> Iterator[Message] | None:
+        """What lock-step is to read for it, unless that is all of its stream within the span."""
+        return None
+
+    def prompts(self) -> Iterator[Arrival]:
+        """In order. Each is to be planned after the messages that were logged by its time."""
+        return iter(())
 
     def arrive(self, message: Message) -> Arrival:
         stamp_ns = nanoseconds(self.run.deserialize(message).header.stamp)
@@ -108,7 +118,9 @@ class Feed:
 
     def offer(self, planned: Round, taker: Taker, item: Item) -> None:
         borrower, subscription, each = taker
-        if each.pool and not item.is_lost:
-            each.pool.hold(item.slot)
+        if each.pool:
+            for lent in item.loans():
+                each.pool.hold(lent.slot)
+        planned.is_barrier |= subscription.seat.bars_look_ahead
         if items := [item] if len(subscription.inputs) == 1 else subscription.pair(each, item):
             planned.deliveries.setdefault(borrower, []).append((subscription, items))

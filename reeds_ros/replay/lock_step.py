@@ -21,10 +21,14 @@ class LockStepReplay(Pass):
         return {"replay_s": time.monotonic() - started_s}
 
     def _arrivals(self, feeds: Mapping[str, Feed]) -> Iterator[Arrival]:
-        """By time of delivery, then topic."""
+        """By time of delivery, then topic. Prompts come after the messages of their time."""
         turns = [feed.arrivals() for feed in feeds.values() if isinstance(feed, SpokeFeed)]
         others = {topic: feed for topic, feed in feeds.items() if not isinstance(feed, SpokeFeed)}
-        return heapq.merge(by_delivery(self._read(others)), *turns, key=lambda each: each[:2])
+        apart = {topic: own for topic, feed in others.items() if (own := feed.own_messages())}
+        whole = by_delivery(self._read({t: f for t, f in others.items() if t not in apart}))
+        parts = [map(feeds[topic].arrive, messages) for topic, messages in apart.items()]
+        prompts = [feed.prompts() for feed in feeds.values()]
+        return heapq.merge(whole, *parts, *turns, *prompts, key=lambda each: each[:2])
 
     def _read(self, feeds: Mapping[str, Feed]) -> Iterator[tuple[int, Arrival]]:
         if not feeds:

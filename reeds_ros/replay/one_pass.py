@@ -17,12 +17,13 @@ from reeds_ros.replay.borrower import FATAL, Borrower, Launcher
 from reeds_ros.replay.camera_feed import CameraFeed
 from reeds_ros.replay.feed import Feed, Taker
 from reeds_ros.replay.plan import Casting
+from reeds_ros.replay.prompt_feed import PromptedCameraFeed, PromptFeed
 from reeds_ros.replay.records import Beginning, Ending
 from reeds_ros.replay.replies import InstanceError
 from reeds_ros.replay.runner import Runner, Stage
 from reeds_ros.replay.scorer_link import ScorerLink
 from reeds_ros.replay.seats import Input, Seat
-from reeds_ros.tasks import ROLES, Delivery, Outcome
+from reeds_ros.tasks import PROMPT, ROLES, Delivery, Outcome
 
 _MAX_LOOK_AHEAD = 8  # frames of each lent stream
 _FEEDS = {
@@ -67,7 +68,7 @@ class Pass(ABC):
         self._scorer.begin(Beginning(instances, [_step_roles(seat) for seat in seats]))
 
         feeds = self._feeds(borrowers)
-        lent_streams = sum(type(feed) is not Feed for feed in feeds.values())
+        lent_streams = sum(type(feed) not in (Feed, PromptFeed) for feed in feeds.values())
         window = min(len(all_cores) + 2, _MAX_LOOK_AHEAD) * max(1, lent_streams)
         with ExitStack() as pools:
             for feed in feeds.values():
@@ -102,12 +103,17 @@ class Pass(ABC):
             ):
                 for each in subscription.inputs:
                     takers[each.topic].append(Taker(borrower, subscription, each))
-        feeds = {}
-        for topic, taking in takers.items():
-            is_spokes = self._casting.run.streams[topic].type == RADAR_SPOKES
-            kind = SpokeFeed if is_spokes else _FEEDS[ROLES[taking[0].input.role].delivery]
-            feeds[topic] = kind(self._casting, topic, taking)
-        return feeds
+        return {
+            topic: self._kind_of_feed(topic, taking)(self._casting, topic, taking)
+            for topic, taking in takers.items()
+        }
+
+    def _kind_of_feed(self, topic: str, takers: list[Taker]) -> type[Feed]:
+        if any(taker.input.role == PROMPT for taker in takers):
+            return PromptedCameraFeed if topic else PromptFeed
+        if self._casting.run.streams[topic].type == RADAR_SPOKES:
+            return SpokeFeed
+        return _FEEDS[ROLES[takers[0].input.role].delivery]
 
     def _connect(self, borrower: Borrower, feeds: Mapping[str, Feed]) -> None:
         def describe(each: Input) -> dict[str, object]:
@@ -135,7 +141,7 @@ def _frames_unpaired(seat: Seat) -> int:
 
 def _step_roles(seat: Seat) -> list[str]:
     """A role taken twice, as in two encodings, must not have its frames offered twice."""
-    roles = [each.inputs[0].role for each in seat.subscriptions]
+    roles = [each.inputs[each.lead].role for each in seat.subscriptions]
     return [role if roles.index(role) == n else f"{role}.{n}" for n, role in enumerate(roles)]
 
 

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 from reeds_ros.errors import UsageError, suggest
 from reeds_ros.log import Run, Stream, open_run
@@ -10,6 +10,7 @@ from reeds_ros.log.given_truth import RunWithTruth, find_truth
 from reeds_ros.log.timing import Timing
 from reeds_ros.presets import SOURCE, STANDARD_PRESETS, Preset
 from reeds_ros.tasks import ROLES, Delivery
+from reeds_ros.tasks.prompts import Questions
 
 # Of roles that take the same types, only these are guessed from a run's streams.
 _GUESSED_ROLES = ("camera", "lidar", "radar", "imu")
@@ -69,14 +70,15 @@ class Casting:
         self.plan = plan
         self.run = run
         self.timing = Timing(run)
-        self.start_ns = run.start_ns + round(plan.start_s * 1e9)
-        self.end_ns = run.end_ns
+        self.run_start_ns, run_end_ns = _span_ns(run)
+        self.start_ns = self.run_start_ns + round(plan.start_s * 1e9)
+        self.end_ns = run_end_ns
         if plan.end_s is not None:
-            self.end_ns = min(self.end_ns, run.start_ns + round(plan.end_s * 1e9) - 1)
+            self.end_ns = min(self.end_ns, self.run_start_ns + round(plan.end_s * 1e9) - 1)
         if self.start_ns > self.end_ns:
             raise UsageError(
                 f"{run.path}: nothing lies between the start and the end asked for; "
-                f"the run lasts {(run.end_ns - run.start_ns) / 1e9:g} s"
+                f"the run lasts {(run_end_ns - self.run_start_ns) / 1e9:g} s"
             )
         # Each reads a message, and every instance asks.
         self.frame_format = cache(run.frame_format)
@@ -92,6 +94,11 @@ class Casting:
             whys = [self._why_unfilled(preset, [topic]) for topic in self.cameras]
             if whys and all(whys):
                 raise UsageError(f"{run.path} cannot fill the preset {preset}: {whys[0]}")
+
+    @cached_property
+    def questions(self) -> Questions:
+        rig = self.run.calibration
+        return Questions(self.run.truth(), rig.cameras, rig.transform, self.timing.stamps_ns)
 
     def topic(self, role: str) -> str:
         if role not in self._topics:
@@ -170,3 +177,14 @@ class Casting:
     def _fitting(self, role: str) -> list[str]:
         streams = self.run.streams.values()
         return [each.topic for each in streams if each.type in ROLES[role].types and each.messages]
+
+
+def _span_ns(run: Run) -> tuple[int, int]:
+    """A run for forecasting may hold nothing but its truth."""
+    if any(stream.messages for stream in run.streams.values()):
+        return run.start_ns, run.end_ns
+    truth = run.truth()
+    stamps_ns = [question.stamp_ns for question in truth.questions]
+    if truth.boxes_3d:
+        stamps_ns += truth.boxes_3d.stamps_ns.tolist()
+    return min(stamps_ns, default=0), max(stamps_ns, default=0)

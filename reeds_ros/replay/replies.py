@@ -22,7 +22,7 @@ class InstanceError(ReedsError):
 
 
 class _Failed(BaseModel):
-    status: Literal["crashed", "invalid_output"]
+    status: Literal["crashed", "invalid_output", "timeout"]
     reason: str = Field(max_length=2000)
 
 

@@ -109,9 +109,9 @@ class Scheduler(Runner):
 
     def _plan(self, arrival: Arrival | None) -> None:
         if arrival and any(seat.reason is None for seat in self._seats):
-            self._may_read = True
             self.clock_ns = max(self.clock_ns, arrival.clock_ns)
             planned = arrival.plan()
+            self._may_read = not (planned and planned.is_barrier)
         else:
             self._has_read_all = True
             planned = Round(self._end_ns, is_last=True)
@@ -160,6 +160,7 @@ class Scheduler(Runner):
         if not served.borrowers_left:
             self._rounds -= 1
             self._room += bool(served.slots)
+            self._may_read |= served.is_barrier
 
     def _start_serving(self, borrower: Borrower) -> Job:
         return partial(self._serve, borrower, list(self._queues[borrower]))

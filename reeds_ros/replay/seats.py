@@ -13,13 +13,13 @@ MAX_WAITING = 8
 
 @dataclass(eq=False)
 class Input:
-    """One role of one subscription. Only a camera has a `form`; a small message has no `pool`."""
+    """One role of one subscription. Only frames have a `form`; a small message has no `pool`."""
 
     role: str
     topic: str
     form: Form | None = None
     pool: Pool | None = None
-    held_slots: set[int] = field(default_factory=set)
+    held_slots: list[int] = field(default_factory=list)  # prompts can lend one slot twice
     waiting: list["Item"] = field(default_factory=list)
 
 
@@ -28,6 +28,7 @@ class Item:
     """One message as one input receives it: its descriptor, and the slot that holds its data.
 
     One that was lost on its way from a player has neither, and only keeps its place in the order.
+    A prompt's slots are those of its `frames`.
     """
 
     descriptor: bytes
@@ -35,17 +36,28 @@ class Item:
     slot: int = 0
     lent_bytes: int = 0
     is_lost: bool = False
+    frames: tuple["Item", ...] | None = None
+
+    def loans(self) -> tuple["Item", ...]:
+        """The items whose slots an input with a pool holds for this one."""
+        if self.is_lost:
+            return ()
+        return (self,) if self.frames is None else self.frames
 
 
 @dataclass(eq=False)
 class Subscription:
-    """Frames whose stamps differ by under `tolerance_ns` are of one tick."""
+    """Frames whose stamps differ by under `tolerance_ns` are of one tick.
+
+    A step goes by the role and the stamp of the input numbered `lead`.
+    """
 
     seat: "Seat"
     number: int
     inputs: list[Input]
     tolerance_ns: int = 0
     frames_unpaired: int = 0
+    lead: int = 0
 
     def pair(self, arrived: Input, item: Item) -> list[Item]:
         """A frame for each input, once the last of one tick is here. Takes over the item's slot."""
@@ -80,6 +92,7 @@ class Seat:
     number: int = 0
     index: int = 0
     rate_hz: float | None = None
+    bars_look_ahead: bool = False
     subscriptions: list[Subscription] = field(default_factory=list)
     inputs: list[Input] = field(default_factory=list)
     clock_ns: int = 0

@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from enum import Enum
 
+from reeds_ros.tasks.catalogue import PROMPT
+
 
 class Delivery(Enum):
     FRAME = "frame"  # lent pixels
     CLOUD = "cloud"  # lent points
     TURN = "turn"  # lent radar echoes
     MESSAGE = "message"  # a small ROS message, copied
+    PROMPT = "prompt"  # a question, copied, with lent frames
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ _CAMERA = Role(
 _PACKETS = "velodyne_msgs/msg/VelodyneScan"
 _SPOKES = "reeds_ros/msg/RadarSpokes"
 
+# Those that a stream can play. Prompts come from the truth.
 ROLES = {
     "camera": _CAMERA,
     "left": _CAMERA,
@@ -38,3 +42,14 @@ ROLES = {
     "radar": Role(Delivery.TURN, ("reeds_ros/msg/RadarScan", _SPOKES), _SPOKES),
     "imu": Role(Delivery.MESSAGE, ("sensor_msgs/msg/Imu",)),
 }
+
+
+def delivery_of(role: str) -> Delivery:
+    return Delivery.PROMPT if role == PROMPT else ROLES[role].delivery
+
+
+def lends_frames(task: str, role: str) -> bool:
+    """Whether the role comes at a preset. A forecast is asked about a track, not a picture."""
+    if role == PROMPT:
+        return task != "forecasting"
+    return ROLES[role].delivery is Delivery.FRAME

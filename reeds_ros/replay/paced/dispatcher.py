@@ -123,10 +123,12 @@ class Dispatcher(Runner):
     def _miss(self, due: Due) -> None:
         subscription = due.subscription
         for each, item in zip(subscription.inputs, due.items, strict=True):
-            if each.pool and not item.is_lost:
-                each.pool.release(item.slot)
+            if each.pool:
+                for lent in item.loans():
+                    each.pool.release(lent.slot)
         if subscription.seat.reason is None:
-            about = (StepKind.MISSED, subscription.number, due.clock_ns, due.items[0].stamp_ns)
+            stamp_ns = due.items[subscription.lead].stamp_ns
+            about = (StepKind.MISSED, subscription.number, due.clock_ns, stamp_ns)
             self._book(Receipts([pack_step(subscription.seat.index, *about, 0, 0, b"")]))
 
     def _serve(self, borrower: Borrower) -> None:

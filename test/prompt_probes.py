@@ -1,0 +1,72 @@
+"""Algorithms that report the prompts that they are given."""
+
+import numpy as np
+from probes import Probe, detection, digest, stamp_ns
+from std_msgs.msg import Header
+from vision_msgs.msg import Detection2DArray
+
+from reeds_ros.algorithm.messages import path_message
+
+
+class Asked(Probe):
+    task = "grounding"
+    role = "prompt"
+    declared = {"parameters_m": 2, "precision": "int8"}  # noqa: RUF012
+
+    def set_up(self):
+        self.header = Header()
+
+    def on_frame(self, prompt):
+        self.previous = prompt  # so one slot is often on loan twice
+        self.note(
+            id=prompt.id,
+            text=prompt.text,
+            pixels=prompt.pixels_px.tolist(),
+            stamp=stamp_ns(prompt),
+            now=self.now_ns(),
+            frames=[[stamp_ns(each), digest(each.pixels)] for each in prompt.frames],
+        )
+        found = Detection2DArray(header=self.header, detections=[detection(60, 50, 30, 20)])
+        self.answers.publish(found, prompt=prompt)
+        assert stamp_ns(found) == 0
+
+
+class Unasked(Asked):
+    task = "vqa"
+
+
+class Unprompted(Probe):
+    task = "sparse_depth"
+
+
+class Forecaster(Probe):
+    task = "forecasting"
+    role = "prompt"
+
+    def set_up(self):
+        self.ticks = 0
+        self.create_timer(0.5, lambda: setattr(self, "ticks", self.ticks + 1))
+
+    def on_frame(self, prompt):
+        self.note(id=prompt.id, frames=len(prompt.frames), ticks=self.ticks, **self.more())
+        still_m = np.repeat(prompt.past_m[-1:], len(prompt.ahead_s), axis=0)
+        self.answers.publish(path_message(prompt.header, prompt.ahead_s, still_m))
+
+    def more(self):
+        return {}
+
+
+class Peeker(Forecaster):
+    """Looks at every slot of its pool, lent or not."""
+
+    def set_up(self):
+        super().set_up()
+        self.create_loaned_subscription("camera", self.on_picture)
+
+    def on_picture(self, frame):
+        self.pool, self.size = frame.pixels.base, frame.pixels.size
+
+    def more(self):
+        slot_bytes = -(-self.size // 4096) * 4096
+        starts = range(0, len(self.pool), slot_bytes)
+        return {"pool": [digest(self.pool[each : each + self.size]) for each in starts]}
