@@ -63,7 +63,7 @@ def test_velodyne_decoder_reads_the_lidar_across_the_hour(aboard):
     ]
     _, cloud = velodyne_decoder.ScanDecoder(config).decode(velodyne_decoder.PacketVector(packets))
     assert np.ptp(cloud[:, 4]) == pytest.approx(5 * device.tick_ns / 1e9, abs=1e-3)
-    assert 250 < np.linalg.norm(cloud[:, :3], axis=1).max() < 300.1
+    assert 250 < np.linalg.norm(cloud[:, :3], axis=1).max() < 262.1
     assert len(cloud) > 150_000
     position = velodyne_decoder.TelemetryPacket([each for each in sent if each.channel][-1].data)
     assert position.pps_status.name == "LOCKED"
