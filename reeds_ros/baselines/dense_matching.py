@@ -31,7 +31,7 @@ def find_disparity(left: Picture, right: Picture, max_share: float, max_pixels: 
     )
     # SGBM skips the columns that cannot try every disparity, so it is given others to skip.
     padded = (np.pad(each, ((0, 0), (count, _BLOCK_PX)), mode="edge") for each in (small, other))
-    found = np.asarray(matcher.compute(*padded))[:, count:-_BLOCK_PX]
+    found = np.asarray(matcher.compute(*padded), np.int16)[:, count:-_BLOCK_PX]
     disparity_px = _filled(found).astype(np.float32) * np.float32(factor / _SUBPIXELS)
     return _enlarged(disparity_px, factor, left.shape)
 

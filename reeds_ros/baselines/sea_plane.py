@@ -37,7 +37,8 @@ class SeaView:
             feet_px = np.interp(x_px, np.arange(len(self.waterline_px)), self.waterline_px)
             least = np.maximum(least, by_column + down * feet_px.astype(np.float32))
         nearness: NDArray[np.float32] = by_column + down * y_px
-        return np.reciprocal(np.maximum(nearness, least, out=nearness), out=nearness)
+        np.reciprocal(np.maximum(nearness, least, out=nearness), out=nearness)
+        return nearness
 
 
 def find_waterline(pixels: Picture, max_pixels: int) -> Vector | None:
@@ -45,7 +46,7 @@ def find_waterline(pixels: Picture, max_pixels: int) -> Vector | None:
     if min(small.shape) < _LEAST_SIDE_PX or (rows := find_water(small).first_rows) is None:
         return None
     centres_px = (np.arange(len(rows)) + 0.5) * factor - 0.5
-    return np.interp(np.arange(pixels.shape[1]), centres_px, rows * factor - 0.5)
+    return np.asarray(np.interp(np.arange(pixels.shape[1]), centres_px, rows * factor - 0.5))
 
 
 def up_from_horizon(k: NDArray[np.float64], horizon_px: Vector) -> Vector:

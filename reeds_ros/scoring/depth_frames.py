@@ -62,7 +62,7 @@ class DepthFrames:
         """An answer as the alignment takes it, with NaN for its holes."""
         if self._depth == "inverse" and self.alignment != "disparity":
             with np.errstate(all="ignore"):
-                return 1 / np.maximum(values, 0)
+                return np.asarray(1 / np.maximum(values, 0), np.float32)
         if self._depth == "metric" or self.alignment == "median":
             return np.where(values > 0, values, np.float32(np.nan))
         return values

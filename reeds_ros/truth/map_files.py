@@ -147,7 +147,7 @@ def _measures(values: NDArray[Any], kind: MapKind, scale: float | None) -> NDArr
             unknown |= values < 0 if values.dtype.kind == "f" else values <= 0
     else:
         measures = values[..., :2].astype(np.float32, order="C")
-        unknown = ~(np.abs(measures) <= _UNKNOWN_FLOW_PX).all(axis=2)
+        unknown = ~(np.abs(measures).max(axis=2) <= _UNKNOWN_FLOW_PX)
         if is_coded:
             measures -= _KITTI_ZERO
             unknown |= (values[..., 2:] == 0).any(axis=2)

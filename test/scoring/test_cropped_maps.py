@@ -33,10 +33,10 @@ def test_a_sparse_map_keeps_its_points_and_gains_none():
 
 def test_the_edge_of_what_is_known_does_not_grow_in_a_dense_map():
     values = flat(5)
-    values[:59] = np.nan
+    values[:111] = np.nan
     mapped = map_to_preset(values, MapKind.DEPTH, Crop.centred((160, 120), (40, 30)))
-    assert np.isnan(mapped[:15]).all()
-    assert (mapped[15:] == 5).all()
+    assert np.isnan(mapped[:28]).all()
+    assert (mapped[28:] == 5).all()
 
 
 def test_instances_share_each_reading_and_a_bad_map_is_told(tmp_path):

@@ -202,8 +202,9 @@ class MonocularDepthScorer(MapScorer):
                 now = DepthFrame(frames.understood(answer), true_m)
                 if before and before.truth.shape != true_m.shape:
                     before = None
-                stability = depth_stability(before.answer, now.answer, None) if before else {}
-                numbers.append(frames.add(now, before if cls.IS_VIDEO else None) | stability)
+                numbers.append(frames.add(now, before if cls.IS_VIDEO else None))
+                if before:
+                    numbers[-1] |= depth_stability(before.answer, now.answer, None)
                 before = now
             remarks = frames.complete(rows := cls.rows(numbers))
         judgement = files.told(cls.judgement(rows))

@@ -97,9 +97,9 @@ class OpticalFlowScorer(MapScorer):
 
 
 def _lengths(flow: Map) -> Map:
-    # Several times as fast as hypot.
+    # Several times as fast as hypot, which would also take a pass over each channel.
     with np.errstate(all="ignore"):
-        return np.sqrt(np.square(flow[..., 0]) + np.square(flow[..., 1]))
+        return np.asarray(np.abs(np.ascontiguousarray(flow).view(np.complex64)[..., 0]))
 
 
 def _wheel(flow: Map, longest_px: float) -> NDArray[np.uint8]:
