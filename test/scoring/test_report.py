@@ -1,4 +1,5 @@
 from base64 import b64decode
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import cv2
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 from scoring_fixtures import (
     BOAT_FROM_CAMERA,
+    START_NS,
     box_steps,
     box_truth,
     evaluate,
@@ -18,8 +20,9 @@ from scoring_fixtures import (
 )
 
 from reeds_ros.codec.frame_format import BAYER_PATTERNS
-from reeds_ros.scoring import write_results
-from reeds_ros.scoring.report.charts import logarithmic_axis, path_map
+from reeds_ros.scoring import sketches, write_results
+from reeds_ros.scoring.report.charts import logarithmic_axis, path_map, plan_map
+from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.tasks import Outcome, Status
 from reeds_ros.truth import Truth
 
@@ -125,3 +128,53 @@ def test_a_path_that_runs_away_does_not_shrink_the_truth():
     start, end = (float(point.split(",")[0]) for point in drawn["truth"].split())
     assert end - start > 100
     assert drawn["axes"] == ["x", "z"]
+
+
+def drawn(folder, monkeypatch, sketch_of, algorithms=1):
+    """The report of a task whose scorer gives this sketch."""
+    scorer = SCORERS["detection_2d"]
+    judge = scorer.judge
+    monkeypatch.setattr(
+        scorer, "judge", lambda own, a: replace(judge(own, a), sketch=sketch_of(own.setting))
+    )
+    plays = [(instance(f"a{n}", "detection_2d"), box_steps([None])) for n in range(algorithms)]
+    evaluate(folder, box_truth({0: [(1, (0, 0, 9, 9))]}), *plays)
+    return Page(folder / "out/report.html")
+
+
+def test_prompts_about_one_frame_share_its_picture_and_show_lines(tmp_path, monkeypatch):
+    frames = [
+        {"stamp_ns": START_NS + 4000 * n, "caption": MARKUP, "lines": [[1, 2, 3, 4.04 + n]]}
+        for n in range(2)
+    ]
+    page = drawn(tmp_path, monkeypatch, lambda setting: sketches.frames_sketch(setting, frames))
+    assert (len(page.all("image")), len(page.all("use")), page.all("script")) == (1, 2, [])
+    assert page.text.count(MARKUP) == 2
+    assert {"d": "M1 2 3 5.0"} in page.all("path")
+
+
+def test_a_panel_that_algorithms_share_is_embedded_once(tmp_path, monkeypatch):
+    def sketch_of(setting):
+        grey = 20 * int(setting.instance.algorithm[1])
+        pictures = {
+            MARKUP: np.full((30, 40), 200, np.uint8),
+            "own": np.full((30, 40, 3), grey, "u1"),
+        }
+        return sketches.panels_sketch(MARKUP, pictures)
+
+    page = drawn(tmp_path, monkeypatch, sketch_of, algorithms=6)
+    assert (len(page.all("image")), len(page.all("use")), page.all("script")) == (5, 8, [])
+    assert (page.picture().shape, page.picture().mean()) == ((30, 40), 200)
+
+
+def test_a_plan_is_to_one_scale_and_thinned_whatever_it_holds(tmp_path, monkeypatch):
+    cloud = np.random.default_rng(0).uniform(0, 10, (20_000, 1, 2))
+    sketch = sketches.plan_sketch(
+        MARKUP, truth=[[(0, 0), (10, 0), (10, 10)]], answers=[[(np.nan, 0)], *cloud]
+    )
+    page = drawn(tmp_path, monkeypatch, lambda _: sketch)
+    line, dots = (path["d"] for path in page.all("path")[:2])
+    assert line == "M68,212 252,212 252,28"
+    assert 700 < dots.count("h0") <= 800
+    assert (MARKUP in page.text, "nan" in dots, page.all("script")) == (True, False, [])
+    assert plan_map(sketches.plan_sketch("nothing")) == {}

@@ -2,6 +2,7 @@ import json
 import math
 from dataclasses import replace
 
+import psutil
 import pyarrow.parquet as pq
 import pytest
 from markdown_it import MarkdownIt
@@ -22,6 +23,7 @@ from scoring_fixtures import (
 
 from reeds_ros.errors import DataError
 from reeds_ros.scoring import write_results
+from reeds_ros.scoring.system import system
 from reeds_ros.scoring.tables import ranking_tables
 from reeds_ros.tasks import Instance, Outcome, Status
 from reeds_ros.truth import Truth
@@ -167,3 +169,14 @@ def test_a_parameter_that_json_cannot_hold_is_written_as_text(tmp_path):
     own = replace(instance("a", "odometry"), parameters={"reach_m": math.inf, "levels": [1, 2]})
     (row,) = evaluate(tmp_path, None, (own, []))
     assert row["parameters"] == {"reach_m": "Infinity", "levels": [1, 2]}
+
+
+def test_the_system_names_a_gpu_if_the_drivers_tool_does(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert (system()["gpu"], system()["gpus"]) == (None, 0)
+    tool = tmp_path / "nvidia-smi"
+    tool.write_text("#!/bin/sh\necho 'Made-up GPU, 1024'\necho 'Made-up GPU, 1024'\n")
+    tool.chmod(0o755)
+    found = system()
+    assert (found["gpu"], found["gpus"], found["gpu_memory_mb"]) == ("Made-up GPU", 2, 1074)
+    assert found["memory_mb"] == round(psutil.virtual_memory().total / 1e6)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import psutil
+import pyarrow.parquet as pq
 import pytest
 from rosbags.highlevel import AnyReader
 from scoring_fixtures import (
@@ -28,9 +29,10 @@ from scoring_fixtures import (
 
 from reeds_ros.log import open_run
 from reeds_ros.log.messages import nanoseconds
-from reeds_ros.scoring import RunScorer, write_results
+from reeds_ros.scoring import EarlierCost, RunScorer, write_results
 from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.tasks import TASKS, Instance, Outcome, Status, StepKind
+from reeds_ros.tasks.instance import Model
 
 BOX = (10, 10, 20, 20)
 DETECTOR = instance("detector", "detection_2d")
@@ -123,6 +125,7 @@ def test_all_work_but_the_runs_end_is_billed_to_the_frames(tmp_path):
     assert row["frames_offered"] == 2
     assert row["cost"] == {
         "mean_ms": 60,
+        "median_ms": 60,
         "std_ms": 50,
         "p99_ms": 109,
         "max_ms": 110,
@@ -130,7 +133,54 @@ def test_all_work_but_the_runs_end_is_billed_to_the_frames(tmp_path):
         "cpu_ms": 5,
         "peak_memory_mb": 91,
         "run_end_ms": 700,
+        "budget_ms": 100,
+        "real_time": False,
+        **dict.fromkeys(("parameters_m", "flops_g", "precision", "device", "model_source")),
     }
+
+
+def test_real_time_forgives_a_warm_up_but_not_falling_behind(tmp_path):
+    def play(name, times_ms, **changes):
+        steps = [frame_step(at_ns, ms=ms) for at_ns, ms in zip(stamps(20), times_ms, strict=True)]
+        outcome = Outcome(peak_memory_mb=50, model=Model("counted", 41.3, 86.0, "fp32", "cpu"))
+        return replace(ODOMETER, algorithm=name, **changes), steps, outcome
+
+    rows = evaluate(
+        tmp_path,
+        None,
+        play("warms_up", [900] + [10] * 19),
+        play("stalls", [9000] + [10] * 19),
+        play("stutters", [110, 110] + [10] * 18),
+        play("remote", [10] * 20, transport="http", period_ns=None),
+    )
+    first, _, _, remote = costs = [row["cost"] for row in rows]
+    assert [cost["real_time"] for cost in costs] == [True, False, False, None]
+    assert (first["median_ms"], first["flops_g"], first["model_source"]) == (10, 86, "counted")
+    assert (remote["mean_ms"], remote["cpu_ms"], remote["peak_memory_mb"]) == (10, None, None)
+    assert "| 41.3 | 86.0 | counted, fp32, cpu |" in (tmp_path / "out/summary.md").read_text()
+
+
+def test_an_earlier_cost_stands_in_for_the_steps_times(run, tmp_path):
+    def score(out, times_ms, earlier=()):
+        for number, own_ms in enumerate(times_ms):
+            scorer = RunScorer(run, number, [ODOMETER], out)
+            for at_ns, ms in zip(stamps(2), own_ms, strict=True):
+                scorer.add(0, frame_step(at_ns, ms=ms))
+            outcome = Outcome() if earlier else Outcome(peak_memory_mb=9, model=Model(flops_g=2))
+            scorer.finish([outcome], {}, earlier[number : number + 1])
+        result = write_results(out, [run, run])
+        return result, pq.read_table(out / "per_sample_metrics.parquet")
+
+    times_ms = np.array([[10.0, 200], [30, 40]])
+    before, frames = score(tmp_path / "before", times_ms)
+    earlier = [
+        EarlierCost(row["cost"], stamps(2)[::-1], own_ms[::-1], own_ms[::-1] / 2)
+        for row, own_ms in zip(before["results"], times_ms, strict=True)
+    ]
+    after, frames_after = score(tmp_path / "after", 0 * times_ms, earlier)
+    for key in ("results", "summary"):
+        assert [row["cost"] for row in after[key]] == [row["cost"] for row in before[key]]
+    assert (after["summary"][0]["cost"]["over_budget"], frames_after) == (0.25, frames)
 
 
 def test_a_failed_instance_has_no_metrics_and_ranks_last(tmp_path):
