@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -24,6 +24,7 @@ MAX_LABELS = 2_000
 Four = tuple[float, float, float, float]
 BoxFormat = Literal["xyxy", "xyxy_pixel_inclusive", "xywh"]
 
+_T = TypeVar("_T")
 _STAMP_NAME = re.compile(r"(?P<ns>\d{13,19})|\d{1,10}\.\d{6,9}", re.ASCII)
 _Place = Annotated[float, Field(allow_inf_nan=False, ge=-MAX_COORDINATE_PX, le=MAX_COORDINATE_PX)]
 _Box = Annotated[list[_Place], Field(min_length=4, max_length=4)]
@@ -82,14 +83,13 @@ def read_questions(
     return questions
 
 
-def read_question_lines(path: Path) -> list[QuestionLine]:
-    """A question with no id is named by its number in the file, from 1."""
+def read_question_lines(path: Path, task: str = "vqa") -> list[QuestionLine]:
+    """A line with no task is for `task`, and one with no id is named by its number, from 1."""
     lines: dict[str, QuestionLine] = {}
     for place, fields in json_lines(path):
+        row = checked_line(path, place, {"task": task, **fields}, _Row)
         try:
-            line = _line(checked(path, fields, _Row), place, len(lines) + 1, path)
-        except DataError as error:
-            raise DataError(path, error.cause, place=f"{place}, {error.place}") from None
+            line = _line(row, place, len(lines) + 1, path)
         except ValueError as error:
             raise DataError(path, str(error), place=place) from None
         if (first := lines.setdefault(name := line.question.id, line)) is not line:
@@ -115,6 +115,13 @@ def json_lines(path: Path) -> Iterator[tuple[str, dict[str, object]]]:
         if not isinstance(fields, dict):
             raise DataError(path, f"it should be an object, not {text.strip()!r:.60}", place=place)
         yield place, fields
+
+
+def checked_line(path: Path, place: str, fields: object, shape: type[_T]) -> _T:
+    try:
+        return checked(path, fields, shape)
+    except DataError as error:
+        raise DataError(path, error.cause, place=f"{place}, {error.place}") from None
 
 
 def to_xywh(box: Sequence[float], box_format: BoxFormat) -> Four:
