@@ -197,3 +197,17 @@ def _accumulate(
     with redirect_stdout(io.StringIO()):
         evaluation.accumulate()
     return evaluation.eval["precision"].mean(axis=1).ravel(), evaluation.eval["recall"].ravel()
+
+
+def mask_averages(truth: dict[str, Any], results: dict[str, Any]) -> dict[str, float]:
+    """AP and AR of two whole data sets of masks. A size that no true mask has gets -1."""
+    data_sets = COCO(), COCO()
+    with redirect_stdout(io.StringIO()):
+        for data_set, content in zip(data_sets, (truth, results), strict=True):
+            data_set.dataset = content
+            data_set.createIndex()
+        evaluation = COCOeval(*data_sets, "segm")
+        evaluation.evaluate()
+        evaluation.accumulate()
+        evaluation.summarize()
+    return {key: round(float(v), 14) for key, v in zip([*AP, *AR], evaluation.stats, strict=True)}
