@@ -10,6 +10,8 @@ from reeds_ros.baselines.dense_matching import FlowTracker, find_disparity
 from reeds_ros.baselines.sea_plane import Leveller, SeaView, find_waterline, up_from_horizon
 from reeds_ros.datasets.middlebury import import_middlebury
 from reeds_ros.evaluation import evaluate
+from reeds_ros.log import open_run
+from reeds_ros.simulation import simulate
 
 K = np.array([[500.0, 0, 330], [0, 500, 190], [0, 0, 1]])
 
@@ -34,6 +36,21 @@ def test_sgbm_beats_every_constant_and_the_reference_result_on_a_real_pair(data,
 def test_dis_flow_beats_no_motion_on_a_real_pair(data, tmp_path):
     metrics = scores(tmp_path, data / "flow_rubberwhale", "dis_flow")
     assert metrics["epe_px"] < expected(data, "flow_rubberwhale")["zero flow"]["epe_px"] / 4
+
+
+def test_the_sea_plane_beats_every_constant_on_a_simulated_frame(tmp_path):
+    simulate(tmp_path / "run", seconds=0.02, seed=1, sensors=["camera", "imu"], truth=["depth"])
+    names = ["sea_plane_depth", "sea_plane_video_depth", "sea_plane_sparse_depth"]
+    options = {"presets": ["802x550@native"], "parameters": {names[1]: {"imu": 1}}}
+    result = evaluate(tmp_path / "run", names, out=tmp_path / "out", **options)
+    rows = {row["algorithm"]: row for row in result["results"]}
+    assert [rows[name]["reason"] for name in names] == [None] * 3
+    with open_run(tmp_path / "run") as run:
+        true_m = run.truth().maps[0].load(0)[2::16, 2::16]
+    true_m = true_m[true_m < 1000]
+    constant = min(np.mean(np.abs(depth_m - true_m) / true_m) for depth_m in range(5, 200))
+    assert max(row["metrics"]["absrel"] for row in rows.values()) < constant
+    assert "imu" in rows[names[1]]["inputs"]
 
 
 def test_a_halved_picture_is_answered_in_the_whole_one_s_pixels():
