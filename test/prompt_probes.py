@@ -36,7 +36,18 @@ class Unasked(Asked):
 
 
 class Unprompted(Probe):
-    task = "sparse_depth"
+    task = "scene_flow"
+
+
+class Wiper(Probe):
+    task = "restoration"
+
+    def set_up(self):
+        self.get_logger().info("ready")
+
+
+class Boastful(Asked):
+    declared = {"flops_g": "many"}  # noqa: RUF012
 
 
 class Forecaster(Probe):

@@ -1,7 +1,9 @@
 """Small made-up runs with questions."""
 
+import hashlib
 from pathlib import Path
 
+import numpy as np
 from small_runs import SIZE, TOPIC, pinhole, samples, stamp_ns
 
 from reeds_ros.codec import FrameFormat
@@ -21,6 +23,17 @@ def forecast(name, at_ns):
     """The vessel moves 3 m in the one second ahead."""
     track = {"past_s": (-1.0, 0.0), "past_m": ((1.0, 0.0, 0.0), (4.0, 0.0, 0.0))}
     return Question(name, "forecasting", at_ns, ahead_s=(1.0,), future_m=((7.0, 0, 0),), **track)
+
+
+def digest(index):
+    return hashlib.sha256((samples(index) >> 2).astype(np.uint8)).hexdigest()[:16]
+
+
+def assert_true_frames(notes, questions):
+    by_id = {each.id: each for each in questions}
+    index_at = {stamp_ns(index): index for index in range(60)}
+    for note in notes:
+        assert note["frames"] == [[ns, digest(index_at[ns])] for ns in by_id[note["id"]].frames_ns]
 
 
 def asking_run(path, questions, frames=60, codec="bitplane"):

@@ -41,7 +41,7 @@ typedef struct reeds_borrower reeds_borrower;
 typedef struct reeds_input {
   const char *role;
   const char *type; /* Such as "sensor_msgs/msg/Imu"; empty for a camera. */
-  /* The rest is a camera's, at the instance's preset, and otherwise empty or zero. */
+  /* The rest is a camera's or a prompt's frames', at the preset, and otherwise empty or zero. */
   const char *encoding, *frame_id, *distortion_model;
   uint32_t width, height, bit_depth;
   double k[9], r[9], p[12]; /* As in sensor_msgs/CameraInfo. k[0] is 0 if uncalibrated. */
@@ -49,17 +49,18 @@ typedef struct reeds_input {
   size_t d_count;
 } reeds_input;
 
-/* One frame, cloud, radar turn or small message. It may be copied, and lasts until the next
- * reeds_next. reeds_hold makes all of it last but `frame_id` and `message`. */
+/* One frame, cloud, radar turn, prompt or small message. It may be copied, and lasts until the
+ * next reeds_next. reeds_hold makes all of it last but `frame_id` and `message`. */
 typedef struct reeds_loan {
   const reeds_input *input;
   /* Read-only: `height` rows of `width` pixels, points or echoes, of `element_bytes` each, with no
-   * padding. NULL for a small message. */
+   * padding. NULL for a prompt or a small message. */
   const uint8_t *data;
   uint32_t width, height, element_bytes;
   int64_t stamp_ns;
   const char *frame_id;
-  /* CDR: a small message, a PointCloud2 without its data or a RadarScan without its echoes. */
+  /* CDR: a small message, a reeds_ros/Prompt, a PointCloud2 without its data or a RadarScan
+   * without its echoes. */
   const uint8_t *message;
   size_t message_bytes;
   /* A frame's number in its stream, and its settings: NaN where the run does not say. */
@@ -81,7 +82,8 @@ typedef struct reeds_event {
   const char *preset;     /* Such as "1280x720@10". Empty once it is known to have no camera. */
   uint32_t width, height; /* The preset's, or zero. */
   int64_t clock_ns;       /* The run's clock. */
-  /* In REEDS_INPUT: what reeds_subscribe returned, and a loan for each of those roles. */
+  /* In REEDS_INPUT: what reeds_subscribe returned, and a loan for each of those roles. A prompt is
+   * followed by its frames, oldest first. Answer it with its own stamp. */
   uint32_t subscription;
   const reeds_loan *loans;
   size_t loan_count;
@@ -106,6 +108,9 @@ typedef struct reeds_reader {
 
 /* Under `reeds evaluate`: takes over the socket. Each step will have `cores` cores to itself. */
 static inline reeds_borrower *reeds_open(int socket_fd, const char *task, unsigned cores);
+/* The same, with a JSON object of what the program declares, such as "{\"flops_g\": 4.1}". */
+static inline reeds_borrower *reeds_open_declaring(int socket_fd, const char *task, unsigned cores,
+                                                   const char *declared);
 /* By hand: borrows one stream, named by role or topic, from a replay or driver that is running.
  * `preset` may be NULL for every frame as recorded. The lender's log calls the program `name`. */
 static inline reeds_borrower *reeds_connect(const char *stream, const char *preset,
@@ -620,11 +625,11 @@ static inline reeds_field reeds_read_fields_(reeds_reader *reader, const char *n
 }
 
 /* Fills in the frame_id and the shape, and says whether that is of `lent_bytes`. */
-static inline bool reeds_lay_out_(reeds_loan *loan, uint64_t lent_bytes) {
+static inline bool reeds_lay_out_(reeds_loan *loan, bool is_frame, uint64_t lent_bytes) {
   const reeds_input *input = loan->input;
   reeds_reader reader = reeds_begin_reading(loan->message, loan->message_bytes);
-  loan->frame_id = *input->encoding ? input->frame_id : reeds_read_header(&reader);
-  if (*input->encoding) {
+  loan->frame_id = is_frame ? input->frame_id : reeds_read_header(&reader);
+  if (is_frame) {
     bool colour = !strncmp(input->encoding, "rgb", 3) || !strncmp(input->encoding, "bgr", 3);
     loan->width = input->width, loan->height = input->height;
     loan->element_bytes = (colour ? 3u : 1u) * (strstr(input->encoding, "16") ? 2u : 1u);
@@ -645,7 +650,7 @@ static inline bool reeds_lay_out_(reeds_loan *loan, uint64_t lent_bytes) {
 
 /* Takes the descriptor at `*at` in `request`, which is of the instance's input `number`. */
 static inline bool reeds_borrow_(reeds_borrower *b, const reeds_source_ *source, uint32_t number,
-                                 size_t *at) {
+                                 bool is_prompt, size_t *at) {
   struct {
     uint32_t slot, message_bytes;
     uint64_t lent_bytes;
@@ -659,13 +664,17 @@ static inline bool reeds_borrow_(reeds_borrower *b, const reeds_source_ *source,
   if (b->request.bytes < (*at += sizeof d + d.message_bytes)) return false;
   reeds_loan loan = {&source->input, NULL, 0, 0, 0, d.stamp_ns, "", message, d.message_bytes,
                      d.sequence, d.exposure_s, d.gain_db, ++b->last_id};
-  if (source->pool != UINT32_MAX) {
+  if (source->pool != UINT32_MAX && !is_prompt) {
     reeds_lent_ lent = {loan.id_, number, d.slot, b->event.instance, 0};
     loan.data = reeds_slot_(b, source->pool, d.slot, d.lent_bytes);
     reeds_append_(b, &b->lent, &lent, sizeof lent);
   }
-  return reeds_lay_out_(&loan, loan.data ? d.lent_bytes : 0) &&
-         reeds_append_(b, &b->loans, &loan, sizeof loan);
+  bool is_frame = *source->input.encoding && !is_prompt;
+  bool is_sound = reeds_lay_out_(&loan, is_frame, loan.data ? d.lent_bytes : 0) &&
+                  reeds_append_(b, &b->loans, &loan, sizeof loan);
+  for (uint64_t frame = 0; is_prompt && is_sound && frame < d.sequence; frame++)
+    is_sound = reeds_borrow_(b, source, number, false, at);
+  return is_sound;
 }
 
 static inline bool reeds_on_step_(reeds_borrower *b, const char *body, size_t body_bytes) {
@@ -679,9 +688,11 @@ static inline bool reeds_on_step_(reeds_borrower *b, const char *body, size_t bo
   if (b->event.kind != REEDS_INPUT) return true;
   const reeds_source_ *sources = REEDS_ITEMS_(reeds_source_, instance->sources);
   size_t at = 8 + sizeof step;
-  for (uint32_t i = 0; i < REEDS_COUNT_(reeds_source_, instance->sources); i++)
-    if (sources[i].subscription == step.subscription && !reeds_borrow_(b, sources + i, i, &at))
-      return reeds_abort_(b, REEDS_BROKEN_);
+  for (uint32_t i = 0; i < REEDS_COUNT_(reeds_source_, instance->sources); i++) {
+    if (sources[i].subscription != step.subscription) continue;
+    bool is_prompt = !strcmp(sources[i].input.role, "prompt");
+    if (!reeds_borrow_(b, sources + i, i, is_prompt, &at)) return reeds_abort_(b, REEDS_BROKEN_);
+  }
   b->event.subscription = step.subscription;
   b->event.loans = REEDS_ITEMS_(reeds_loan, b->loans);
   b->event.loan_count = REEDS_COUNT_(reeds_loan, b->loans);
@@ -827,6 +838,15 @@ static inline reeds_borrower *reeds_end_hello_(reeds_borrower *b, const char *ke
 
 static inline reeds_borrower *reeds_open(int socket_fd, const char *task, unsigned cores) {
   return reeds_end_hello_(reeds_begin_hello_(socket_fd, cores), ",\"task\":", task);
+}
+
+static inline reeds_borrower *reeds_open_declaring(int socket_fd, const char *task, unsigned cores,
+                                                   const char *declared) {
+  reeds_borrower *b = reeds_begin_hello_(socket_fd, cores);
+  if (!b) return NULL;
+  reeds_print_(b, &b->reply, ",\"declared\":");
+  reeds_print_(b, &b->reply, declared ? declared : "{}");
+  return reeds_end_hello_(b, ",\"task\":", task);
 }
 
 static inline reeds_borrower *reeds_connect(const char *stream, const char *preset,

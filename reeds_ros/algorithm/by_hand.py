@@ -22,9 +22,10 @@ from reeds_ros.lending.channel import ClosedError
 from reeds_ros.lending.protocol import MAX_UNPAIRED, Kind
 from reeds_ros.presets import SOURCE, Preset
 from reeds_ros.presets.ticks import pairing_tolerance_ns
-from reeds_ros.tasks import ROLES, Delivery, StepKind
+from reeds_ros.tasks import ROLES, TASKS, Delivery, StepKind
 
 RESULTS_TOPIC = "~/results"
+DENSE_DEPTH = 8  # of a topic whose messages are as large as frames
 
 _CAMERA_ROLES = [name for name, role in ROLES.items() if role.delivery is Delivery.FRAME]
 _RESULTS_DEPTH = 10_000  # on_run_end may revise a whole trajectory at once
@@ -70,7 +71,7 @@ class _Subscription:
 class HandFeed:
     """Borrowing begins when the node is first spun, and every step runs on its executor."""
 
-    def __init__(self, node: Node, on_start: Callable[[], None]) -> None:
+    def __init__(self, node: Node, task: str, on_start: Callable[[], None]) -> None:
         self._node = node
         self._preset = Preset.parse(self._declared("preset", str(SOURCE)))
         self._subscriptions: list[_Subscription] = []
@@ -79,6 +80,9 @@ class HandFeed:
         # The last part tells apart processes of one id, in two containers.
         name = f"{node.get_fully_qualified_name()[:200]} ({os.getpid()}.{secrets.token_hex(2)})"
         self._hello = {"version": protocol.VERSION, "name": name, "preset": str(self._preset)}
+        self._hello["task"] = task
+        is_dense = task in TASKS and TASKS[task].dense
+        self._results_depth = DENSE_DEPTH if is_dense else _RESULTS_DEPTH
         # A link has one step or one error here at most.
         self._jobs: deque[Callable[[], None]] = deque([on_start, self._start])
         self._wake = node.create_guard_condition(self._work)
@@ -117,7 +121,7 @@ class HandFeed:
     def _advertise(self, kind: type) -> None:
         if self._publisher:
             self._node.destroy_publisher(self._publisher)
-        self._publisher = self._node.create_publisher(kind, RESULTS_TOPIC, _RESULTS_DEPTH)
+        self._publisher = self._node.create_publisher(kind, RESULTS_TOPIC, self._results_depth)
 
     def _declared(self, name: str, default: str) -> str:
         if not self._node.has_parameter(name):

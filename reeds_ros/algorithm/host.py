@@ -27,6 +27,7 @@ from reeds_ros.lending.pool import BorrowedPool
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.presets import Preset
 from reeds_ros.tasks import Status
+from reeds_ros.tasks.declared import checked_declared
 
 _STEP, _DONE = Kind.STEP, Kind.DONE  # looking up an enum's member is slow
 
@@ -43,20 +44,25 @@ class Host:
         try:
             while True:
                 request = self._channel.receive()
-                try:
-                    kind, body = self._answer(request)
-                except BaseException as error:  # noqa: BLE001 - it fails one instance
-                    kind, body = Kind.FAILED, _failure(error)
-                self._channel.send(kind, body)
+                # No name holds the outputs, or the next step would pay for freeing them.
+                self._channel.send_parts(*self._reply(request))
         except ClosedError:
             for instance in self._instances.values():
                 instance.node.destroy_node()
 
+    def _reply(self, request: Envelope) -> tuple[Kind, list[bytes]]:
+        try:
+            if request.kind == _STEP:
+                number, step_kind, subscription, clock_ns = protocol.STEP.unpack_from(request.body)
+                instance = self._instances[number]
+                return _DONE, instance.step(request.body, step_kind, subscription, clock_ns)
+            kind, body = self._answer(request)
+        except BaseException as error:  # noqa: BLE001 - it fails one instance
+            kind, body = Kind.FAILED, _failure(error)
+        return kind, [body]
+
     def _answer(self, request: Envelope) -> tuple[Kind, bytes]:
         kind, body = request.kind, request.body
-        if kind == _STEP:
-            number, step_kind, subscription, clock_ns = protocol.STEP.unpack_from(body)
-            return _DONE, self._instances[number].step(body, step_kind, subscription, clock_ns)
         if kind == Kind.TOUCH:
             pool, slot, size_bytes = protocol.TOUCH.unpack(body)
             self._pools[pool].touch(slot, size_bytes)
@@ -66,6 +72,9 @@ class Host:
             return Kind.CREATED, self._create(fields)
         if kind == Kind.CONNECT:
             return Kind.DONE, self._connect(fields)
+        if kind == Kind.DESCRIBE:
+            model = self._instances[fields["instance"]].model.describe()
+            return Kind.DESCRIBED, json.dumps(model or {}).encode()
         if kind == Kind.POOL:
             self._pools[fields["pool"]] = BorrowedPool(request.fds[0], fields["slot_bytes"])
         elif kind == Kind.WELCOME:
@@ -117,6 +126,7 @@ def main(parent_pid: str, socket_fd: str, spec: str, started_for_cores: str = ""
     )
     try:
         algorithm = load_class(spec)
+        declared = checked_declared(algorithm.declared)
     except BaseException as error:  # noqa: BLE001 - whatever the user's module raises
         Channel.from_fd(int(socket_fd), PATIENCE_S).send(Kind.FAILED, _failure(error))
         return
@@ -129,6 +139,7 @@ def main(parent_pid: str, socket_fd: str, spec: str, started_for_cores: str = ""
         )
     channel = Channel.from_fd(int(socket_fd), PATIENCE_S)
     hello = {"version": protocol.VERSION, "task": algorithm.task, "cores": cores}
+    hello |= {"declared": declared, "describes": True}
     channel.send(Kind.HELLO, json.dumps(hello).encode())
     Host(channel, algorithm).serve()
     rclpy.try_shutdown()

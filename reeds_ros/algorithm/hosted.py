@@ -9,6 +9,7 @@ from rclpy.serialization import deserialize_message
 
 from reeds_ros.algorithm.awaiting import call
 from reeds_ros.algorithm.inputs import Input
+from reeds_ros.algorithm.model_cost import ModelWatch
 from reeds_ros.algorithm.node import NEXT_WIRING, AlgorithmNode, Wiring
 from reeds_ros.errors import UsageError, suggest
 from reeds_ros.lending.pool import BorrowedPool
@@ -27,6 +28,7 @@ class HostedInstance:
         self._subscriptions: list[tuple[Callable[..., object], list[Input]]] = []
         self._inputs: list[Input] = []
         self.node = _construct(algorithm, wiring)
+        self.model = ModelWatch(self.node)
         wiring.accepts_requests = False
         roles = [role for request in wiring.requests for role in request.roles]
         if not any(lends_frames(algorithm.task, role) for role in roles):
@@ -60,8 +62,8 @@ class HostedInstance:
             self.node.get_logger().warning("only create_result_publisher() reaches the scorer")
         return DONE.pack(self._next_timer_ns(), 0)
 
-    def step(self, body: bytes, kind: int, subscription: int, clock_ns: int) -> bytes:
-        """Runs one STEP, and returns the body of DONE."""
+    def step(self, body: bytes, kind: int, subscription: int, clock_ns: int) -> list[bytes]:
+        """Runs one STEP, and returns the parts of DONE's body."""
         wiring, outbox = self._wiring, self._wiring.outbox
         wiring.clock_ns = clock_ns
         wiring.tell_time()
@@ -79,7 +81,7 @@ class HostedInstance:
         if outbox.thread_error:
             raise outbox.thread_error
         releases = self._releases()
-        return b"".join((DONE.pack(self._next_timer_ns(), len(releases)), *releases, *outputs))
+        return [DONE.pack(self._next_timer_ns(), len(releases)), *releases, *outputs]
 
     def _deliver(self, body: bytes, subscription: int) -> None:
         callback, inputs = self._subscriptions[subscription]

@@ -15,7 +15,7 @@ from reeds_ros.lending import protocol, rendezvous
 from reeds_ros.lending.channel import PATIENCE_S, Channel, ClosedError, DeadlineError, Envelope
 from reeds_ros.lending.pool import BorrowedPool
 from reeds_ros.lending.protocol import Kind
-from reeds_ros.tasks import ROLES, Delivery
+from reeds_ros.tasks.roles import lends_frames
 
 _LOOK_S = 0.1
 _FIRST_WARNING_S = 3.0
@@ -49,7 +49,7 @@ class Link:
         warn: Callable[[str], object],
     ) -> None:
         self.name = rendezvous.topic_name(topic) if topic else role
-        self.is_camera = ROLES[role].delivery is Delivery.FRAME
+        self.is_camera = lends_frames(str(hello["task"]), role)
         self.session: Session | None = None
         self._hello, self._warn = hello, warn
         self._request = {"roles": [role], "encoding": encoding}

@@ -78,7 +78,8 @@ class AlgorithmNode(Node):  # type: ignore[misc]
         if not wiring.is_evaluated:
             super().__init__(node_name, **options)
             _load_once(self.load)
-            self.__by_hand = HandFeed(self, partial(setattr, wiring, "accepts_requests", False))
+            on_start = partial(setattr, wiring, "accepts_requests", False)
+            self.__by_hand = HandFeed(self, self.task, on_start)
             return
         given = {**wiring.parameters, "use_sim_time": True}
         options["parameter_overrides"] = [

@@ -10,7 +10,7 @@ from std_msgs.msg import Header
 from reeds_ros.algorithm.fields import conform
 from reeds_ros.algorithm.prompts import Prompt
 from reeds_ros.errors import ReedsError, UsageError
-from reeds_ros.lending.protocol import MAX_OUTPUT_BYTES, pack_output
+from reeds_ros.lending.protocol import MAX_OUTPUT_BYTES, output_parts
 
 
 class OutputError(ReedsError):
@@ -61,11 +61,11 @@ class ResultPublisher:
                 outbox.thread_error = error
             raise error
         data, kind = _serialized(message), type(message)
-        output = pack_output(f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}", data)
-        outbox.size_bytes += len(output)
+        parts = output_parts(f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}", data)
+        outbox.size_bytes += sum(map(len, parts))
         if outbox.size_bytes > MAX_OUTPUT_BYTES:
             raise OutputError(f"one step published over {MAX_OUTPUT_BYTES >> 20} MiB")
-        packed.append(output)
+        packed += parts
 
 
 def _answering(message: object, prompt: Prompt) -> object:

@@ -4,15 +4,20 @@ import argparse
 import re
 import signal
 import threading
+from dataclasses import replace
 from pathlib import Path
 
+from reeds_ros.cli.option_flag import add_option_flag
 from reeds_ros.cli.result_tables import exit_code, print_result
 from reeds_ros.cli.run_arguments import add_part_arguments, add_truth_arguments, inputs_of
 from reeds_ros.cli.terminal import positive
 from reeds_ros.nodes.heard_frames import heard_instance
 from reeds_ros.nodes.topic_scorer import score_topic
 from reeds_ros.replay.plan import Casting, Plan
+from reeds_ros.scoring.scorers import SCORERS
+from reeds_ros.scoring.settings import options_of
 from reeds_ros.tasks import TASKS, find_task
+from reeds_ros.tasks.options import resolve
 
 _TIMEOUT_S = 60.0
 
@@ -24,7 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--topic", required=True, help="where the node answers, such as /harbour/results")
     add("--out", required=True, type=Path, metavar="DIR", help="a new folder")
     add("--preset", help="that of the node's frames (default: as recorded)")
-    add("--role", help="the input whose frames it answers (default: the first camera)")
+    add("--role", help="the input whose frames it answers (default: the task's, or a camera)")
+    add_option_flag(parser)
     add_truth_arguments(parser)
     add_part_arguments(parser)
     add(
@@ -39,6 +45,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     task = find_task(arguments.task)
+    options: dict[str, object] = dict(arguments.option)
+    resolve(task.name, SCORERS[task.name].OPTIONS, options)  # one that it lacks is a mistake
+    options_of(task.name, options, {})
     plan = Plan(
         str(arguments.run),
         algorithms=[],
@@ -56,6 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
     with plan.open_run() as opened:
         casting = Casting(plan, opened)
         instance = heard_instance(casting, name or "results", task, arguments.role)
+        instance = replace(instance, options=options)
         for each in (signal.SIGINT, signal.SIGTERM):
             signal.signal(each, lambda *_: stopping.set())
         result = score_topic(casting, instance, arguments.topic, arguments.out, stopping.is_set)

@@ -1,10 +1,11 @@
 """Messages of bounded length over a Unix packet socket, with deadlines and file descriptors."""
 
+import io
 import socket
 import struct
 import time
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,6 +17,7 @@ MAX_BODY_BYTES = 1 << 27
 PATIENCE_S = 7 * 86_400
 
 _HEADER = struct.Struct("<II")  # kind, length of the body
+_FIRST_BODY_BYTES = PACKET_BYTES - _HEADER.size
 _TIME = struct.Struct("@ll")  # struct timeval or timespec
 _SO_TIMESTAMPNS = 35
 # Plain numbers, since arithmetic on the socket module's enums is slower than the system call.
@@ -47,6 +49,19 @@ class Envelope:
 
 def socket_pair() -> tuple[socket.socket, socket.socket]:
     return socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+
+
+def _packets(parts: Iterable[bytes]) -> Iterator[bytearray]:
+    packet = bytearray()
+    for part in map(memoryview, parts):
+        start = 0
+        while len(part) - start >= (room := PACKET_BYTES - len(packet)):
+            packet += part[start : start + room]
+            yield packet
+            packet, start = bytearray(), start + room
+        packet += part[start:]
+    if packet:
+        yield packet
 
 
 class Channel:
@@ -84,17 +99,27 @@ class Channel:
         self._socket.close()
 
     def send(self, kind: int, body: bytes = b"", fd: int | None = None) -> None:
-        if len(body) > MAX_BODY_BYTES:
-            raise ProtocolError(f"a message of {len(body)} bytes is over {MAX_BODY_BYTES}")
-        message = _HEADER.pack(kind, len(body)) + body
+        if fd is not None or len(body) > _FIRST_BODY_BYTES:
+            self.send_parts(kind, (body,), fd)
+            return
         try:
-            if fd is None:
-                if self._socket.send(message[:PACKET_BYTES]) < PACKET_BYTES:
-                    return
-            else:
-                socket.send_fds(self._socket, [message[:PACKET_BYTES]], [fd])
-            for start in range(PACKET_BYTES, len(message), PACKET_BYTES):
-                self._socket.send(message[start : start + PACKET_BYTES])
+            self._socket.send(_HEADER.pack(kind, len(body)) + body)
+        except OSError as error:
+            raise self._explained(error) from None
+
+    def send_parts(self, kind: int, parts: Sequence[bytes], fd: int | None = None) -> None:
+        """One message of all the parts, which are joined only a packet at a time."""
+        if (length := sum(map(len, parts))) > MAX_BODY_BYTES:
+            raise ProtocolError(f"a message of {length} bytes is over {MAX_BODY_BYTES}")
+        if fd is None and length <= _FIRST_BODY_BYTES:
+            self.send(kind, b"".join(parts))
+            return
+        packets = _packets((_HEADER.pack(kind, length), *parts))
+        try:
+            if fd is not None:
+                socket.send_fds(self._socket, [next(packets)], [fd])
+            for packet in packets:
+                self._socket.send(packet)
         except OSError as error:
             raise self._explained(error) from None
 
@@ -125,18 +150,18 @@ class Channel:
         if length > MAX_BODY_BYTES:
             raise ProtocolError(f"a message of {length} bytes is over {MAX_BODY_BYTES}")
         deadline = time.monotonic() + self.timeout_s
-        body, last_bytes = bytearray(first), len(first) + _HEADER.size
-        while len(body) < length and last_bytes == PACKET_BYTES:
+        body = io.BytesIO()  # which, unlike a bytearray, becomes bytes with no copy
+        last_bytes = body.write(first) + _HEADER.size
+        while body.tell() < length and last_bytes == PACKET_BYTES:
             if time.monotonic() > deadline:
                 raise BlockingIOError
             packet = self._socket.recv(PACKET_BYTES)
             if not packet:
                 raise ClosedError("the connection was closed")
-            body += packet
-            last_bytes = len(packet)
-        if len(body) != length:
-            raise ProtocolError(f"a message of {length} bytes came as {len(body)}")
-        return bytes(body)
+            last_bytes = body.write(packet)
+        if body.tell() != length:
+            raise ProtocolError(f"a message of {length} bytes came as {body.tell()}")
+        return body.getvalue()
 
     def _explained(self, error: OSError) -> Exception:
         if isinstance(error, BlockingIOError):

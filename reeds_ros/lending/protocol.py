@@ -24,6 +24,7 @@ class Kind(IntEnum):
     CREATED = 2
     DONE = 3
     FAILED = 4
+    DESCRIBED = 5
     # From the lender.
     WELCOME = 16
     CREATE = 17
@@ -31,6 +32,7 @@ class Kind(IntEnum):
     CONNECT = 19
     TOUCH = 20
     STEP = 21
+    DESCRIBE = 22
 
 
 # pool, slot, bytes
@@ -56,12 +58,14 @@ def too_many_loans(name: str) -> str:
     )
 
 
-def pack_output(type_name: str, data: bytes) -> bytes:
+def output_parts(type_name: str, data: bytes) -> tuple[bytes, bytes]:
+    """To be sent one after the other."""
     name = type_name.encode()
-    return _OUTPUT.pack(len(name), len(data)) + name + data
+    return _OUTPUT.pack(len(name), len(data)) + name, data
 
 
-def unpack_outputs(packed: bytes) -> tuple[tuple[str, bytes], ...]:
+def unpack_outputs(packed: bytes | memoryview) -> tuple[tuple[str, bytes], ...]:
+    """Each is copied, which aligns the arrays in it."""
     outputs, end = [], 0
     while end < len(packed):
         if end + _OUTPUT.size > len(packed):
@@ -72,13 +76,12 @@ def unpack_outputs(packed: bytes) -> tuple[tuple[str, bytes], ...]:
         end = data_start + data_bytes
         if end > len(packed) or name_bytes > 255:
             raise ProtocolError("an output is longer than the message that carries it")
-        outputs.append(
-            (packed[name_start:data_start].decode(errors="replace"), packed[data_start:end])
-        )
+        name = str(packed[name_start:data_start], errors="replace")
+        outputs.append((name, bytes(packed[data_start:end])))
     return tuple(outputs)
 
 
-def unpack_done(body: bytes) -> tuple[int, Iterable[tuple[int, int]], bytes]:
+def unpack_done(body: bytes) -> tuple[int, Iterable[tuple[int, int]], memoryview]:
     """The next timer, the (input, slot) pairs released, and the outputs, still packed."""
     if len(body) < DONE.size:
         raise ProtocolError("DONE is cut short")
@@ -86,4 +89,4 @@ def unpack_done(body: bytes) -> tuple[int, Iterable[tuple[int, int]], bytes]:
     end = DONE.size + releases * RELEASE.size
     if not 0 <= len(body) - end <= MAX_OUTPUT_BYTES:
         raise ProtocolError(f"DONE is cut short, or has over {MAX_OUTPUT_BYTES} bytes of outputs")
-    return next_timer_ns, RELEASE.iter_unpack(body[DONE.size : end]), body[end:]
+    return next_timer_ns, RELEASE.iter_unpack(body[DONE.size : end]), memoryview(body)[end:]

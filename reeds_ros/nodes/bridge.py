@@ -58,14 +58,16 @@ class Bridge:
 
     def serve(self) -> None:
         hello = {"version": protocol.VERSION, "task": self._described.task, "cores": self._cores}
+        hello["declared"] = self._described.declared
         self._channel.send(Kind.HELLO, json.dumps(hello).encode())
         with self._running:
             while True:
-                self._channel.send(*self._answer(self._channel.receive()))
+                if (request := self._channel.receive()).kind == Kind.STEP:
+                    self._channel.send_parts(Kind.DONE, self._step(request.body))
+                else:
+                    self._channel.send(*self._answer(request))
 
     def _answer(self, request: Envelope) -> tuple[Kind, bytes]:
-        if request.kind == Kind.STEP:
-            return Kind.DONE, self._step(request.body)
         if request.kind == Kind.TOUCH:  # the copying is not timed
             return Kind.DONE, protocol.IDLE
         fields = json.loads(request.body)
@@ -130,13 +132,14 @@ class Bridge:
 
         def copier(description: dict[str, Any]) -> Copier:
             role, pool = description["role"], self._pools.get(description.get("pool", -1))
-            topic = self._described.inputs[role].topic
-            return Copier(next(numbers), description, pool, topic, info_topics.get(role))
+            entry = self._described.inputs[role]
+            topics = entry.topic, info_topics.get(role), entry.frames
+            return Copier(next(numbers), description, pool, *topics)
 
         self._copiers = [list(map(copier, descriptions)) for descriptions in subscriptions]
         self._session.tree.take_cpu_ns()
 
-    def _step(self, body: bytes) -> bytes:
+    def _step(self, body: bytes) -> list[bytes]:
         _, kind, subscription, clock_ns = protocol.STEP.unpack_from(body)
         session, copies, start = self._session, [], protocol.STEP.size
         if kind == StepKind.INPUT:
@@ -150,8 +153,8 @@ class Bridge:
             self._channel.send(REMARK, json.dumps(session.remarks()).encode())
             self._say(", ".join(f"{number} {what}" for what, number in session.counts.items()))
         self._channel.send(COST, COST_BODY.pack(duration_ns, cpu_ns, session.tree.peak_bytes))
-        releases = [copy.release for copy in copies if copy.release]
-        return b"".join((protocol.DONE.pack(protocol.NO_TIMER, len(releases)), *releases, outputs))
+        releases = [each for copy in copies for each in copy.releases]
+        return [protocol.DONE.pack(protocol.NO_TIMER, len(releases)), *releases, *outputs]
 
     def _say(self, text: str) -> None:
         sys.stdout.write(f"{self._label}[reeds] {text}\n")

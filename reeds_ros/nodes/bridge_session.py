@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from reeds_ros.errors import printable
 from reeds_ros.geometry.trajectory import SAME_STAMP_NS
-from reeds_ros.lending.protocol import MAX_OUTPUT_BYTES, pack_output
+from reeds_ros.lending.protocol import MAX_OUTPUT_BYTES, output_parts
 from reeds_ros.log.header_stamps import header_stamp_ns
 from reeds_ros.nodes.bridge_topics import OUTPUT_DEPTH, BridgeTopics
 from reeds_ros.replay.borrower import describe_exit
@@ -41,7 +41,8 @@ class Session:
         self._topics, self._kept, self._pace = topics, kept, pace
         self._timeout_s = timeout_s
         self._connected_pids: set[int] = set()
-        self._outputs = bytearray()
+        self._outputs: list[bytes] = []
+        self._output_bytes = 0
         self._frame_ns = self._answered_ns = -SAME_STAMP_NS - 1
         self._answer_arrived_ns: int | None = None
         self._stamps_ns: dict[int, int] = {}
@@ -78,19 +79,23 @@ class Session:
                 self._is_spinning = False
                 break
         self._pace.settle(self._listen)
-        self._outputs.clear()  # they answer nothing
+        self._hand_over()  # they answer nothing
         self._pause()
 
     def step(
         self, subscription: int, clock_ns: int, copies: Sequence[Copy]
-    ) -> tuple[int, int, bytes]:
+    ) -> tuple[int, int, list[bytes]]:
         """Returns the node's time, its CPU time, and its outputs, packed."""
         self._resume()
         self._topics.publish_clock(clock_ns)
-        timers_s = 0.0
+        before_s = 0.0
         if self._topics.is_clock_followed() and not self._is_paced:
             # Or the timers that are now due would race with the input.
-            timers_s = self._pace.other_input(self._listen, 0.0)
+            before_s = self._pace.other_input(self._listen, 0.0)
+        for frame in copies[0].frames:  # one at a time, so that they are there before their prompt
+            for topic, data in frame.messages:
+                self._topics.publish(topic, data)
+            before_s += self._pace.other_input(self._listen, 0.0)
         stamp_ns = copies[0].stamp_ns
         period_s = abs(stamp_ns - self._stamps_ns.get(subscription, stamp_ns - 10**9)) / 1e9
         self._stamps_ns[subscription] = stamp_ns
@@ -109,10 +114,12 @@ class Session:
         if subscription == 0 and self._answer_arrived_ns:
             duration_ns = self._answer_arrived_ns - started_ns
             self.counts["answered in their own step"] += 1
+            if self._topics.is_causal:  # more candidates may be on their way, and must not be late
+                self._pace.other_input(self._listen, _LOOK_S)
         self._pause()
-        return self._bill(duration_ns + round(1e9 * timers_s))
+        return self._bill(duration_ns + round(1e9 * before_s))
 
-    def end(self, clock_ns: int) -> tuple[int, int, bytes]:
+    def end(self, clock_ns: int) -> tuple[int, int, list[bytes]]:
         """Waits for the last answers, and takes those that a Ctrl-C brings out too."""
         self._resume()
         is_answered = self._answered_ns >= self._frame_ns - SAME_STAMP_NS
@@ -128,7 +135,7 @@ class Session:
         time.sleep(_LOOK_S)  # for what is on its way
         self._take_outputs()
         self.counts["steps ended by the deadline"] = self._pace.steps_cut
-        return round(busy_s * 1e9), cpu_ns, bytes(self._outputs)
+        return round(busy_s * 1e9), cpu_ns, self._hand_over()
 
     def remarks(self) -> dict[str, str]:
         """For the results: what a score alone would not tell."""
@@ -161,12 +168,15 @@ class Session:
             self.tree.send_signal(signal.SIGCONT)
             self._is_stopped = False
 
-    def _bill(self, duration_ns: int) -> tuple[int, int, bytes]:
+    def _bill(self, duration_ns: int) -> tuple[int, int, list[bytes]]:
         if time.monotonic() > self._memory_due_s:
             self.tree.note_memory()
             self._memory_due_s = time.monotonic() + _MEMORY_EVERY_S
-        outputs, self._outputs = bytes(self._outputs), bytearray()
-        return max(0, duration_ns), self.tree.take_cpu_ns(), outputs
+        return max(0, duration_ns), self.tree.take_cpu_ns(), self._hand_over()
+
+    def _hand_over(self) -> list[bytes]:
+        outputs, self._outputs, self._output_bytes = self._outputs, [], 0
+        return outputs
 
     def _listen(self) -> Heard:
         heard = self._take_outputs()
@@ -178,8 +188,9 @@ class Session:
         heard, taken = Heard.NOTHING, 0
         for data, arrived_ns in self._topics.take_outputs():
             taken += 1
-            self._outputs += pack_output(self._topics.output_type, data)
-            if len(self._outputs) > MAX_OUTPUT_BYTES:
+            self._outputs += (parts := output_parts(self._topics.output_type, data))
+            self._output_bytes += sum(map(len, parts))
+            if self._output_bytes > MAX_OUTPUT_BYTES:
                 reason = f"one step published over {MAX_OUTPUT_BYTES >> 20} MiB"
                 raise InstanceError(Status.INVALID_OUTPUT, reason)
             stamp_ns = header_stamp_ns(data) or self._frame_ns

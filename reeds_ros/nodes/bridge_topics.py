@@ -53,9 +53,11 @@ class BridgeTopics(Node):  # type: ignore[misc]
         self.output_type = ""
         self.output_topic = described.output
         self._output_types = TASKS[described.task].output_types
+        self.is_causal = TASKS[described.task].causal
         self._output: Any = None
         self._questions: dict[str, Any] = {}
         self._needed = {each.topic: ordinary_type(role) for role, each in described.inputs.items()}
+        self._needed |= dict.fromkeys(described.image_topics().values(), messages.IMAGE)
         named = (each.camera_info for each in described.inputs.values() if each.camera_info)
         self._needed |= dict.fromkeys(named, messages.CAMERA_INFO)
         self._offered = {

@@ -7,22 +7,31 @@ from reeds_ros.errors import UsageError
 from reeds_ros.geometry.trajectory import SAME_STAMP_NS
 from reeds_ros.log.array_reader import ArrayReader
 from reeds_ros.log.reaches import Reaches
-from reeds_ros.presets import SOURCE, Preset
+from reeds_ros.presets import SOURCE, Crop, Preset
+from reeds_ros.replay.agenda import Agenda, View
 from reeds_ros.replay.plan import Casting
-from reeds_ros.tasks import ROLES, Delivery, Instance, Step, StepKind, Task
+from reeds_ros.tasks import PROMPT, ROLES, Delivery, Instance, Step, StepKind, Task
+from reeds_ros.tasks.roles import delivery_of, lends_frames
 
 _NO_STAMP_NS = -SAME_STAMP_NS - 1
 
 
 def heard_instance(casting: Casting, name: str, task: Task, role: str | None) -> Instance:
-    """Without a `role`, it answers the run's first camera, or else its first other sensor."""
-    if role is None:
+    """Without a `role`, it answers the task's own, or the run's first camera or other sensor."""
+    if task.causal or task.name == "restoration":
+        raise UsageError(
+            f"a node that is only listened to could have seen the truth of {task.name}, "
+            "in what is played; use reeds evaluate"
+        )
+    if task.needs and role not in (None, task.needs):
+        raise UsageError(f"the task {task.name} is scored by the role {task.needs}, not {role}")
+    if (role := role or task.needs) is None:
         topic = casting.main_topic()
         role = next(each for each in ROLES if _plays(casting, each, topic))
     task.check_role(role)
-    topic = casting.topic(role)
+    topic = casting.topic("camera" if role == PROMPT else role)
     preset, size, period_ns = None, None, casting.timing.period_ns(topic)
-    if ROLES[role].delivery is Delivery.FRAME:
+    if lends_frames(task.name, role):
         size = casting.size(topic)
         preset = Preset.parse(casting.plan.presets[0]) if casting.plan.presets else SOURCE
         if why := preset.why_unfilled(*size, casting.timing.rate_hz(topic)):
@@ -54,7 +63,10 @@ class HeardFrames:
 
     def __init__(self, casting: Casting, instance: Instance) -> None:
         self._role = instance.scored_role
-        self._times = takewhile(lambda t: t[0] <= casting.end_ns, _times_ns(casting, instance))
+        if self._role == PROMPT:
+            self._times = _prompt_times_ns(casting, instance)
+        else:
+            self._times = takewhile(lambda t: t[0] <= casting.end_ns, _times_ns(casting, instance))
         if (first := next(self._times, None)) is None:
             raise UsageError(f"{instance.inputs[self._role]} has nothing between start and end")
         self._next: tuple[int, int] | None = first
@@ -82,11 +94,22 @@ class HeardFrames:
         return (is_early and self._is_cut[0]) or (is_late and self._is_cut[1])
 
 
+def _prompt_times_ns(casting: Casting, instance: Instance) -> Iterator[tuple[int, int]]:
+    size = casting.size(topic := instance.inputs[PROMPT])
+    preset = Preset.parse(instance.preset or "").for_camera(*size)
+    crop = Crop.centred(size, (preset.width, preset.height))
+    agenda = Agenda(casting, topic, [view := View(instance.task or "", crop, preset.rate_hz)])
+    if not agenda.askings:
+        causes = agenda.remarks(view).values() or ["no question lies between start and end"]
+        raise UsageError(f"there is nothing to score: {'; '.join(causes)}")
+    return ((each.clock_ns, each.question.stamp_ns) for each in agenda.askings)
+
+
 def _times_ns(casting: Casting, instance: Instance) -> Iterator[tuple[int, int]]:
     """Each frame's time in the log, and its stamp."""
     run, timing, start_ns = casting.run, casting.timing, casting.start_ns
     topic = instance.inputs[instance.scored_role]
-    if ROLES[instance.scored_role].delivery in (Delivery.CLOUD, Delivery.TURN):
+    if delivery_of(instance.scored_role) in (Delivery.CLOUD, Delivery.TURN):
         reader = ArrayReader(run.deserialize, timing.rate_hz(topic))
         for message in run.messages([topic], start_ns):
             yield from ((message.stamp_ns, array.stamp_ns) for array in reader.add(message))

@@ -11,6 +11,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
 from rosgraph_msgs.msg import Clock
 
+from reeds_ros.algorithm.by_hand import DENSE_DEPTH
 from reeds_ros.algorithm.fields import ros_class
 from reeds_ros.errors import ReedsError, UsageError
 from reeds_ros.lending.rendezvous import topic_name
@@ -43,7 +44,8 @@ class TopicScorerNode(ScorerNode):
         except (InvalidTopicNameException, RuntimeError):
             raise UsageError(f"{topic!r} is not a name that a ROS 2 topic can have") from None
         self._casting, self._asked_topic = casting, topic
-        self._types = TASKS[instance.task or ""].output_types
+        task = TASKS[instance.task or ""]
+        self._types, self._depth = task.output_types, DENSE_DEPTH if task.dense else _DEPTH
         self._played = casting.run.streams[instance.inputs[instance.scored_role]]
         self._frames = HeardFrames(casting, instance)
         self._begin(Beginning([instance], [[instance.scored_role]]))
@@ -162,7 +164,7 @@ class TopicScorerNode(ScorerNode):
             ros_class(type_name),
             self._asked_topic,
             lambda data: self._hear(type_name, data),
-            QoSProfile(depth=_DEPTH, reliability=reliability),
+            QoSProfile(depth=self._depth, reliability=reliability),
             raw=True,
         )
 

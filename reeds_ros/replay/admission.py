@@ -22,6 +22,7 @@ from reeds_ros.replay.programs.bridged import BridgeBorrower
 from reeds_ros.replay.replies import InstanceError
 from reeds_ros.replay.seats import Input, Seat
 from reeds_ros.tasks import PROMPT, ROLES, Delivery, Instance, Status, Task, find_task
+from reeds_ros.tasks.declared import split_declared
 from reeds_ros.tasks.roles import delivery_of, lends_frames
 
 # Importing and loading weights may take this much longer than a step.
@@ -33,6 +34,8 @@ class _Hello(BaseModel):
     version: int
     task: str
     cores: int = Field(default=1, ge=1)
+    declared: dict[str, object] = {}
+    describes: bool = False
 
 
 class _Request(BaseModel):
@@ -93,14 +96,14 @@ class _Admission:
         if not self._greet(borrower):
             return borrower, []
         is_alone = self._plan.isolate or isinstance(borrower, BridgeBorrower)
-        task, count = borrower.seats[0].instance.task, 1 if is_alone else None
+        greeted, count = borrower.seats[0].instance, 1 if is_alone else None
         try:
             if not (probe := self._probe(borrower, presets, cameras)):
                 return borrower, []
             made_for, requests = (probe[0], cameras), probe[1]
-            cameras = self._cameras_of(find_task(task or ""), requests)
+            cameras = self._cameras_of(find_task(greeted.task or ""), requests)
             presets, cameras = self._presets_for(cameras, requests), cameras[:1]
-            borrower.seats = self._seats(algorithm, presets[:count], task)
+            borrower.seats = _seats(greeted, presets[:count])
             is_made = not cameras or made_for == (presets[0], cameras)
             self._make_instances(borrower, presets, cameras, requests if is_made else None)
         except UsageError as error:
@@ -155,19 +158,13 @@ class _Admission:
             made = None
 
     def _launch(self, algorithm: int, presets: list[Preset | None]) -> Borrower:
-        kind = BridgeBorrower if self._plan.algorithms[algorithm].transport == "copy" else Borrower
-        borrower = kind(self._launcher, algorithm, self._plan.timeout_s + START_ALLOWANCE_S)
-        borrower.seats = self._seats(algorithm, presets, None)
-        return borrower
-
-    def _seats(self, algorithm: int, presets: list[Preset | None], task: str | None) -> list[Seat]:
         planned = self._plan.algorithms[algorithm]
-        instance = Instance(planned.name, task, None, planned.parameters)
+        kind = BridgeBorrower if planned.transport == "copy" else Borrower
+        borrower = kind(self._launcher, algorithm, self._plan.timeout_s + START_ALLOWANCE_S)
+        instance = Instance(planned.name, None, None, planned.parameters)
         instance = replace(instance, transport=planned.transport, options=planned.options)
-        return [
-            Seat(replace(instance, preset=str(each) if each else None), n)
-            for n, each in enumerate(presets)
-        ]
+        borrower.seats = _seats(instance, presets)
+        return borrower
 
     def _greet(self, borrower: Borrower) -> bool:
         """False if the process has failed, as it would at any preset."""
@@ -178,6 +175,10 @@ class _Admission:
             borrower.cores = min(hello.cores, len(os.sched_getaffinity(0)))
             for seat in borrower.seats:
                 seat.instance = replace(seat.instance, task=find_task(hello.task).name)
+            borrower.declared_model, options = split_declared(hello.declared)
+            borrower.describes = hello.describes
+            for seat in borrower.seats:
+                seat.instance = replace(seat.instance, declared_options=options)
             borrower.ask(Kind.WELCOME, self._welcome)
         except (*FATAL, InstanceError, UsageError) as error:
             borrower.end(error, _STARTING)
@@ -198,13 +199,21 @@ class _Admission:
         requests = borrower.expect(Kind.CREATED, _Created).subscriptions
         if not requests:
             raise UsageError("it has no input: call create_loaned_subscription in its constructor")
-        _check_requests(find_task(seat.instance.task or ""), requests)
+        _check_requests(task := find_task(seat.instance.task or ""), requests)
+        if task.causal and self._plan.from_topics:
+            raise UsageError(
+                f"{task.name} cannot be evaluated with --from-topics: a player sends what comes "
+                "after a prompt without waiting for its answer"
+            )
         return requests
 
     def _topic(self, task: Task, role: str) -> str:
-        if role != PROMPT:
-            return self._casting.topic(role)
-        return self._casting.topic("camera") if lends_frames(task.name, role) else ""
+        if role == PROMPT and not lends_frames(task.name, role):
+            return ""
+        try:
+            return self._casting.topic("camera" if role == PROMPT else role)
+        except UsageError as error:
+            raise UsageError(f"it was not run, for lack of an input: {error}") from None
 
     def _cameras_of(self, task: Task, requests: list[_Request]) -> list[str]:
         """The scored one is first."""
@@ -259,6 +268,13 @@ class _Admission:
         sized = preset.for_camera(source.width, source.height)
         form = Form.asked(source, (sized.width, sized.height), encoding)
         return Input(role, topic, form._replace(wet=task.name == "restoration"))
+
+
+def _seats(instance: Instance, presets: list[Preset | None]) -> list[Seat]:
+    return [
+        Seat(replace(instance, preset=str(each) if each else None), n)
+        for n, each in enumerate(presets)
+    ]
 
 
 def _check_requests(task: Task, requests: list[_Request]) -> None:

@@ -57,10 +57,8 @@ class Agenda:
         """For `unscored`."""
         if not self._casting.questions.of(view.task, self._topic):
             about = f" about {self._topic}" if self._topic else ""
-            cause = (
-                f"the run's truth holds no {view.task} question{about}, and none follows from it"
-            )
-            return {"no_prompts": cause}
+            cause = f"the run's truth holds no {view.task} question{about}"
+            return {"no_prompts": f"{cause}, and none follows from it"}
         counts = "; ".join(f"{number} {why}" for why, number in self._unasked[view].items())
         return {"unasked_prompts": f"questions left out: {counts}"} if counts else {}
 

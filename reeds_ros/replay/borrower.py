@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -16,11 +16,13 @@ from reeds_ros.lending.pool import Pool, whole_pages
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.replay.process import Process
 from reeds_ros.replay.records import pack_step
-from reeds_ros.replay.replies import InstanceError, Model, parse_reply, receive_reply
+from reeds_ros.replay.replies import InstanceError, Reply, parse_reply, receive_reply
 from reeds_ros.replay.seats import Item, Seat, Subscription
-from reeds_ros.tasks import Status, StepKind
+from reeds_ros.tasks import Model, Status, StepKind
 
+MAX_UNSCORED_BYTES = 1 << 18
 _STEP, _DONE, _INPUT = Kind.STEP, Kind.DONE, StepKind.INPUT  # looking these up is slow
+_NO_OUTPUTS = memoryview(b"")
 
 
 class Launcher(Protocol):
@@ -39,10 +41,21 @@ FATAL = (ClosedError, DeadlineError, ProtocolError)
 
 @dataclass
 class Receipts:
-    """What steps leave behind, to be applied under the scheduler's lock."""
+    """What steps leave behind, to be applied under the scheduler's lock.
+
+    `hand_in` is called between steps when the records are large, and must empty them.
+    """
 
     records: list[bytes] = field(default_factory=list)
     releases: list[tuple[Pool, int]] = field(default_factory=list)
+    hand_in: Callable[["Receipts"], None] | None = None
+    size_bytes: int = 0
+
+    def add(self, record: bytes) -> None:
+        self.records.append(record)
+        self.size_bytes += len(record)
+        if self.size_bytes > MAX_UNSCORED_BYTES and self.hand_in:
+            self.hand_in(self)
 
 
 class Borrower:
@@ -53,6 +66,8 @@ class Borrower:
         self.seats: list[Seat] = []
         self.cores = 1
         self.alive = True
+        self.declared_model: Model | None = None
+        self.describes = False
         self._launcher = launcher
         self._pool_numbers: dict[Pool, int] = {}
         self._touched: dict[tuple[Pool, int], int] = {}
@@ -67,7 +82,7 @@ class Borrower:
             for seat in self.live_seats():
                 seat.fail(Status.INVALID_OUTPUT, seat.found_invalid or "")
 
-    def expect(self, kind: Kind, model: type[Model]) -> Model:
+    def expect(self, kind: Kind, model: type[Reply]) -> Reply:
         return parse_reply(self._receive(kind), model)
 
     def tell(self, kind: Kind, fields: object, fd: int | None = None) -> None:
@@ -107,7 +122,7 @@ class Borrower:
         if seat.reason is None:
             header = protocol.STEP.pack(seat.number, _INPUT, subscription.number, clock_ns)
             about = (_INPUT, subscription.number, clock_ns, items[subscription.lead].stamp_ns)
-            self._step(seat, header + descriptors, about, receipts)
+            receipts.add(self._step(seat, header + descriptors, about, receipts))
 
     def end_run(self, end_ns: int, receipts: Receipts) -> None:
         for seat in self.seats:
@@ -148,7 +163,7 @@ class Borrower:
 
     def _plain_step(self, seat: Seat, kind: StepKind, clock_ns: int, receipts: Receipts) -> None:
         header = protocol.STEP.pack(seat.number, kind, 0, clock_ns)
-        self._step(seat, header, (kind, 0, clock_ns, 0), receipts)
+        receipts.add(self._step(seat, header, (kind, 0, clock_ns, 0), receipts))
 
     def _touch(self, pool: Pool, item: Item, receipts: Receipts) -> None:
         self.note_memory()
@@ -164,9 +179,10 @@ class Borrower:
 
     def _step(
         self, seat: Seat, request: bytes, about: tuple[int, int, int, int], receipts: Receipts
-    ) -> None:
+    ) -> bytes:
+        """Returns its record."""
         seat.clock_ns = clock_ns = about[2]
-        duration_ns, outputs = 0, b""
+        duration_ns, outputs = 0, _NO_OUTPUTS
         started_ns, real_started_ns = time.monotonic_ns(), time.time_ns()
         try:
             self.channel.send(_STEP, request)
@@ -188,9 +204,12 @@ class Borrower:
         except FATAL as error:
             where = f" at {seat.instance.preset}" if len(self.seats) > 1 else ""
             self._end_and_reclaim(error, _when(about[0], clock_ns) + where, receipts)
-        duration_ns = duration_ns or time.monotonic_ns() - started_ns
-        cpu_ns = self.process.take_cpu_ns()
-        receipts.records.append(pack_step(seat.index, *about, duration_ns, cpu_ns, outputs))
+        cost_ns = self._cost_ns(duration_ns or time.monotonic_ns() - started_ns)
+        return pack_step(seat.index, *about, *cost_ns, outputs)
+
+    def _cost_ns(self, duration_ns: int) -> tuple[int, int]:
+        """The time and the CPU time of the step that has just ended."""
+        return duration_ns, self.process.take_cpu_ns()
 
     def _end_and_reclaim(self, error: ReedsError, when: str, receipts: Receipts) -> None:
         self.end(error, when)

@@ -16,6 +16,7 @@ from reeds_ros.replay.array_feed import ArrayFeed, SpokeFeed
 from reeds_ros.replay.borrower import FATAL, Borrower, Launcher
 from reeds_ros.replay.camera_feed import CameraFeed
 from reeds_ros.replay.feed import Feed, Taker
+from reeds_ros.replay.models import ask_models
 from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.prompt_feed import PromptedCameraFeed, PromptFeed
 from reeds_ros.replay.records import Beginning, Ending
@@ -23,7 +24,7 @@ from reeds_ros.replay.replies import InstanceError
 from reeds_ros.replay.runner import Runner, Stage
 from reeds_ros.replay.scorer_link import ScorerLink
 from reeds_ros.replay.seats import Input, Seat
-from reeds_ros.tasks import PROMPT, ROLES, Delivery, Outcome
+from reeds_ros.tasks import PROMPT, ROLES, Delivery, Model, Outcome
 
 _MAX_LOOK_AHEAD = 8  # frames of each lent stream
 _FEEDS = {
@@ -79,6 +80,7 @@ class Pass(ABC):
                 self._connect(borrower, feeds)
             span_ns = (casting.start_ns, casting.end_ns)
             played = self._play(feeds, Stage(borrowers, self._scorer, window, span_ns))
+        models = {seat: model for each in borrowers for seat, model in ask_models(each).items()}
         # Only now, since a process that is shutting down would share a core with a timed step.
         for borrower in borrowers:
             borrower.channel.close()
@@ -92,7 +94,7 @@ class Pass(ABC):
             "end_s": casting.plan.end_s,
         }
         self._scorer.process.pin(all_cores)
-        outcomes = [_outcome(each, seat) for each in borrowers for seat in each.seats]
+        outcomes = [_outcome(each, seat, models) for each in borrowers for seat in each.seats]
         self._scorer.finish(Ending(outcomes, facts))
 
     def _feeds(self, borrowers: list[Borrower]) -> dict[str, Feed]:
@@ -145,7 +147,8 @@ def _step_roles(seat: Seat) -> list[str]:
     return [role if roles.index(role) == n else f"{role}.{n}" for n, role in enumerate(roles)]
 
 
-def _outcome(borrower: Borrower, seat: Seat) -> Outcome:
+def _outcome(borrower: Borrower, seat: Seat, counted: Mapping[Seat, Model]) -> Outcome:
     peak_bytes = borrower.process.peak_private_bytes
     peak_mb = None if peak_bytes is None else peak_bytes / 1e6
-    return Outcome(seat.status, seat.reason, peak_mb, remarks=seat.remarks)
+    model = counted.get(seat, borrower.declared_model)
+    return Outcome(seat.status, seat.reason, peak_mb, remarks=seat.remarks, model=model)

@@ -10,13 +10,14 @@ import numpy as np
 from reeds_ros.lending.protocol import DESCRIPTOR
 from reeds_ros.log import Message
 from reeds_ros.log import messages as types
-from reeds_ros.log.frames import FrameDecoder, StoredFrame
+from reeds_ros.log.frames import StoredFrame
 from reeds_ros.presets import Crop
-from reeds_ros.presets.pixels import Form, Pixels, make_forms, route
+from reeds_ros.presets.pixels import Form, make_forms, route
 from reeds_ros.presets.ticks import Reach
 from reeds_ros.replay.agenda import Agenda, Asking, Shot, View
 from reeds_ros.replay.camera_feed import CameraFeed, frame_item, slot_pixels
 from reeds_ros.replay.feed import Arrival, Feed, Round, Taker
+from reeds_ros.replay.lone_frames import decode_alone, read_alone
 from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.seats import Input, Item
 from reeds_ros.tasks import PROMPT
@@ -26,7 +27,7 @@ from reeds_ros.truth import Question
 # Frames that wait for a later prompt. One that finds no room is read again when it is due.
 MAX_KEPT_FRAMES = 16
 
-_WORLD_FRAME = "map"
+WORLD_FRAME = "map"
 _AFTER_EVERY_TOPIC = "~"
 
 
@@ -89,7 +90,7 @@ class PromptFeed(Feed):
 
     def prompts(self) -> Iterator[Arrival]:
         for asking in self._agenda.askings:
-            item = prompt_item(asking.question, None, _WORLD_FRAME, ())
+            item = prompt_item(asking.question, None, WORLD_FRAME, ())
             yield Arrival(asking.clock_ns, _AFTER_EVERY_TOPIC, partial(self._ask, asking, item))
 
     def _ask(self, asking: Asking, item: Item) -> Round:
@@ -138,7 +139,7 @@ class PromptedCameraFeed(CameraFeed):
     def prompts(self) -> Iterator[Arrival]:
         for number, asking in enumerate(self._askings):
             unkept = [shot for shot in asking.shots if not self._is_kept(shot, number)]
-            read = {shot: self._read_again(shot) for shot in unkept}
+            read = {shot: read_alone(self.run, self.topic, shot) for shot in unkept}
             yield Arrival(asking.clock_ns, _AFTER_EVERY_TOPIC, partial(self._ask, number, read))
 
     def offer(self, planned: Round, taker: Taker, item: Item) -> None:
@@ -189,26 +190,13 @@ class PromptedCameraFeed(CameraFeed):
         """The log times that must be read to decode the frames that are kept."""
         span_ns = None
         for shot in self._keeps:
-            from_ns = self._decode_from_ns(shot)
+            from_ns = self.run.key_frame_ns(self.topic, shot.log_ns)
             if span_ns and from_ns > span_ns[1] + 1.5 * self._period_ns:
                 yield span_ns
                 span_ns = None
             span_ns = (span_ns[0] if span_ns else from_ns, shot.log_ns)
         if span_ns:
             yield span_ns
-
-    def _decode_from_ns(self, shot: Shot) -> int:
-        is_alone = self._parser.independent
-        return shot.log_ns if is_alone else self.run.key_frame_ns(self.topic, shot.log_ns)
-
-    def _read_again(self, shot: Shot) -> list[StoredFrame]:
-        """The frame, after those that it depends on."""
-        frames = []
-        for message in self.run.messages([self.topic], self._decode_from_ns(shot), shot.log_ns):
-            frames.append(self._parser.parse(message))
-            if (message.stamp_ns, frames[-1].stamp_ns) == shot[:2]:
-                break
-        return frames
 
     def _ask(self, number: int, read: Mapping[Shot, list[StoredFrame]]) -> Round | None:
         asking, fills = self._askings[number], list[Callable[[], None]]()
@@ -253,12 +241,6 @@ class PromptedCameraFeed(CameraFeed):
         slots = {form: self._pool_of[form].take() for form, _ in steps}
         planned.slots += [(self._pool_of[form], slot) for form, slot in slots.items()]
         self.frames_decoded += len(stored)
-
-        def decode(out: Pixels) -> None:
-            decoder = FrameDecoder.of(self.run, self.topic)  # the stream's own is elsewhere in it
-            for frame in stored:
-                decoder.decode(frame, out)
-
         pixels = {form: slot_pixels(self._pool_of[form], slots[form], form) for form in slots}
         items = {form: frame_item(stored[-1], form, slots[form]) for form in forms}
-        return items, partial(make_forms, steps, pixels, decode)
+        return items, partial(make_forms, steps, pixels, partial(decode_alone, stored))

@@ -69,17 +69,17 @@ def pack_step(
     stamp_ns: int,
     duration_ns: int,
     cpu_ns: int,
-    outputs: bytes,
+    outputs: bytes | memoryview,
 ) -> bytes:
     fields = (index, kind, subscription, clock_ns, stamp_ns, duration_ns, cpu_ns, len(outputs))
     return _STEP.pack(*fields) + outputs
 
 
-def unpack_steps(body: bytes) -> Iterator[tuple[list[int], bytes]]:
+def unpack_steps(body: bytes) -> Iterator[tuple[list[int], memoryview]]:
     """The numbers given to `pack_step`, and the outputs."""
     end = 0
     while end < len(body):
         *numbers, output_bytes = _STEP.unpack_from(body, end)
         start = end + _STEP.size
         end = start + output_bytes
-        yield numbers, body[start:end]
+        yield numbers, memoryview(body)[start:end]

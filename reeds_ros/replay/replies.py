@@ -10,7 +10,7 @@ from reeds_ros.lending.protocol import Kind
 from reeds_ros.tasks import Status
 
 _MAX_JSON_BYTES = 1 << 16
-Model = TypeVar("Model", bound=BaseModel)
+Reply = TypeVar("Reply", bound=BaseModel)
 
 
 class InstanceError(ReedsError):
@@ -36,7 +36,7 @@ def receive_reply(channel: Channel, kind: Kind) -> Envelope:
     raise InstanceError(Status(failed.status), failed.reason)
 
 
-def parse_reply(reply: Envelope, model: type[Model]) -> Model:
+def parse_reply(reply: Envelope, model: type[Reply]) -> Reply:
     if len(reply.body) > _MAX_JSON_BYTES:
         raise ProtocolError(f"it sent over {_MAX_JSON_BYTES} bytes of JSON")
     try:

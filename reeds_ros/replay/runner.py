@@ -49,11 +49,12 @@ class Runner(ABC):
             raise self._error
 
     def _book(self, receipts: Receipts) -> None:
-        """Call under the lock."""
+        """Empties them. Call under the lock."""
         for pool, slot in receipts.releases:
             pool.release(slot)
         self._records += receipts.records
-        self._unscored_bytes += sum(map(len, receipts.records))
+        self._unscored_bytes += receipts.size_bytes
+        receipts.records, receipts.releases, receipts.size_bytes = [], [], 0
 
     def _note_invalid(self, reasons: Mapping[int, str]) -> None:
         for index, reason in reasons.items():

@@ -13,11 +13,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 
-from reeds_ros.replay.borrower import Borrower, Receipts
+from reeds_ros.replay.borrower import MAX_UNSCORED_BYTES, Borrower, Receipts
 from reeds_ros.replay.feed import Arrival, Round
 from reeds_ros.replay.runner import MAX_ROUNDS, SCORE_EVERY_S, Runner, Stage
 
-_MAX_UNSCORED_BYTES = 1 << 18
 _TURN_S = 0.005  # a borrower goes on to its next round unless it has had its core this long
 _IDLE_CHECK_S = 1.0
 
@@ -99,7 +98,7 @@ class Scheduler(Runner):
         return (job, 1) if job else None
 
     def _is_backed_up(self) -> bool:
-        return self._unscored_bytes > _MAX_UNSCORED_BYTES
+        return self._unscored_bytes > MAX_UNSCORED_BYTES
 
     def _choose_reading(self) -> Job | None:
         if not (self._may_read and self._room and self._rounds < MAX_ROUNDS):
@@ -170,7 +169,8 @@ class Scheduler(Runner):
     ) -> Callable[[], None]:
         if borrower.alive:
             borrower.process.pin(cores)
-        receipts, served, until_s = Receipts(), 0, time.monotonic() + _TURN_S
+        receipts = Receipts(hand_in=partial(self._score_now, cores))
+        served, until_s = 0, time.monotonic() + _TURN_S
         for each in rounds:
             for subscription, items in each.deliveries[borrower]:
                 borrower.deliver(subscription, items, each.clock_ns, receipts)
@@ -196,6 +196,23 @@ class Scheduler(Runner):
         is_last = self._has_read_all and not self._rounds
         if not (self._records and self._scorer_idle and (is_due or is_last)):
             return None
+        return self._start_scoring()
+
+    def _score_now(self, cores: frozenset[int], receipts: Receipts) -> None:
+        """Between two steps, on their cores. So a core holds one dense output at a time."""
+        with self._lock:
+            # The scorer's own deadline bounds this wait.
+            self._lock.wait_for(lambda: self._scorer_idle or self._error)
+            if self._error:
+                raise self._error
+            self._book(receipts)
+            job = self._start_scoring()
+        settle = job(cores)
+        with self._lock:
+            settle()
+            self._lock.notify_all()
+
+    def _start_scoring(self) -> Job:
         records, self._records, self._unscored_bytes = self._records, [], 0
         self._scorer_idle = False
         return partial(self._score, records)

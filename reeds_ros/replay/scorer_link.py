@@ -29,15 +29,15 @@ class ScorerLink:
                 size_bytes = 0
             batches[-1].append(record)
             size_bytes += len(record)
-        replies = [self._ask(ToScorer.STEPS, b"".join(batch)) for batch in batches]
+        replies = [self._ask(ToScorer.STEPS, *batch) for batch in batches]
         return {int(index): why for reply in replies for index, why in json.loads(reply).items()}
 
     def finish(self, ending: Ending) -> None:
         self._ask(ToScorer.FINISH, TypeAdapter(Ending).dump_json(ending))
 
-    def _ask(self, kind: ToScorer, body: bytes) -> bytes:
+    def _ask(self, kind: ToScorer, *parts: bytes) -> bytes:
         try:
-            self._channel.send(kind, body)
+            self._channel.send_parts(kind, parts)
             return self._channel.receive().body
         except DeadlineError as error:
             raise ReedsError(f"the scorer node is stuck: {error}") from None

@@ -1,11 +1,8 @@
 """The role `prompt`, through the real nodes."""
 
-import hashlib
-
-import numpy as np
 import pytest
-from prompt_runs import PROBES, about, asking_run, forecast
-from small_runs import Evaluation, samples, stamp_ns
+from prompt_runs import PROBES, about, asking_run, assert_true_frames, digest, forecast
+from small_runs import Evaluation, stamp_ns
 
 from reeds_ros.replay.prompt_feed import MAX_KEPT_FRAMES
 
@@ -26,21 +23,10 @@ QUESTIONS = [
 ]
 
 
-def digest(index):
-    return hashlib.sha256((samples(index) >> 2).astype(np.uint8)).hexdigest()[:16]
-
-
-def assert_true_frames(notes, questions):
-    by_id = {each.id: each for each in questions}
-    index_at = {stamp_ns(index): index for index in range(60)}
-    for note in notes:
-        assert note["frames"] == [[ns, digest(index_at[ns])] for ns in by_id[note["id"]].frames_ns]
-
-
 @pytest.fixture(scope="module")
 def asked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("prompts")
-    names = ("Asked", "Unasked", "Unprompted", "Forecaster", "Peeker")
+    names = ("Asked", "Unasked", "Unprompted", "Boastful", "Forecaster", "Peeker")
     probes = {name.lower(): name for name in names}
     run = asking_run(folder / "run", QUESTIONS)
     return Evaluation(run, folder / "out", probes, PROBES, presets=[SOURCE, SMALL])
@@ -73,7 +59,8 @@ def test_a_preset_is_asked_only_what_it_shows(asked):
 
 
 def test_prompts_share_the_decoding_of_a_camera(asked):
-    assert asked.result["runs"][0]["frames_decoded"] == 60 + 4
+    without_room = 5  # the last four of FAR's first frames, and that of "even"
+    assert asked.result["runs"][0]["frames_decoded"] == 60 + without_room
 
 
 def test_a_run_without_questions_says_so(asked):
@@ -82,8 +69,14 @@ def test_a_run_without_questions_says_so(asked):
     assert "holds no vqa question about /camera/image" in row["unscored"]["no_prompts"]
 
 
+def test_what_a_node_declares_is_checked_and_reported(asked):
+    assert "declared flops_g must be a number" in asked.row("boastful")["reason"]
+    cost = asked.row("asked")["cost"]
+    assert (cost["parameters_m"], cost["precision"]) == (2, "int8")
+
+
 def test_a_task_may_need_a_role(asked):
-    assert "needs a subscription to the role 'prompt'" in asked.row("unprompted")["reason"]
+    assert "needs a subscription to the role 'lidar'" in asked.row("unprompted")["reason"]
 
 
 def test_a_forecast_has_no_preset_and_may_follow_the_last_message(asked):

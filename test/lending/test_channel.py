@@ -69,7 +69,7 @@ def test_a_malformed_packet_is_refused(ends, packet):
 
 @given(st.lists(st.tuples(st.text("abc/", max_size=20), st.binary(max_size=50)), max_size=5))
 def test_outputs_come_back_as_packed(outputs):
-    packed = b"".join(protocol.pack_output(*each) for each in outputs)
+    packed = b"".join(part for each in outputs for part in protocol.output_parts(*each))
     assert protocol.unpack_outputs(packed) == tuple(outputs)
 
 

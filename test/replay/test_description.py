@@ -60,7 +60,7 @@ def test_other_spellings_mean_the_same(read, text):
         ("output: /detections", "", 1, "key output: it is missing"),
         ("output", "task: odometry\noutput", 5, "task is given twice"),
         ("task", "format: 2\ntask", 1, "upgrade reeds_ros"),
-        ("detection_2d", "detection", 1, "did you mean 'detection_2d'?"),
+        ("detection_2d", "detecton_2d", 1, "did you mean 'detection_2d'?"),
         ("camera", "camra", 4, "no such role; did you mean 'camera'?"),
         ("camera", "gnss", 4, "does not allow the role 'gnss'"),
         ("/image_raw", "/image raw", 4, "is not a ROS topic's full name"),

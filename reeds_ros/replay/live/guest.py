@@ -14,13 +14,15 @@ from reeds_ros.errors import DataError, ReedsError, UsageError, printable
 from reeds_ros.lending import protocol
 from reeds_ros.lending.channel import PATIENCE_S, Channel, ClosedError, ProtocolError
 from reeds_ros.lending.protocol import Kind
+from reeds_ros.log import messages
 from reeds_ros.presets import SOURCE, Preset
 from reeds_ros.replay.live.offers import Slot
 from reeds_ros.replay.live.streams import Inbox, LiveStream
 from reeds_ros.replay.replies import parse_reply, receive_reply
-from reeds_ros.tasks import ROLES, StepKind
+from reeds_ros.tasks import PROMPT, ROLES, StepKind
 
 _LOOK_S = 0.2
+_TYPES = {PROMPT: (messages.PROMPT,), **{name: role.types for name, role in ROLES.items()}}
 
 
 class _Hello(BaseModel):
@@ -28,6 +30,7 @@ class _Hello(BaseModel):
     name: str = Field(default="a program", max_length=300)
     preset: str = Field(default=str(SOURCE), max_length=100)
     inputs: int = Field(default=1, ge=1)
+    task: str = Field(default="", max_length=100)
 
 
 class _Request(BaseModel):
@@ -52,7 +55,8 @@ class Guest:
         self._socket = connection
         self._channel = Channel(connection, timeout_s, stamped=True)
         self._is_in_step = False
-        self._held: dict[int, Slot] = {}
+        self._joined = stream
+        self._held: list[Slot] = []  # prompts can lend one slot twice
 
     @property
     def is_idle(self) -> bool:
@@ -82,7 +86,7 @@ class Guest:
         finally:
             self.is_connected = False  # first, or a lock-step player would run on with nobody
             if self.inbox:
-                self.stream.leave(self.inbox)
+                self._joined.leave(self.inbox)
         return None
 
     def await_departure(self) -> None:
@@ -104,11 +108,11 @@ class Guest:
             self._socket.shutdown(socket.SHUT_RDWR)
 
     def _admit(self, welcome: Callable[[], object]) -> Inbox:
-        stream = self.stream
         hello = parse_reply(receive_reply(self._channel, Kind.HELLO), _Hello)
         if hello.version != protocol.VERSION:
             raise ProtocolError(f"it speaks loan protocol {hello.version}, not {protocol.VERSION}")
         self.name, self.inputs = printable(hello.name), hello.inputs
+        self._joined = stream = self.stream.for_task(hello.task)
         while not stream.is_described:
             time.sleep(_LOOK_S)
             self._check_present()
@@ -119,7 +123,7 @@ class Guest:
         self._tell(Kind.CREATE, {"instance": 0, **made_for, "parameters": {}})
         (request,) = parse_reply(receive_reply(self._channel, Kind.CREATED), _Created).subscriptions
         (role,) = request.roles
-        if role not in ROLES or stream.type not in ROLES[role].types:
+        if stream.type not in _TYPES.get(role, ()):
             raise UsageError(f"{stream.topic} holds {stream.type}, so it cannot be the {role!r}")
         self.inbox = inbox = stream.join(role, preset, request.encoding)
         description = inbox.description
@@ -138,9 +142,8 @@ class Guest:
         self._is_in_step = True
         try:
             clock_ns, offer = inbox.waiting.popleft()
-            descriptor, slot = offer.lend(inbox.form)
-            if slot:
-                self._held[slot.number] = slot
+            descriptor, slots = offer.lend(inbox.form)
+            self._held += slots
             self._step(protocol.STEP.pack(0, StepKind.INPUT, 0, clock_ns) + descriptor)
             self.given += 1
         except DataError as error:
@@ -152,9 +155,10 @@ class Guest:
     def _step(self, request: bytes) -> None:
         self._channel.send(Kind.STEP, request)
         _, releases, _ = protocol.unpack_done(receive_reply(self._channel, Kind.DONE).body)
-        for _input, slot in releases:
-            if not self._held.pop(slot, None):
+        for _input, number in releases:
+            if not (slot := next((each for each in self._held if each.number == number), None)):
                 raise ProtocolError("it released a loan that it does not hold")
+            self._held.remove(slot)
         if len(self._held) > protocol.MAX_LIVE_LOANS:
             raise UsageError(protocol.too_many_loans(self.stream.topic))
 

@@ -39,16 +39,16 @@ class Slot:
 
 
 class Offer(Protocol):
-    def lend(self, form: Form | None) -> tuple[bytes, Slot | None]:
-        """Its descriptor, and the slot that holds its data. Raises DataError."""
+    def lend(self, form: Form | None) -> tuple[bytes, list[Slot]]:
+        """Its descriptor, and the slots that hold its data. Raises DataError."""
 
 
 class MessageOffer:
     def __init__(self, data: bytes, stamp_ns: int) -> None:
         self._descriptor = DESCRIPTOR.pack(0, len(data), 0, stamp_ns, 0, 0, 0) + data
 
-    def lend(self, form: Form | None) -> tuple[bytes, None]:
-        return self._descriptor, None
+    def lend(self, form: Form | None) -> tuple[bytes, list[Slot]]:
+        return self._descriptor, []
 
 
 class ArrayOffer:
@@ -57,9 +57,9 @@ class ArrayOffer:
         self._slot: Slot | None = None
         self._making = threading.Lock()
 
-    def lend(self, form: Form | None) -> tuple[bytes, Slot]:
+    def lend(self, form: Form | None) -> tuple[bytes, list[Slot]]:
         slot = self._made()
-        return array_item(self._array, slot.number).descriptor, slot
+        return array_item(self._array, slot.number).descriptor, [slot]
 
     def message(self) -> Any:  # noqa: ANN401
         """The whole PointCloud2 or RadarScan. It is valid while this offer is referenced."""
@@ -94,11 +94,11 @@ class FrameOffer:
         self._slots: dict[Form, Slot] = {}
         self._making = threading.RLock()
 
-    def lend(self, form: Form | None) -> tuple[bytes, Slot]:
+    def lend(self, form: Form | None) -> tuple[bytes, list[Slot]]:
         assert form is not None
         self.pixels(form)
         slot = self._slots[form]
-        return frame_item(self.stored, form, slot.number).descriptor, slot
+        return frame_item(self.stored, form, slot.number).descriptor, [slot]
 
     def pixels(self, form: Form) -> Pixels:
         """They are valid while this offer is referenced."""

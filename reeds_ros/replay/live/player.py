@@ -109,11 +109,11 @@ class Player:
     def seek(self, time_s: float) -> str:
         casting = self._casting
         first_s, last_s = (
-            (ns - casting.run.start_ns) / 1e9 for ns in (casting.start_ns, casting.end_ns)
+            (ns - casting.run_start_ns) / 1e9 for ns in (casting.start_ns, casting.end_ns)
         )
         if not first_s <= time_s <= last_s:
             raise UsageError(f"{time_s:g} s is outside what is played, {first_s:g} to {last_s:g} s")
-        self._jump(casting.run.start_ns + round(time_s * 1e9))
+        self._jump(casting.run_start_ns + round(time_s * 1e9))
         return f"at {self._place()}"
 
     def step(self) -> str:
@@ -229,4 +229,4 @@ class Player:
             self._topics.publish(CLOCK_TOPIC, serialize(clock))
 
     def _place(self) -> str:
-        return f"{(self._playhead.clock_ns - self._casting.run.start_ns) / 1e9:.3f} s"
+        return f"{(self._playhead.clock_ns - self._casting.run_start_ns) / 1e9:.3f} s"

@@ -40,7 +40,7 @@ class Playhead:
                 self._heap = sorted(entry for entry in self._heap if entry[3] is not track)
             else:
                 span_ns = track.begin(self._from_ns, self._casting.end_ns)
-                messages = self._casting.run.messages([track.topic], *span_ns)
+                messages = track.messages(self._casting.run, span_ns)
                 self._readers[track] = self._from_ns, messages
                 self._read(track)
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
-from reeds_ros.errors import DataError, UsageError
+from reeds_ros.errors import DataError, ReedsError, UsageError
 from reeds_ros.log import Stream
 from reeds_ros.log.array_reader import LAYOUT_TYPES
 from reeds_ros.log.calibration import camera_info, camera_info_topic
@@ -20,10 +20,11 @@ from reeds_ros.log.messages import (
     VELODYNE_SCAN,
 )
 from reeds_ros.replay.live.lender import LiveLender
+from reeds_ros.replay.live.prompts import LivePrompts, PromptTrack
 from reeds_ros.replay.live.streams import LENT_TYPES, LiveArrays, LiveCamera, Source, live_stream
 from reeds_ros.replay.live.tracks import ArrayTrack, CameraTrack, Topics, Track
 from reeds_ros.replay.plan import Casting
-from reeds_ros.tasks import ROLES
+from reeds_ros.tasks import PROMPT, ROLES
 
 CLOCK_TOPIC = "/clock"
 
@@ -51,7 +52,7 @@ class Programme:
         self._casting, self._topics, self._lender = casting, topics, lender
         self._warn, self._as_stored = warn, as_stored
         run = self._run = casting.run
-        self._source = Source(run.path, run.calibration, run.deserialize)
+        self._source = Source(run.path, run.calibration, run.deserialize, is_replay=True)
         self._infos = {topic: camera_info_topic(topic) for topic in run.calibration.cameras}
         # These come from the newest calibration, and from the player's own clock.
         replaced = {TF_STATIC_TOPIC, CLOCK_TOPIC, *self._infos.values()}
@@ -66,6 +67,17 @@ class Programme:
             topics.advertise(TF_STATIC_TOPIC, TF_MESSAGE, latched=True)
             topics.publish(TF_STATIC_TOPIC, run.calibration.tf_static(casting.start_ns))
         self.tracks = [self._track(stream) for stream in streams]
+        if as_stored and run.truth_hash:
+            self._lend_prompts()
+
+    def _lend_prompts(self) -> None:
+        prompts = LivePrompts(self._source, self._casting)
+        try:
+            self._lender.lend(prompts, [PROMPT])
+        except ReedsError as error:  # a replay of other sensors may run beside this one
+            self._warn(f"prompts are not lent: {error}")
+        else:
+            self.tracks += [PromptTrack(self._topics, each) for each in prompts.by_task.values()]
 
     def _track(self, stream: Stream) -> Track:
         topic, topics, casting = stream.topic, self._topics, self._casting

@@ -40,6 +40,7 @@ class Source:
     path: Path
     calibration: Calibration
     deserialize: Callable[[Message], Any]
+    is_replay: bool = False
 
 
 @dataclass(eq=False)
@@ -75,6 +76,15 @@ class LiveStream:
     def is_described(self) -> bool:
         """Whether borrowers can join: a camera needs to have seen a few frames."""
         return True
+
+    def for_task(self, task: str) -> "LiveStream":
+        """What a borrower with this task gets. Raises UsageError if it may not have it."""
+        if task == "restoration" and self.source.is_replay and self.type in FRAME_TYPES:
+            raise UsageError(
+                "a replay shows the clean frames, which are the truth of restoration; "
+                "use reeds evaluate, which lays raindrops on them"
+            )
+        return self
 
     def sized(self, preset: Preset) -> Preset | None:
         """The preset that a borrower gets. Raises UsageError if the stream cannot fill it."""
@@ -163,15 +173,11 @@ class LiveCamera(LiveStream):
 
     def sized(self, preset: Preset) -> Preset:
         size = self.format.width, self.format.height
-        if why := preset.why_unfilled(*size, self.rate_hz or preset.rate_hz):
-            raise UsageError(f"{self.topic} cannot fill the preset {preset}: {why}")
-        return preset.for_camera(*size)
+        return filled_preset(preset, self.topic, size, self.rate_hz or preset.rate_hz)
 
     def _new_inbox(self, role: str, preset: Preset | None, encoding: str) -> Inbox:
         assert preset is not None
-        form = Form.asked(self.format, (preset.width, preset.height), encoding)
-        if form.is_bayer and form.size != (self.format.width, self.format.height):
-            raise UsageError("raw Bayer frames come only at full size")
+        form = lent_form(self.format, preset, encoding)
         description = describe_frames(role, form, self.format, self.camera)
         description["period_ns"] = self._period_ns
         return Inbox(deque(maxlen=1), description, self._pool(form), form, preset.rate_hz)
@@ -234,6 +240,21 @@ class LiveCamera(LiveStream):
         assert self._decoder is not None
         with self._decoding:
             self._decoder.decode(stored, out)
+
+
+def filled_preset(
+    preset: Preset, topic: str, size: tuple[int, int], rate_hz: float | None
+) -> Preset:
+    if why := preset.why_unfilled(*size, rate_hz):
+        raise UsageError(f"{topic} cannot fill the preset {preset}: {why}")
+    return preset.for_camera(*size)
+
+
+def lent_form(source: FrameFormat, preset: Preset, encoding: str) -> Form:
+    form = Form.asked(source, (preset.width, preset.height), encoding)
+    if form.is_bayer and form.size != (source.width, source.height):
+        raise UsageError("raw Bayer frames come only at full size")
+    return form
 
 
 def live_stream(

@@ -1,10 +1,10 @@
 """Where each of a run's streams goes when it is played: to borrowers, and to ordinary topics."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple, Protocol
 
-from reeds_ros.log import Message, StoredFrame
+from reeds_ros.log import Message, Run, StoredFrame
 from reeds_ros.log.arrays import StoredArray
 from reeds_ros.log.calibration import camera_info
 from reeds_ros.log.clouds import MAX_SWEEP_NS
@@ -57,6 +57,9 @@ class Track:
     def begin(self, from_ns: int, end_ns: int) -> tuple[int, int]:
         """Returns the log times to read, for all cues from `from_ns` on."""
         return from_ns, end_ns
+
+    def messages(self, run: Run, span_ns: tuple[int, int]) -> Iterator[Message]:
+        return run.messages([self.topic], *span_ns)
 
     def cues(self, message: Message) -> list[Cue]:
         return [Cue(message.stamp_ns, partial(self._play_message, message))]

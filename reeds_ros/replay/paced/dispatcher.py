@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import count
 
-from reeds_ros.replay.borrower import Borrower, Receipts
+from reeds_ros.lending.protocol import MAX_OUTPUT_BYTES
+from reeds_ros.replay.borrower import MAX_UNSCORED_BYTES, Borrower, Receipts
 from reeds_ros.replay.feed import Arrival, Round
 from reeds_ros.replay.paced.backlog import Backlog, Due
 from reeds_ros.replay.records import pack_step
@@ -19,7 +20,9 @@ from reeds_ros.replay.runner import MAX_ROUNDS, SCORE_EVERY_S, Runner, Stage
 from reeds_ros.replay.seats import Seat
 from reeds_ros.tasks import StepKind
 
-_MAX_UNSCORED_BYTES = 1 << 24
+_MAX_WAITING_BYTES = 1 << 27
+_MAX_UNSCORED_STEPS = 1 << 18
+_HELD_UP = "its steps waited for the scorer, so frames that it missed may be no fault of its own"
 
 
 class _Desk:
@@ -46,7 +49,8 @@ class Dispatcher(Runner):
         self._has_announced_all = False
 
         self._serving = len(self._desks)
-        self._all_served = threading.Condition(self._lock)
+        self._is_to_score = threading.Condition(self._lock)
+        self._has_scored = threading.Condition(self._lock)
 
     def _start_threads(self) -> None:
         for work in (self._read, self._score, *(partial(self._serve, b) for b in self._desks)):
@@ -77,7 +81,9 @@ class Dispatcher(Runner):
 
     def _may_read(self) -> bool:
         has_slots = self._room > 0 and len(self._unannounced) < MAX_ROUNDS
-        return has_slots and self._unscored_bytes < _MAX_UNSCORED_BYTES
+        # Large outputs hold up only their own process, which can take the total to this at most.
+        is_bounded = self._unscored_bytes <= _MAX_WAITING_BYTES + 2 * MAX_OUTPUT_BYTES
+        return has_slots and is_bounded and len(self._records) < _MAX_UNSCORED_STEPS
 
     def _start(self, planned: Round) -> None:
         self._unannounced.append(planned)
@@ -129,19 +135,33 @@ class Dispatcher(Runner):
         if subscription.seat.reason is None:
             stamp_ns = due.items[subscription.lead].stamp_ns
             about = (StepKind.MISSED, subscription.number, due.clock_ns, stamp_ns)
-            self._book(Receipts([pack_step(subscription.seat.index, *about, 0, 0, b"")]))
+            self._records.append(pack_step(subscription.seat.index, *about, 0, 0, b""))
 
     def _serve(self, borrower: Borrower) -> None:
+        receipts = Receipts(hand_in=partial(self._hand_in, borrower))
         while batch := self._next_batch(self._desks[borrower]):
             for due in batch:
-                borrower.deliver(due.subscription, due.items, due.clock_ns, receipts := Receipts())
-                with self._lock:
-                    self._book(receipts)
-        borrower.end_run(self._end_ns, receipts := Receipts())
+                borrower.deliver(due.subscription, due.items, due.clock_ns, receipts)
+                self._hand_in(borrower, receipts)
+        borrower.end_run(self._end_ns, receipts)
         with self._lock:
             self._book(receipts)
             self._serving -= 1
-            self._all_served.notify()
+            self._is_to_score.notify()
+
+    def _hand_in(self, borrower: Borrower, receipts: Receipts) -> None:
+        """Only large outputs wait for the scorer."""
+        with self._lock:
+            while receipts.size_bytes > MAX_UNSCORED_BYTES and self._is_backed_up():
+                for seat in borrower.live_seats():
+                    seat.remarks["slow_scorer"] = _HELD_UP
+                self._has_scored.wait()
+            self._book(receipts)
+            if self._unscored_bytes > MAX_UNSCORED_BYTES:
+                self._is_to_score.notify()
+
+    def _is_backed_up(self) -> bool:
+        return self._unscored_bytes > _MAX_WAITING_BYTES
 
     def _next_batch(self, desk: _Desk) -> list[Due]:
         """Empty at the end of the run."""
@@ -159,9 +179,14 @@ class Dispatcher(Runner):
         is_last = False
         while not is_last:
             with self._lock:
-                is_last = self._all_served.wait_for(lambda: not self._serving, SCORE_EVERY_S)
+                self._is_to_score.wait_for(
+                    lambda: not self._serving or self._unscored_bytes > MAX_UNSCORED_BYTES,
+                    SCORE_EVERY_S,
+                )
+                is_last = not self._serving
                 records, self._records, self._unscored_bytes = self._records, [], 0
                 self._has_room.notify()
+                self._has_scored.notify_all()
             if records:
                 self._note_invalid(self._scorer.score(records))
         self._over.set()

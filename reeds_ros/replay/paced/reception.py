@@ -61,7 +61,8 @@ class Reception:
 
     def arrivals(self) -> Iterator[Arrival]:
         """Waits for each in turn. Raises ReedsError if no player plays the run."""
-        return by_delivery(self._logged())
+        prompts = [feed.prompts() for feed in self._feeds.values()]
+        return heapq.merge(by_delivery(self._logged()), *prompts, key=lambda each: each[:2])
 
     def facts(self) -> dict[str, object]:
         ended = self._vigil.ended or ("complete" if self._is_complete else "all_failed")

@@ -12,12 +12,11 @@ from dataclasses import asdict
 from reeds_ros.lending.channel import Envelope
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.presets.crop import Crop
-from reeds_ros.replay.borrower import FATAL, Borrower, Launcher, Receipts
+from reeds_ros.replay.borrower import FATAL, Borrower, Launcher
 from reeds_ros.replay.camera_feed import calibrated_camera
 from reeds_ros.replay.plan import Casting
-from reeds_ros.replay.records import pack_step, unpack_steps
 from reeds_ros.replay.replies import InstanceError
-from reeds_ros.replay.seats import Input, Seat
+from reeds_ros.replay.seats import Input
 from reeds_ros.tasks import Status
 
 START, COST, REMARK = 1000, 1001, 1002
@@ -28,7 +27,7 @@ COST_BODY = struct.Struct("<qqq")
 class BridgeBorrower(Borrower):
     def __init__(self, launcher: Launcher, algorithm: int, timeout_s: float) -> None:
         super().__init__(launcher, algorithm, timeout_s)
-        self._cost_ns: list[int] = []
+        self._told_ns: tuple[int, int] | None = None
 
     def start_node(self, casting: Casting) -> None:
         """Returns when the node is ready for its first input, or has failed."""
@@ -43,24 +42,19 @@ class BridgeBorrower(Borrower):
     def note_memory(self) -> None:
         """The bridge reports its node's."""
 
-    def _step(
-        self, seat: Seat, request: bytes, about: tuple[int, int, int, int], receipts: Receipts
-    ) -> None:
-        self._cost_ns = []
-        super()._step(seat, request, about, receipts)
-        if self._cost_ns:
-            ((numbers, outputs),) = unpack_steps(receipts.records.pop())
-            duration_ns, cpu_ns = self._cost_ns
-            receipts.records.append(pack_step(numbers[0], *about, duration_ns, cpu_ns, outputs))
+    def _cost_ns(self, duration_ns: int) -> tuple[int, int]:
+        told_ns, self._told_ns = self._told_ns, None
+        return told_ns or super()._cost_ns(duration_ns)
 
     def _receive(self, kind: Kind) -> Envelope:
         """A bridge is trusted: it may say that its node timed out, and it ends once it fails."""
         reply = self.channel.receive()
         if reply.kind == REMARK:
-            self.seats[0].remarks = json.loads(reply.body)
+            self.seats[0].remarks |= json.loads(reply.body)
             reply = self.channel.receive()
         if reply.kind == COST:
-            *self._cost_ns, self.process.peak_private_bytes = COST_BODY.unpack(reply.body)
+            duration_ns, cpu_ns, self.process.peak_private_bytes = COST_BODY.unpack(reply.body)
+            self._told_ns = duration_ns, cpu_ns
             reply = self.channel.receive()
         if reply.kind == Kind.FAILED:
             failed = json.loads(reply.body)

@@ -24,7 +24,9 @@ from reeds_ros.replay.programs.placeholders import (
     is_parameter,
     names_in,
 )
-from reeds_ros.tasks import ROLES, Delivery, find_task
+from reeds_ros.tasks import PROMPT, ROLES, find_task
+from reeds_ros.tasks.declared import checked_declared
+from reeds_ros.tasks.roles import lends_frames
 
 SUFFIXES = (".yaml", ".yml")
 
@@ -94,7 +96,10 @@ class Program(_Section):
 
 
 class InputTopic(_Section):
+    """Only a prompt has `frames`, the topic of its pictures."""
+
     topic: _Topic
+    frames: _Topic | None = None
     encoding: str = "mono8"
     camera_info: _Topic | None = None
 
@@ -106,6 +111,7 @@ class UnmodifiedNode(Program):
     ]
     output: _Topic
     parameters: dict[str, object] = {}
+    declared: dict[str, object] = {}
     templates: dict[str, _File] = {}
     cores: int = Field(default=1, ge=1)
     quiet_s: float | None = Field(default=None, ge=0)
@@ -115,16 +121,28 @@ class UnmodifiedNode(Program):
         """The roles that come in one step. The scored one is first."""
         pair = ["left", "right"] if {"left", "right"} <= self.inputs.keys() else []
         groups = [pair if role in pair else [role] for role in self.inputs if role not in pair[1:]]
-        return sorted(groups, key=lambda roles: not is_camera(roles[0]))
+        needed = find_task(self.task).needs
+        return sorted(groups, key=lambda roles: (needed not in roles, not self.is_camera(roles[0])))
+
+    def is_camera(self, role: str) -> bool:
+        return lends_frames(self.task, role)
 
     def camera_roles(self) -> list[str]:
-        return [role for roles in self.subscriptions() for role in roles if is_camera(role)]
+        return [role for roles in self.subscriptions() for role in roles if self.is_camera(role)]
+
+    def image_topics(self) -> dict[str, str]:
+        """By role."""
+        entries = {role: self.inputs[role] for role in self.camera_roles()}
+        topics = {r: each.frames if r == PROMPT else each.topic for r, each in entries.items()}
+        return {role: topic for role, topic in topics.items() if topic}
 
     def info_topics(self) -> dict[str, str]:
         """By role. Cameras in one namespace get none unless it is named."""
-        named = {role: self.inputs[role].camera_info for role in self.camera_roles()}
-        topics = {role: named[role] or camera_info_topic(self.inputs[role].topic) for role in named}
+        images = self.image_topics()
+        named = {role: self.inputs[role].camera_info for role in images}
+        topics = {role: named[role] or camera_info_topic(images[role]) for role in named}
         taken = [*topics.values(), *(each.topic for each in self.inputs.values()), self.output]
+        taken += images.values()
         return {role: name for role, name in topics.items() if named[role] or taken.count(name) < 2}
 
     def texts(self) -> Iterator[tuple[str | None, int, str]]:
@@ -137,10 +155,6 @@ class UnmodifiedNode(Program):
 
     def placeholders(self) -> set[str]:
         return {name for *_, text in self.texts() for name in names_in(text)}
-
-
-def is_camera(role: str) -> bool:
-    return ROLES[role].delivery is Delivery.FRAME
 
 
 def read_program(path: Path, parameters: Mapping[str, object]) -> Program:
@@ -183,14 +197,23 @@ def _check_inputs(node: UnmodifiedNode) -> None:
         task = find_task(node.task)
         for role, entry in node.inputs.items():
             keys = ("inputs", role)
-            if role not in ROLES and (hint := suggest(role, task.roles)).startswith("did you"):
+            is_unknown = role not in (*ROLES, PROMPT)
+            if is_unknown and (hint := suggest(role, task.roles)).startswith("did you"):
                 raise Fault(keys, f"there is no such role; {hint}")
             task.check_role(role)
-            if not is_camera(role) and (extra := entry.model_fields_set - {"topic"}):
+            if not node.is_camera(role) and (extra := entry.model_fields_set - {"topic"}):
                 raise Fault((*keys, min(extra)), "only a camera has this")
+            if entry.frames and role != PROMPT:
+                raise Fault((*keys, "frames"), "only a prompt has this")
+            if role == PROMPT and entry.camera_info and not entry.frames:
+                raise Fault((*keys, "camera_info"), "it comes with the frames, so name frames too")
             if entry.encoding not in _ENCODINGS:
                 cause = f"there is no such encoding; {suggest(entry.encoding, _ENCODINGS)}"
                 raise Fault((*keys, "encoding"), cause)
+        if task.needs and task.needs not in node.inputs:
+            raise Fault(("inputs",), f"the task {task.name} needs the role {task.needs}")
+        keys = ("declared",)
+        checked_declared(node.declared)
     except UsageError as error:
         raise Fault(keys, str(error)) from None
     if any(len({node.inputs[role].encoding for role in each}) > 1 for each in node.subscriptions()):
@@ -202,7 +225,7 @@ def _check_topics(node: UnmodifiedNode) -> None:
     uses: list[tuple[Keys, str | None]] = [
         (("inputs", role, key), getattr(entry, key))
         for role, entry in node.inputs.items()
-        for key in ("topic", "camera_info")
+        for key in ("topic", "frames", "camera_info")
     ]
     for keys, topic in [*uses, (("output",), node.output)]:
         if topic in users:
