@@ -69,13 +69,20 @@ def _robustness(rows: Sequence[Row]) -> Columns:
             for key, title in titles.items()
         }
 
+    def contrast(key: str, **titles: str) -> Columns:
+        """One side alone would only repeat the main metric."""
+        return figures(**titles) if any(row["robustness"][key] is not None for row in rows) else {}
+
     return {
         **figures(worst_loss="Worst loss"),
         **{f"Phase {name}": _cell("robustness", "phases", name) for name in phases},
         **figures(phase_score="Phase score", str_c_to_i="STR c→i", str_i_to_l="STR i→l"),
-        **figures(phase_loss="Phase loss", calm_sea="Calm sea", rough_sea="Rough sea"),
-        **figures(sea_loss="Sea loss", light_wind="Light wind", strong_wind="Strong wind"),
-        **figures(wind_loss="Wind loss", preset_loss="Preset loss", loss_at_preset="Loss here"),
+        **figures(phase_loss="Phase loss"),
+        **contrast("sea_loss", calm_sea="Calm sea", rough_sea="Rough sea", sea_loss="Sea loss"),
+        **contrast(
+            "wind_loss", light_wind="Light wind", strong_wind="Strong wind", wind_loss="Wind loss"
+        ),
+        **figures(preset_loss="Preset loss", loss_at_preset="Loss here"),
         **figures(**_OWN),
     }
 

@@ -206,17 +206,21 @@ def _cut(
     name = timelines.name_for(recording.task, setting.questions)
     timeline = timelines.by_name[name]
     pieces, numbers = cut_frames(frames_ns, timeline.edges_ns, setting.truth.spans)
-    counts = scorer.COUNTS_SILENCE | np.isin(np.arange(len(frames_ns)), attribution.outputs)
-    tallies, lengths = tally_pieces(
-        judgement, pieces, numbers, counts & scorer.has_truth(frames_ns)
-    )
+    groups: dict[str, Tally] = {}
+    if judgement.part and judgement.tally:
+        is_scored = scorer.has_truth(frames_ns) & (
+            scorer.COUNTS_SILENCE | np.isin(np.arange(len(frames_ns)), attribution.outputs)
+        )
+        groups["pieces"], groups["lengths"] = tally_pieces(
+            judgement.part, pieces, numbers, is_scored
+        )
     samples: dict[str, NDArray[Any]] = {"piece": numbers}
     if setting.is_prompted:
         ids = {question.stamp_ns: question.id for question in setting.questions}
         samples["prompt_id"] = np.array([ids.get(each, "") for each in frames_ns.tolist()], np.str_)
     scale = crop.scale if (crop := setting.crop) else 1.0
     cut = Cut(name, len(timeline), pieces, scale, dict(timelines.surroundings.unread))
-    return cut, {"samples": samples, "pieces": tallies, "lengths": lengths}
+    return cut, {"samples": samples, **groups}
 
 
 def _missed_inputs(recording: Recording) -> dict[str, str]:

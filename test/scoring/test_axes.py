@@ -152,7 +152,7 @@ def race(tmp_path_factory):
     luck = np.repeat(random.normal(0, 0.1, 20), 5)
     plays = [
         turner("best", frames, ms=150),
-        turner("unlucky", frames + luck - luck.mean() + 0.001, ms=20),
+        turner("unlucky", frames + luck - luck.mean() + 0.001, ms=10.3),
         turner("worse", frames + 0.3 + luck, ms=10),
         turner("best", frames * 2, "80x40@native"),
         turner("worse", (frames + 0.3 + luck) * 1.25, "80x40@native"),
@@ -195,7 +195,7 @@ def test_each_axis_has_its_own_ranks(race):
     _, result, rows, _ = race
     assert [list(row["ranks"].values()) for row in rows.values()] == [
         [1, 2, 3],
-        [2, None, 2],
+        [2, None, 1],
         [3, 1, 1],
         [4, None, None],
     ]
@@ -216,16 +216,16 @@ def test_every_view_says_where_the_rankings_disagree(race, capsys):
             "leaders": {
                 "accuracy": ["best", "unlucky"],
                 "robustness": ["worse"],
-                "cost": ["worse"],
+                "cost": ["unlucky", "worse"],
             },
             "pairs": 3,
-            "reversed_pairs": {"accuracy_robustness": 1, "accuracy_cost": 2, "robustness_cost": 0},
+            "reversed_pairs": {"accuracy_robustness": 1, "accuracy_cost": 1, "robustness_cost": 0},
         }
     ]
     print_result(result, out)
     texts = ((out / name).read_text() for name in ("summary.md", "report.html"))
     for text in (capsys.readouterr().out, *texts):
-        assert "most accurate: best, unlucky; most robust: worse; fastest: worse" in text
+        assert "most accurate: best, unlucky; most robust: worse; fastest: unlucky, worse" in text
         assert all(words in text for words in ("95 % interval", "1=", "are ties"))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reeds_ros.scoring.protocol import Judgement, Tally, pool
+from reeds_ros.scoring.protocol import Tally, pool
 from reeds_ros.truth import Span
 
 LABELS = ("scene", "phase", "split", "difficulty", "sea", "wind")
@@ -63,7 +63,7 @@ def cut_frames(
 
 
 def tally_pieces(
-    judgement: Judgement,
+    part_of: Callable[[NDArray[np.bool_]], Tally],
     pieces: Sequence[Piece],
     numbers: NDArray[np.int64],
     is_scored: NDArray[np.bool_],
@@ -72,9 +72,7 @@ def tally_pieces(
 
     A piece that lacks a key has a length of -1.
     """
-    if judgement.part is None or not judgement.tally:
-        return {}, {}
-    parts = [judgement.part(numbers == number) for number in range(len(pieces))]
+    parts = [part_of(numbers == number) for number in range(len(pieces))]
     counts = np.bincount(numbers[is_scored], minlength=len(pieces)).tolist()
     for piece, part, count in zip(pieces, parts, counts, strict=True):
         piece.frames = max(count, 1) if part else 0
@@ -103,6 +101,9 @@ class Pieces:
         if whole is None:
             self.obstacle = "it has no score"
         self._main = main
+        self._labels = {
+            key: np.array([getattr(p, key) for p in self.all], object) for key in LABELS
+        }
         self._tally = pool(tally for _, tally, _ in runs)
         self._lengths = {
             key: np.concatenate([own.get(key, np.full(len(each), -1)) for each, _, own in runs])
@@ -110,13 +111,14 @@ class Pieces:
         }
 
     def labelled(self, **labels: str | None) -> NDArray[np.bool_]:
-        wanted = labels.items()
-        return np.array([all(getattr(p, k) == v for k, v in wanted) for p in self.all], np.bool_)
+        chosen = np.ones(len(self.all), np.bool_)
+        for label, name in labels.items():
+            chosen &= self._labels[label] == np.array(name, object)
+        return chosen
 
     def names(self, label: str) -> list[str]:
         """In the order in which they first occur."""
-        names = dict.fromkeys(getattr(piece, label) for piece in self.all)
-        return [name for name in names if name is not None]
+        return [name for name in dict.fromkeys(self._labels[label]) if name is not None]
 
     def figure(self, chosen: NDArray[np.bool_]) -> float | None:
         """The main metric of the pieces chosen."""

@@ -1,6 +1,5 @@
 """Ranks instances on each axis apart, finds the ties, and finds where the rankings disagree."""
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations
@@ -13,6 +12,13 @@ from reeds_ros.tasks import TASKS, Status
 
 AXES = ("accuracy", "robustness", "cost")
 TABLE = ("task", "preset", "league")
+
+# Nearer than this, an order would be chance.
+SAME_TIME_SHARE = 0.05
+SAME_LOSS = 0.01
+
+# A class of instances, and a figure within it. Less is better.
+Standing = tuple[int, float]
 
 
 def add_ranks(instances: Sequence[Assessed]) -> None:
@@ -31,8 +37,11 @@ def add_ranks(instances: Sequence[Assessed]) -> None:
         is_ranked = any(main_value(row) is not None for row in rows)
         by_axis = (
             _ranks([_standing(row) if is_ranked else None for row in rows]),
-            _ranks([_among_peers(row, row["robustness"]["worst_loss"]) for row in rows]),
-            _ranks(_times(rows)),
+            _ranks(
+                [_among_peers(row, row["robustness"]["worst_loss"]) for row in rows],
+                amount=SAME_LOSS,
+            ),
+            _ranks(_times(rows), share=SAME_TIME_SHARE),
         )
         for row, ranks in zip(rows, zip(*by_axis, strict=True), strict=True):
             row["rank"], row["ranks"] = ranks[0], dict(zip(AXES, ranks, strict=True))
@@ -78,12 +87,20 @@ def _reversed_pairs(one: Sequence[int | None], other: Sequence[int | None]) -> i
     return sum((a - c) * (b - d) < 0 for (a, b), (c, d) in combinations(both, 2))
 
 
-def _ranks(standings: Sequence[tuple[int, float] | None]) -> list[int | None]:
-    order = sorted(each for each in standings if each)
-    return [bisect_left(order, each) + 1 if each else None for each in standings]
+def _ranks(
+    standings: Sequence[Standing | None], *, share: float = 0.0, amount: float = 0.0
+) -> list[int | None]:
+    """One that is within that share or amount of its group's best has the rank of the best."""
+    ranks: dict[Standing | None, int | None] = {None: None}
+    best = None
+    for place, each in enumerate(sorted(each for each in standings if each), 1):
+        is_near = best and best[0] == each[0] and each[1] - best[1] <= share * best[1] + amount
+        best = best if is_near else each
+        ranks[each] = ranks.get(best, place)
+    return [ranks[each] for each in standings]
 
 
-def _standing(row: Row) -> tuple[int, float]:
+def _standing(row: Row) -> Standing:
     if row["status"] != Status.OK:
         return 3, 0.0
     if (value := main_value(row)) is None:
@@ -91,14 +108,14 @@ def _standing(row: Row) -> tuple[int, float]:
     return int(row["partial"]), -value if TASKS[row["task"]].higher_is_better else value
 
 
-def _among_peers(row: Row, value: float | None) -> tuple[int, float] | None:
+def _among_peers(row: Row, value: float | None) -> Standing | None:
     """Skipping frames or failing is cheap, and earns no rank above those that did the work."""
     if value is None or row["status"] != Status.OK:
         return None
     return int(row["partial"] or not row["frames_answered"]), value
 
 
-def _times(rows: Sequence[Row]) -> list[tuple[int, float] | None]:
+def _times(rows: Sequence[Row]) -> list[Standing | None]:
     """A copy's time does not compare with a loan's, so among others it has no rank."""
     all_copied = all(row["transport"] == "copy" for row in rows)
     return [
