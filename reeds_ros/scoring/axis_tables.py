@@ -1,6 +1,6 @@
 """A table for each axis, and where their rankings disagree, as plain text."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from reeds_ros.scoring.axes.difficulty import LEVELS
 from reeds_ros.scoring.tables import NOTHING, Table, figure, name_of, rank_of, time_of
@@ -9,6 +9,7 @@ from reeds_ros.scoring.work_files import Row
 TITLES = {"accuracy": "most accurate", "robustness": "most robust", "cost": "fastest"}
 
 _MOST_NAMES = 3
+_MOST_COLUMNS = 8
 # Of a task's own figures of robustness, those that tables show.
 _OWN = {"temporal_stability": "Temporal stability", "edge_agreement": "Edge agreement"}
 
@@ -47,12 +48,16 @@ def _cell(*keys: str, form: Callable[..., str] = figure) -> Callable[[Row], str]
     return cell
 
 
-def percent(share: float) -> str:
+def _first_names(groups: Iterable[Iterable[str]]) -> list[str]:
+    return list(dict.fromkeys(name for group in groups for name in group))[:_MOST_COLUMNS]
+
+
+def _percent(share: float) -> str:
     return f"{100 * share:.1f} %"
 
 
 def _accuracy(rows: Sequence[Row]) -> Columns:
-    splits = dict.fromkeys(name for row in rows for name in row["accuracy"]["splits"])
+    splits = _first_names(row["accuracy"]["splits"] for row in rows)
     return {
         **{key.title(): _cell("accuracy", key) for key in (*LEVELS, "weighted")},
         "Difficulty": _cell("accuracy", "difficulty_source", form=str),
@@ -61,11 +66,11 @@ def _accuracy(rows: Sequence[Row]) -> Columns:
 
 
 def _robustness(rows: Sequence[Row]) -> Columns:
-    phases = dict.fromkeys(name for row in rows for name in row["robustness"]["phases"])
+    phases = _first_names(row["robustness"]["phases"] for row in rows)
 
     def figures(**titles: str) -> Columns:
         return {
-            title: _cell("robustness", key, form=percent if "loss" in key else figure)
+            title: _cell("robustness", key, form=_percent if "loss" in key else figure)
             for key, title in titles.items()
         }
 
@@ -92,7 +97,7 @@ def _cost() -> Columns:
         "Mean ms": time_of,
         **{f"{key.title()} ms": _cell("cost", f"{key}_ms") for key in ("median", "std")},
         "p99 ms": _cell("cost", "p99_ms"),
-        "Over budget": _cell("cost", "over_budget", form=percent),
+        "Over budget": _cell("cost", "over_budget", form=_percent),
         "Real time": _cell("cost", "real_time", form=lambda holds: "yes" if holds else "no"),
         "CPU ms": _cell("cost", "cpu_ms"),
         "Memory MB": _cell("cost", "peak_memory_mb", form="{:.0f}".format),

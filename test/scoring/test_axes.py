@@ -14,12 +14,14 @@ from scoring_fixtures import (
     box_steps,
     box_truth,
     instance,
+    pose_steps,
     pose_truth,
     stamps,
     voyage,
 )
 
 from reeds_ros.cli.result_tables import print_result
+from reeds_ros.log import Calibration, create_run, open_run
 from reeds_ros.scoring.axes import difficulty
 from reeds_ros.scoring.axes.robustness import loss
 from reeds_ros.scoring.scorers import SCORERS
@@ -229,6 +231,15 @@ def test_every_view_says_where_the_rankings_disagree(race, capsys):
         assert all(words in text for words in ("95 % interval", "1=", "are ties"))
 
 
+def test_failing_at_a_preset_does_not_pass_for_robustness(tmp_path):
+    presets = ("source@native", "80x60@native", "40x30@native")
+    plays = [turner("wavers", [1 + n], preset) for n, preset in enumerate(presets)]
+    plays += [turner("quits", [1], preset) for preset in presets]
+    plays[-1] = (*plays[-1], Outcome(Status.CRASHED))
+    rows = results_of(tmp_path / "out", (asked_run(tmp_path / "run", 1), plays))["summary"]
+    assert (rows[0]["ranks"]["robustness"], rows[3]["ranks"]["robustness"]) == (1, 2)
+
+
 def test_with_enough_runs_each_is_one_block(tmp_path):
     levels = [1, 9, 2, 8, 3]
     runs = [
@@ -282,6 +293,19 @@ def test_the_sea_is_read_from_the_imu_and_the_true_wind_from_the_station(tmp_pat
     assert figures["worst_loss"] == figures["sea_loss"] == pytest.approx(1 - 1 / rough)
     assert figures["wind_loss"] < 0
     assert result["runs"][0]["wind"] == "true"
+
+
+def test_headers_may_go_by_another_clock_than_the_log(tmp_path):
+    with create_run(
+        tmp_path / "run", roles={}, calibration=Calibration(), rig_name="rig"
+    ) as writer:
+        for number in range(50):
+            topic, at_ns, type_name, data = imu_message(number / 10, (0.2, 0, 0), (0, 0, 9.8))
+            writer.bag("imu").write(topic, type_name, at_ns + 10**13, data)
+        writer.add_truth(pose_truth(voyage(200)))
+    play = instance("a", "odometry", None), pose_steps(voyage(50), child="base_link")
+    (row,) = results_of(tmp_path / "out", (open_run(tmp_path / "run"), [play]))["results"]
+    assert (row["accuracy"]["blocks"], row["robustness"]["rough_sea"]) == (10, pytest.approx(0))
 
 
 def test_a_sensor_that_cannot_be_read_costs_only_its_figures(tmp_path):

@@ -25,10 +25,10 @@ def label_pieces(runs: Sequence[ScoredRun]) -> None:
     derived = {name: _derived(timelines) for name, timelines in unlabelled.items()}
     for number, run in enumerate(runs):
         for scored in run.instances:
-            if (name := scored.cut.timeline) is None:
+            if (own := scored.cut.timeline) is None:
                 continue
-            measures = run.timelines[name].measures
-            features, levels_by_run = derived.get(name, ([], {}))
+            measures = run.timelines[own].measures
+            features, levels_by_run = derived.get(own, ([], {}))
             levels = levels_by_run.get(number)
             scored.cut.derived_from = features if levels else []
             for piece in scored.cut.pieces:

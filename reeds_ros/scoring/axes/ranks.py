@@ -1,7 +1,7 @@
 """Ranks instances on each axis apart, finds the ties, and finds where the rankings disagree."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from itertools import combinations
 
 from reeds_ros.scoring.axes.assessment import Assessed
@@ -27,6 +27,12 @@ def add_ranks(instances: Sequence[Assessed]) -> None:
     tables = defaultdict(list)
     for each in instances:
         tables[tuple(each.row[key] for key in TABLE)].append(each)
+    # A preset with no score adds no loss, and must not make its algorithm look the steadier.
+    faltered = {
+        each.row["algorithm"]
+        for each in instances
+        if each.row["partial"] or each.row["status"] != Status.OK
+    }
     for table in tables.values():
         rows = [each.row for each in table]
         for row in rows:
@@ -37,10 +43,7 @@ def add_ranks(instances: Sequence[Assessed]) -> None:
         is_ranked = any(main_value(row) is not None for row in rows)
         by_axis = (
             _ranks([_standing(row) if is_ranked else None for row in rows]),
-            _ranks(
-                [_among_peers(row, row["robustness"]["worst_loss"]) for row in rows],
-                amount=SAME_LOSS,
-            ),
+            _ranks([_loss(row, faltered) for row in rows], amount=SAME_LOSS),
             _ranks(_times(rows), share=SAME_TIME_SHARE),
         )
         for row, ranks in zip(rows, zip(*by_axis, strict=True), strict=True):
@@ -113,6 +116,12 @@ def _among_peers(row: Row, value: float | None) -> Standing | None:
     if value is None or row["status"] != Status.OK:
         return None
     return int(row["partial"] or not row["frames_answered"]), value
+
+
+def _loss(row: Row, faltered: Set[str]) -> Standing | None:
+    if standing := _among_peers(row, row["robustness"]["worst_loss"]):
+        return max(standing[0], row["algorithm"] in faltered), standing[1]
+    return None
 
 
 def _times(rows: Sequence[Row]) -> list[Standing | None]:

@@ -74,7 +74,7 @@ class Timelines:
             moments_ns.clip(start_ns - _SAME_MOMENT_NS, end_ns + _SAME_MOMENT_NS) == moments_ns
         )
         if is_played.any():
-            return moments_ns[is_played]
+            return np.compress(is_played, moments_ns)
         if camera := self.surroundings.camera:
             start_ns = max(start_ns, camera.start_ns + lead_ns)
             end_ns = min(end_ns, camera.end_ns + lead_ns)
