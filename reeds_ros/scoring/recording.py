@@ -16,6 +16,7 @@ from reeds_ros.scoring.cost import is_frame
 from reeds_ros.scoring.output_bag import bag_facts, is_on_second, write_output_bag
 from reeds_ros.scoring.payloads import stamp_of
 from reeds_ros.scoring.protocol import Answers, InvalidOutputError, Moment, TaskScorer
+from reeds_ros.scoring.revised_paths import PATH, poses_of_path
 from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.scoring.settings import Settings
 from reeds_ros.scoring.spool import OUTPUT, SCORED_ROLE, STEP, Spool, pack_output, pack_step
@@ -51,6 +52,7 @@ class Recording:
         self._step_count = self._frames_given = self._frame_ns = 0
         self._answered_ns: int | None = None
         self._output_type = ""
+        self._last_pose: object = None
         self._roles = {instance.scored_role: SCORED_ROLE}
         self._steps, self._outputs, self._rows, self._messages = (
             Spool(stem.with_suffix(suffix)) for suffix in (".steps", ".outputs", ".rows", ".cdr")
@@ -93,14 +95,23 @@ class Recording:
         return self.invalid
 
     def _add_outputs(self, step: Step) -> int:
-        for kept, (type_name, data) in enumerate(step.outputs):
-            try:
+        kept = 0
+        try:
+            for type_name, data in self._single_outputs(step):
                 self._add_output(type_name, data)
-            except InvalidOutputError as error:
-                where = f"step {self._step_count}, at {step.clock_ns} ns"
-                self.invalid = f"invalid output in {where}: {error}"
-                return kept
-        return len(step.outputs)
+                kept += 1
+        except InvalidOutputError as error:
+            where = f"step {self._step_count}, at {step.clock_ns} ns"
+            self.invalid = f"invalid output in {where}: {error}"
+        return kept
+
+    def _single_outputs(self, step: Step) -> Iterator[tuple[str, bytes]]:
+        for type_name, data in step.outputs:
+            if type_name == PATH and self.task and self.task.takes_path:
+                at_end = step.kind == StepKind.RUN_END
+                yield from poses_of_path(data, self._last_pose, at_end=at_end)
+            else:
+                yield type_name, data
 
     def _add_output(self, type_name: str, data: bytes) -> None:
         if self.task is None or self.scorer is None:
@@ -123,6 +134,7 @@ class Recording:
         # Written anew, because ROS leaves whatever was in memory in the padding between fields.
         data = serialize(output) if is_stored else b""
         self._output_type = type_name
+        self._last_pose = output if self.task.takes_path else None
         self._outputs.append(
             pack_output(self._step_count, self._frames_given, stamp_ns, len(rows), len(data))
         )

@@ -26,6 +26,7 @@ class Task:
         needs: A role that every algorithm must take. Its inputs are the frames offered.
         revisable: A later answer for a frame replaces an earlier one. Otherwise only what the
             frame's own step publishes, or the first answer to follow it, counts.
+        takes_path: A nav_msgs/Path from the run's end counts as an output for each of its poses.
         causal: What comes later gives the answer away, so only the frame's own step can answer.
         dense: Outputs are as large as inputs, so only those of whole seconds are stored.
     """
@@ -38,6 +39,7 @@ class Task:
     higher_is_better: bool = False
     needs: str | None = None
     revisable: bool = False
+    takes_path: bool = False
     causal: bool = False
     dense: bool = False
 
@@ -50,7 +52,15 @@ class Task:
 
 
 _TASKS = (
-    Task("odometry", _SENSORS, _POSE, "the sensor's pose", "ate_rmse_m", revisable=True),
+    Task(
+        "odometry",
+        _SENSORS,
+        _POSE,
+        "the sensor's pose; at the run's end, a nav_msgs/Path may revise them all",
+        "ate_rmse_m",
+        revisable=True,
+        takes_path=True,
+    ),
     Task(
         "reconstruction_3d",
         _SENSORS,
