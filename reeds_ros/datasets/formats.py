@@ -2,14 +2,11 @@
 
 from collections.abc import Mapping
 from importlib import import_module
-from importlib.util import find_spec
 
 from reeds_ros.datasets.importer import Format
 
 _MODULES = ("kitti_odometry", "coco", "mot", "rgbd", "middlebury", "av2", "rpx", "images", "video")
 
 FORMATS: Mapping[str, Format] = {
-    name.replace("_", "-"): import_module(f"{__package__}.{name}").FORMAT
-    for name in _MODULES
-    if find_spec(f"{__package__}.{name}")
+    name.replace("_", "-"): import_module(f"{__package__}.{name}").FORMAT for name in _MODULES
 }

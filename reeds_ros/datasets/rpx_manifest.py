@@ -116,9 +116,13 @@ def read_manifest(path: Path) -> Manifest:
     for number, sample in enumerate(document.samples):
         place = f"samples[{number}]"
         sample.id, sample.split = sample.id or str(number), sample.split or document.split
-        phase = (sample.phase or "").strip().lower()
+        scene, phase = (sample.scene or "").strip() or None, (sample.phase or "").strip().lower()
         # Clips of one scene and phase are still apart in time.
-        key = sample.scene, _PHASES.get(phase, phase) or None, number if sample.rgb_seq else -1
+        key = (
+            scene,
+            _PHASES.get(phase.removesuffix(".0"), phase) or None,
+            number if sample.rgb_seq else -1,
+        )
         for frame in _frames(path, place, sample) if sample.rgb_seq else [sample]:
             _check_needs(path, place, task, frame)
             groups[key].append(frame)

@@ -83,7 +83,7 @@ def test_depth_and_its_labels_are_those_of_rpx(scenes, tmp_path):
 
 
 def test_each_scene_and_phase_is_a_run_and_names_stay_inside(scenes, tmp_path):
-    places = [("../a", 0), ("../a", "Clean"), ("a", "clutter"), ("../a", 0)]
+    places = [("../a", 0), ("../a", "Clean"), ("a", "clutter"), ("../a ", 0.0)]
     samples = [depth_sample(0, scene=scene, phase=phase) for scene, phase in places]
     path = write(tmp_path, scenes, "monocular_depth", samples)
     assert main(["import", "rpx", str(path), str(tmp_path / "runs")]) == 0
