@@ -1,11 +1,14 @@
-"""Algorithms that report the prompts that they are given."""
+"""Algorithms that report the prompts that they are given, and some with dense outputs."""
+
+from pathlib import Path
 
 import numpy as np
+import psutil
 from probes import Probe, detection, digest, stamp_ns
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray
 
-from reeds_ros.algorithm.messages import path_message
+from reeds_ros.algorithm.messages import image_message, path_message
 
 
 class Asked(Probe):
@@ -81,3 +84,38 @@ class Peeker(Forecaster):
         slot_bytes = -(-self.size // 4096) * 4096
         starts = range(0, len(self.pool), slot_bytes)
         return {"pool": [digest(self.pool[each : each + self.size]) for each in starts]}
+
+
+class Radar(Probe):
+    role = "radar"
+
+
+class Backward(Probe):
+    task = "stereo_disparity"
+    role = ("right", "left")
+
+    def on_frame(self, right, left):
+        self.answers.publish(image_message(left.header, np.ones(left.pixels.shape, np.float32)))
+
+
+class Flood(Backward):
+    """Publishes 8 MB in each of 40 timer steps, all before its second frame."""
+
+    def set_up(self):
+        self.timer = self.create_timer(0.001, self.on_timer)
+        self.image = image_message(Header(), np.ones((120, 160), np.float32))
+        self.image.step *= 105
+        self.image.data *= 105
+        siblings = psutil.Process().parent().children()
+        (self.replay,) = (each for each in siblings if "reeds_ros.nodes.replay" in each.cmdline())
+
+    def on_frame(self, right, left):
+        pass
+
+    def on_timer(self):
+        status = Path(f"/proc/{self.replay.pid}/status").read_text()
+        self.note(peak_mb=int(status.split("VmHWM:")[1].split()[0]) / 1e3)
+        self.answers.publish(self.image)
+        self.seen += 1
+        if self.seen == 40:
+            self.timer.cancel()

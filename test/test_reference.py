@@ -25,7 +25,7 @@ def names(cell):
 
 
 def test_it_lists_every_executable():
-    listed = {names(row[0])[0] for row in rows("Executables")}
+    listed = {name for row in rows("Executables") for name in names(row[0])}
     assert listed == {*EXECUTABLES, "algorithm", *BASELINES}
 
 

@@ -36,6 +36,17 @@ def test_a_message_of_any_size_arrives_whole(ends, size):
         assert far.receive() == Envelope(7, body)
 
 
+@pytest.mark.parametrize(
+    "sizes", [(), (3, 0, 5), (PACKET_BYTES - 8, PACKET_BYTES), (1, 200_000, 7)]
+)
+def test_parts_arrive_as_one_message(ends, sizes):
+    near, far = (Channel(end, 10) for end in ends)
+    parts = list(map(os.urandom, sizes))
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(lambda: (near.send_parts(7, parts), near.send(8)))
+        assert [far.receive(), far.receive()] == [Envelope(7, b"".join(parts)), Envelope(8, b"")]
+
+
 def test_a_stamp_is_of_the_sending_and_leaves_no_room_for_descriptors(ends):
     near, far = Channel(ends[0], 10), Channel(ends[1], 10, stamped=True)
     before_ns = time.time_ns()

@@ -1,6 +1,7 @@
 """The lender against a borrower that breaks the protocol, on a real socket."""
 
 import json
+import math
 import struct
 import subprocess
 
@@ -11,8 +12,9 @@ from reeds_ros.lending.channel import Channel, socket_pair
 from reeds_ros.lending.pool import Pool
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.replay.borrower import Borrower, Receipts
+from reeds_ros.replay.models import ask_models
 from reeds_ros.replay.seats import Input, Item, Seat
-from reeds_ros.tasks import Instance
+from reeds_ros.tasks import Instance, Model
 
 
 class Puppet:
@@ -81,3 +83,27 @@ def test_a_timer_that_is_always_due_cannot_stop_the_clock(deliver):
     seat, receipts = deliver(*replies, clock_ns=3_000_000, next_timer_ns=0)
     assert seat.status == "ok"
     assert len(receipts.records) == 5  # timers at 0, 1, 2 and 3 ms, then the frame
+
+
+def test_no_reply_about_a_model_fails_an_instance():
+    borrower = Borrower(puppet := Puppet(), 0, 0.2)
+    borrower.seats = [Seat(Instance("a", "odometry", None), number) for number in range(5)]
+    counted, _, raised, broken, _ = borrower.seats
+    try:
+        assert ask_models(borrower) == {}  # it has not offered, so it is not asked
+        borrower.describes = True
+        for kind, fields in [
+            (Kind.DESCRIBED, {"parameters_m": 3, "device": "cpu"}),
+            (Kind.DESCRIBED, {}),
+            (Kind.FAILED, {"status": "crashed", "reason": "no memory"}),
+            (Kind.DESCRIBED, {"flops_g": math.nan}),
+        ]:
+            puppet.channel.send(kind, json.dumps(fields).encode())
+        assert ask_models(borrower) == {counted: Model("counted", 3, device="cpu")}
+    finally:
+        puppet.stop(0)
+        puppet.channel.close()
+        borrower.channel.close()
+    assert "no memory" in raised.remarks["model"]
+    assert "flops_g" in broken.remarks["model"]
+    assert {seat.status for seat in borrower.seats} == {"ok"}
