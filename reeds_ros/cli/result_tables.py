@@ -5,11 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
+from reeds_ros.cli.terminal import print_table
 from reeds_ros.errors import printable
 from reeds_ros.scoring.axis_tables import disagreement_table
 from reeds_ros.scoring.tables import (
@@ -22,18 +18,10 @@ from reeds_ros.scoring.tables import (
     remarks,
 )
 
-_WIDE_ENOUGH = 1000  # a table is never squeezed: a cut figure is a wrong figure
-
 
 def print_result(result: dict[str, Any], out: Path) -> None:
-    console = Console(width=_WIDE_ENOUGH, highlight=False)
-    for title, header, rows in ranking_tables(result):
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for name in header:
-            table.add_column(Text(name))
-        for row in rows:
-            table.add_row(*map(Text, row))
-        console.print(Text(f"\n{title}", style="bold"), table, sep="\n")
+    for table in ranking_tables(result):
+        print_table(*table)
     print()
     for line in _notes(result, out):
         print(printable(line))

@@ -22,11 +22,11 @@ from reeds_ros.scoring.settings import Settings, options_of
 from reeds_ros.scoring.stored_results import read_facts, read_result, read_steps
 from reeds_ros.scoring.work_files import Row
 from reeds_ros.tasks import PROMPT, TASKS, Instance, Outcome, Status, find_task
+from reeds_ros.tasks.instance import REMARKS
 from reeds_ros.tasks.prompts import asking_hash
 
-# What only the replay could know, of a run and of an instance.
+# What only the replay could know, of a run.
 _RUN_FACTS = ("frames_decoded", "frames_unpaired", "presets_left_out", "start_s", "end_s")
-_REPLAY_REMARKS = ("unsure_steps", "silence", "no_prompts", "unasked_prompts")
 _WHOLE_SECONDS = "scored again from the outputs of whole seconds, since only those are stored"
 
 
@@ -155,7 +155,7 @@ class _Rescoring:
 
 
 def _outcome(row: Row) -> Outcome:
-    remarks = {key: row["unscored"][key] for key in _REPLAY_REMARKS if key in row["unscored"]}
+    remarks = {key: row["unscored"][key] for key in REMARKS if key in row["unscored"]}
     if row["task"] and TASKS[row["task"]].dense:
         remarks["whole_seconds"] = _WHOLE_SECONDS
     return Outcome(Status(row["status"]), row["reason"], log=row["log"], remarks=remarks)

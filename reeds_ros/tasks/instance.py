@@ -78,6 +78,10 @@ class Model:
     device: str | None = None
 
 
+# The keys of an outcome's remarks. Only the replay can know these, so a rescoring keeps them.
+REMARKS = ("unsure_steps", "silence", "no_prompts", "unasked_prompts", "slow_scorer", "model")
+
+
 @dataclass(frozen=True)
 class Outcome:
     """How an instance ended. `log` is a path inside the evaluation's folder."""
