@@ -5,6 +5,7 @@ from reeds_ros.cli import main
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "examples/harbour.py"
+LINK = re.compile(r"\](?:\(|: )(?!https:)(?=#|[\w./-]+(?:[#)]|$))([\w./-]*)#?([\w-]*)", re.M)
 
 
 def test_the_readme_shows_the_example_as_it_is():
@@ -21,7 +22,14 @@ def test_the_example_finds_boats_and_the_table_says_that_they_are_simulated(
     assert "is simulated" in printed
 
 
-def test_every_link_in_the_docs_leads_to_a_file():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for target in re.findall(r"\]\((?!https:|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+def test_every_link_in_the_docs_leads_to_a_file_and_a_heading():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/**/*.md")):
+        for target, place in LINK.findall(page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), f"{page.name} links to {target}"
+            assert not place or place in anchors(path), f"{page.name} links to {target}#{place}"
