@@ -58,7 +58,7 @@ class SparseDepthScorer(PerPromptScorer[Rows, Rows]):
     @classmethod
     def compare(cls, true: Rows, answer: Rows | None, options: Options) -> Numbers:
         given_m, true_m = _depths_at(true, answer), true[:, 2]
-        # RPX has no range, and takes a missing depth for zero, which beats one that is far too long.
+        # RPX has no range, and takes a missing depth for zero, which beats one far too long.
         off_m = np.abs(np.nan_to_num(given_m) - true_m)
         rpx = {"rpx_rmse_m": np.sqrt(np.mean(off_m**2)), "rpx_absrel": np.mean(off_m / true_m)}
         given_m[given_m <= 0] = np.nan
