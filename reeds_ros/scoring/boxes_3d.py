@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reeds_ros.errors import DataError, UsageError
-from reeds_ros.geometry.poses import MAX_POSITION_M, Poses
+from reeds_ros.geometry.poses import MAX_POSITION_M
 from reeds_ros.geometry.voxels import moved
 from reeds_ros.scoring.metrics.answered_boxes import (
     Labels,
@@ -39,7 +39,6 @@ from reeds_ros.truth.table_files import Key
 
 Boxes = NDArray[np.void]
 
-# An answer is `ignored` where a true box would be. It still counts if it finds one that is not.
 PLACED = np.dtype(
     [
         *TRACKED,
@@ -62,7 +61,10 @@ SHARED_OPTIONS = {
 
 @dataclass(frozen=True)
 class Batch:
-    """The PLACED boxes of some labelled frames, in order of frame."""
+    """The PLACED boxes of some labelled frames, in order of frame.
+
+    No answer is `ignored`. Those are left out, or they could find boxes at no risk of being false.
+    """
 
     truth: Boxes
     answers: Boxes
@@ -161,7 +163,8 @@ class Boxes3DScorer(TaskScorer):
         classes, of_class = np.unique(boxes["class_id"], return_inverse=True)
         labels = class_labels(self._names)
         truth["label"] = np.array([labels[each] for each in classes.tolist()], np.int64)[of_class]
-        self._hold(truth, poses[places])
+        truth["ignored"] |= ~self._view.sees(truth["centre_m"], poses[places])
+        _apply(truth, poses[places, :2, 3], self.setting.options)
 
         span = slice(*np.searchsorted(answers.frames, [frames[0], frames[-1] + 1]))
         is_labelled = np.isin(answers.frames[span], frames)
@@ -172,12 +175,10 @@ class Boxes3DScorer(TaskScorer):
         own["frame"], own["centre_m"] = own_frames, moved(rows["centre_m"], poses)
         x, y, _ = np.einsum("nij,nj->in", poses[:, :3, :3], rows["heading"])
         own["yaw_rad"] = np.arctan2(y, x)
-        self._hold(own, poses)
-        return Batch(truth, own)
-
-    def _hold(self, boxes: Boxes, poses: Poses) -> None:
-        boxes["ignored"] |= ~self._view.sees(boxes["centre_m"], poses)
-        _apply(boxes, poses[:, :2, 3], self.setting.options)
+        # Height plays no part in matching, so it must not excuse an answer either.
+        own["ignored"] = ~self._view.sees_at_any_height(own["centre_m"], poses)
+        _apply(own, poses[:, :2, 3], self.setting.options)
+        return Batch(truth, own[~own["ignored"]])
 
     @classmethod
     def judge_files(cls, truth: Path, estimate: Path, options: Options) -> Judgement:
@@ -194,7 +195,8 @@ class Boxes3DScorer(TaskScorer):
         classes = {_text(box.name) for boxes in true.values() for box in boxes}
         names = dict(enumerate(sorted(classes), 1 << 62))  # no numbers that a file would answer
         labels = Labels(names)
-        batch = Batch(*(_file_boxes(each, frames, labels, options) for each in (true, own)))
+        true_boxes, answers = (_file_boxes(each, frames, labels, options) for each in (true, own))
+        batch = Batch(true_boxes, answers[~answers["ignored"]])
         judgement = cls.judge_batches(iter([batch]), np.ones(len(frames), np.bool_), options)
         remarks = dict(judgement.remarks)
         if options["classes"] == "apart":

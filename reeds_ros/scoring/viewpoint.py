@@ -11,6 +11,7 @@ from reeds_ros.scoring.protocol import InvalidOutputError, Setting
 from reeds_ros.tasks import ROLES, Delivery
 
 _OPENCV_MODELS = ("plumb_bob", "rational_polynomial")
+_ALL_ROUND = np.zeros((0, 3))
 
 
 class Viewpoint:
@@ -28,7 +29,7 @@ class Viewpoint:
         self._known = {"": np.eye(4)}
         deliveries = {ROLES[role].delivery for role in setting.instance.inputs}
         is_camera = setting.crop is not None and not deliveries & {Delivery.CLOUD, Delivery.TURN}
-        self._edges = _edges(setting) if is_camera else None
+        self._inwards = _inwards(setting) if is_camera else _ALL_ROUND
         self.obstacle: str | None = None
         if not body:
             self.obstacle = "the run has no true poses"
@@ -37,12 +38,12 @@ class Viewpoint:
                 f"the calibration does not connect the frame {self._sensor!r:.60} "
                 f"with the truth's frame {body!r:.60}"
             )
-        elif is_camera and self._edges is None:
+        elif is_camera and self.sees_all_round:
             self.obstacle = f"{setting.topic} is not calibrated, so its field of view is unknown"
 
     @property
     def sees_all_round(self) -> bool:
-        return self._edges is None
+        return not len(self._inwards)
 
     def sensor_from(self, frame_id: str, others: str = "") -> NDArray[np.float64]:
         """Of an output's frame. `others` ends the message of the InvalidOutputError."""
@@ -69,20 +70,29 @@ class Viewpoint:
 
     def sees(self, points_m: Points, poses: Poses) -> NDArray[np.bool_]:
         """Whether each point is in view from its pose, or from the only one. Nothing hides it."""
-        if self._edges is None:
-            return np.ones(len(points_m), np.bool_)
+        return np.asarray((self._margins(points_m, poses) >= 0).all(axis=1))
+
+    def sees_at_any_height(self, points_m: Points, poses: Poses) -> NDArray[np.bool_]:
+        """Whether the upright line through each point crosses the view from its pose."""
+        margins, per_m = self._margins(points_m, poses), poses[:, 2, :3] @ self._inwards.T
+        with np.errstate(all="ignore"):
+            rises_m = -margins / per_m
+        least_m = rises_m.max(axis=1, where=per_m > 0, initial=-np.inf)
+        most_m = rises_m.min(axis=1, where=per_m < 0, initial=np.inf)
+        return np.asarray((least_m <= most_m) & (margins >= 0).all(axis=1, where=per_m == 0))
+
+    def _margins(self, points_m: Points, poses: Poses) -> NDArray[np.float64]:
+        """(points, sides of the view): positive on the inner side."""
         sensor_from_truth = inverse(poses)
-        x, y, z = moved(points_m, sensor_from_truth[0] if len(poses) == 1 else sensor_from_truth).T
-        left, right, top, bottom = self._edges
-        inside = (left * z <= x) & (x <= right * z) & (top * z <= y) & (y <= bottom * z)
-        return np.asarray(inside & (z > 0))
+        seen_m = moved(points_m, sensor_from_truth[0] if len(poses) == 1 else sensor_from_truth)
+        return seen_m @ self._inwards.T
 
 
-def _edges(setting: Setting) -> tuple[float, float, float, float] | None:
-    """The slopes of the rays through the middles of the crop's left, right, top and bottom."""
+def _inwards(setting: Setting) -> NDArray[np.float64]:
+    """The normals of the planes through the middles of the crop's sides, in the camera's frame."""
     camera, crop = setting.run.calibration.cameras.get(setting.topic), setting.crop
     if camera is None or crop is None or not (camera.k[0] and camera.k[4]):
-        return None
+        return _ALL_ROUND
     shares = np.array([(0, 0.5), (1, 0.5), (0.5, 0), (0.5, 1)])
     pixels = (shares * crop.size / crop.scale + crop.origin_px - 0.5)[:, None]
     k, d = np.reshape(camera.k, (3, 3)), np.array(camera.d, float)
@@ -91,4 +101,5 @@ def _edges(setting: Setting) -> tuple[float, float, float, float] | None:
     else:
         is_known = camera.distortion_model in _OPENCV_MODELS and len(d) in (4, 5, 8, 12, 14)
         rays = cv2.undistortPoints(pixels, k, d if is_known else np.zeros(4))[:, 0]
-    return float(rays[0, 0]), float(rays[1, 0]), float(rays[2, 1]), float(rays[3, 1])
+    (left, _), (right, _), (_, top), (_, bottom) = rays
+    return np.array([(1, 0, -left), (-1, 0, right), (0, 1, -top), (0, -1, bottom)])

@@ -13,7 +13,9 @@ from reeds_ros.geometry.voxels import VoxelFilter
 from reeds_ros.log import open_run
 from reeds_ros.log.messages import header_message, serialize
 from reeds_ros.scoring import write_results
+from reeds_ros.scoring.files import score_files
 from reeds_ros.scoring.recording import Recording
+from reeds_ros.scoring.scorers import reconstruction_3d
 from reeds_ros.scoring.settings import Settings
 from reeds_ros.tasks import Instance
 from reeds_ros.tasks.forecast_questions import derive_forecasts
@@ -58,8 +60,8 @@ def cloud(points_m, frame="", names=("x", "y", "z")):
     return make("sensor_msgs/PointCloud2", header_message(0, frame), *layout)
 
 
-def flow(flow_m):
-    return cloud(flow_m, names=("flow_x", "flow_y", "flow_z"))
+def flow(flow_m, frame=""):
+    return cloud(flow_m, frame, ("flow_x", "flow_y", "flow_z"))
 
 
 def path(points_m, stamp_ns=0):
@@ -75,7 +77,8 @@ def step(stamp_ns, messages, role):
 def play(task, answer, role="lidar", frames=11, **options):
     """`answer` gives the outputs for a time."""
     inputs = {role: TOPICS[role]}
-    instance = Instance("a", task, None, {}, inputs, role, role, None, PERIOD_NS, options=options)
+    preset, size = ("40x60@10", harbour.SIZE) if role == "camera" else (None, None)
+    instance = Instance("a", task, preset, {}, inputs, role, role, size, PERIOD_NS, options=options)
     return instance, [step(START_NS + n * PERIOD_NS, answer(n / 10), role) for n in range(frames)]
 
 
@@ -124,6 +127,41 @@ def test_an_ignored_box_counts_neither_way_in_truth_of_a_rig_frame(score, tmp_pa
     with open_run(harbour.harbour_run(tmp_path / "run", Truth(boxes_3d=held))) as run:
         assert (answered(1), answered(1, 2), answered(2)) == (1, 1, 0)
         assert answered(1, 3) < 1
+        assert answered(1, 2, 2.1) == answered(1, 3)
+
+
+@pytest.mark.parametrize(("task", "key"), [("detection_3d", "f1"), ("tracking_3d", "hota")])
+def test_the_answer_for_an_ignored_box_does_not_find_its_neighbour(tmp_path, task, key):
+    def answered(*rows):
+        (tmp_path / "e.csv").write_text("\n".join(["frame,track,x,y,score", *rows]))
+        return score_files(task, tmp_path / "t.csv", tmp_path / "e.csv")["metrics"][key]
+
+    (tmp_path / "t.csv").write_text("frame,track,x,y,ignored\n1,a,0,0,no\n1,b,4,0,yes")
+    assert (answered("1,b,4,0,0.9", "1,a,0,0,0.1"), answered("1,b,4,0,0.9")) == (1, 0)
+
+
+@pytest.mark.parametrize(("task", "key"), [("detection_3d", "f1"), ("tracking_3d", "hota")])
+def test_boxes_above_a_camera_s_view_count_as_they_would_within_it(score, task, key):
+    def scored(height_m, *wrong_m):
+        def answer(time_s):
+            places_m = np.array([*(harbour.centre_m(n, time_s) for n in (1, 3)), *wrong_m])
+            seen_m = harbour.seen_from("camera", time_s, np.add(places_m, (0, 0, height_m)))
+            return [boxes(box(each, track=str(n)) for n, each in enumerate(seen_m))]
+
+        return score(play(task, answer, "camera"))["metrics"][key]
+
+    ahead_m, abeam_m = (1120, 2000, 0), (1020, 2100, 0)
+    assert (scored(1000), scored(0, abeam_m)) == pytest.approx((1, 1))
+    assert scored(1000, ahead_m) == pytest.approx(scored(0, ahead_m))
+    assert scored(0, ahead_m) < 0.9
+
+
+def test_an_answer_that_cannot_be_false_finds_nothing(tmp_path):
+    (tmp_path / "t.csv").write_text("frame,x,y\n1,99,0\n1,0,20\n1,0,50\n")
+    (tmp_path / "e.csv").write_text("frame,x,y,ignored\n1,101,0,0\n1,0,20,1\n1,0,50,0\n")
+    files, options = (tmp_path / "t.csv", tmp_path / "e.csv"), {"max_range_m": 100}
+    found = score_files("detection_3d", *files, options)["metrics"]
+    assert (found["precision"], found["recall"]) == (1, 1 / 3)
 
 
 def test_classes_are_apart_for_detection_and_together_for_tracking(score):
@@ -195,6 +233,18 @@ def test_repeating_right_points_does_not_hide_a_wrong_one_within_range(score):
     assert row["metrics"]["precision"] == 0.5
 
 
+def test_a_large_map_is_scored_by_a_sample_and_a_boundless_one_is_refused(score, monkeypatch):
+    half_m = harbour.seen_from("lidar", 0, QUAY_M[:242])
+    played = play("reconstruction_3d", lambda _: [cloud(half_m, "odom")])
+    assert "sampled_points" not in score(played)["unscored"]
+    monkeypatch.setattr(reconstruction_3d, "MOST_POINTS_SCORED", 100)
+    row = score(played)
+    assert (row["metrics"]["precision"], row["metrics"]["recall"]) == (1, 0.5)
+    assert "sample of 100 points" in row["unscored"]["sampled_points"]
+    monkeypatch.setattr(reconstruction_3d, "MAX_VOXELS", 200)
+    assert "the map fills over 200 voxels" in score(played)["reason"]
+
+
 def test_the_voxel_filter_passes_each_cell_once():
     clouds_m = np.random.default_rng(0).uniform(-5, 5, (40, 50, 3))
     voxels = VoxelFilter(1.0)
@@ -264,12 +314,13 @@ def test_a_long_track_is_asked_a_minute_ahead_but_not_across_a_gap_or_unseen():
         ("tracking_3d", boxes([], "odom"), "its frame 'odom' is not in the calibration"),
         ("scene_flow", flow(np.zeros((5, 3))), "it has 5 points, but the sweep"),
         ("scene_flow", flow(np.full((488, 3), NAN)), "the flow of point 0 is not finite"),
+        ("scene_flow", flow(np.zeros((488, 3)), "base_link"), "in the lidar's frame 'lidar'"),
         ("reconstruction_3d", cloud([(1e30, 0, 0)], "odom"), "a point is beyond"),
         ("reconstruction_3d", cloud([(1, 0, 0)], "world"), "or in 'odom' or 'map'"),
         ("forecasting", path([(0, 0, 0)]), "it has 1 poses, but the prompt asks for 10"),
         ("forecasting", path([(NAN, 0, 0)] * 10), "a position is not finite"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_output_is_invalid_and_says_why(run, score, task, output, reason):
     is_asked = task == "forecasting"

@@ -23,28 +23,23 @@ def distances_m(truth: Boxes, answers: Boxes) -> _Floats:
 def claim(truth: Boxes, answers: Boxes, limits_m: _Floats) -> NDArray[np.int64]:
     """(answers, limits): the true box that each answer finds, or FALSE, or NEITHER.
 
-    From the best score down, each takes the nearest free box of its frame and label. One that is
-    nearest to an ignored box goes last, so that it cannot take a neighbour from its own answer.
+    From the best score down, each takes the nearest free box of its frame and label. An ignored box
+    is taken like any other, so it excuses one answer, which cannot then find its neighbour.
     """
     claims = np.full((len(answers), len(limits_m)), FALSE)
-    claims[answers["ignored"]] = NEITHER
     true, own, gaps_m = _pairs(truth, answers, float(limits_m.max()))
-    least_m = np.full((2, len(answers)), np.inf)
-    np.minimum.at(least_m, (truth["ignored"][true].astype(np.intp), own), gaps_m)
-    goes_last = least_m[1] < least_m[0]
-    order = np.lexsort((true, gaps_m, -own, -answers["score"][own], goes_last[own]))
+    order = np.lexsort((true, gaps_m, -own, -answers["score"][own]))
     true, own, gaps_m = true[order], own[order], gaps_m[order]
     for column, limit_m in zip(claims.T, limits_m, strict=True):
-        is_near, is_ignored = gaps_m < limit_m, truth["ignored"][true]
-        column[own[is_near & is_ignored]] = NEITHER
-        counted = is_near & ~is_ignored
+        is_near = gaps_m < limit_m
         found: dict[int, int] = {}
         taken = set()
-        for box, answer in zip(true[counted].tolist(), own[counted].tolist(), strict=True):
+        for box, answer in zip(true[is_near].tolist(), own[is_near].tolist(), strict=True):
             if answer not in found and box not in taken:
                 found[answer] = box
                 taken.add(box)
-        column[list(found)] = list(found.values())
+        boxes = np.array(list(found.values()), np.int64)
+        column[list(found)] = np.where(truth["ignored"][boxes], NEITHER, boxes)
     return claims
 
 

@@ -31,6 +31,8 @@ from reeds_ros.truth.cloud_files import read_points
 
 MAX_VOXELS = 20_000_000
 MAX_COORDINATE_M = 1e9
+# Of the map, and of the surface. A share of this many is within 0.001 of that of all.
+MOST_POINTS_SCORED = 1_000_000
 # A camera's view is tried from this many of its frames.
 MOST_VIEWS = 512
 SKETCH_POINTS = 600
@@ -126,37 +128,52 @@ class Reconstruction3DScorer(TaskScorer):
         if frames[0] and len(self._own.voxels):
             return Judgement(obstacle="the first frame has no true pose, so the map has no place")
         poses = self._view.poses(answers.frames_ns[frames])
-        own_m = moved(np.concatenate(self._own.parts), poses[0])
-        map_m = np.concatenate([own_m, *self._placed.parts])
-        views, true_views = (self._nearest_views(each, poses) for each in (map_m, surface.points_m))
-        true_m, true_views = surface.points_m[true_views >= 0], true_views[true_views >= 0]
+        anchored_m = moved(np.concatenate(self._own.parts), poses[0])
+        map_m = np.concatenate([anchored_m, *self._placed.parts])
+        own_m, views = self._counted(map_m, poses)
+        true_m, true_views = self._counted(surface.points_m, poses)
         if not len(true_m):
             return Judgement(obstacle="none of the true surface is within range and view")
         sums, count = {}, len(answers.frames_ns)
         limit_m = float(self.setting.options["surface_distance_m"])
         # Either side may find its partner just out of range.
-        own_gaps_m = _gaps_m(map_m[views >= 0], surface.points_m)
-        sums["own"] = _sums(own_gaps_m, limit_m, frames[views[views >= 0]], count)
+        own_gaps_m = _gaps_m(own_m, surface.points_m)
+        sums["own"] = _sums(own_gaps_m, limit_m, frames[views], count)
         sums["true"] = _sums(_gaps_m(true_m, map_m), limit_m, frames[true_views], count)
 
         def part(chosen: NDArray[np.bool_]) -> Tally:
             tally = {key: values[chosen].sum(axis=0)[None] for key, values in sums.items()}
             return tally if tally["true"][0, 0] or tally["own"][0, 0] else {}
 
-        unplaced = f"clouds left out, as their stamp has no true pose: {self._unplaced}"
+        remarks = {}
+        if self._unplaced:
+            remarks["clouds_without_truth"] = (
+                f"clouds left out, as their stamp has no true pose: {self._unplaced}"
+            )
+        if max(len(own_m), len(true_m)) == MOST_POINTS_SCORED:
+            remarks["sampled_points"] = (
+                f"the map or the surface is scored by an even sample of {MOST_POINTS_SCORED} points"
+            )
         return Judgement(
             tally=part(np.ones(count, np.bool_)),
             frames_scored=len(frames),
-            remarks={"clouds_without_truth": unplaced} if self._unplaced else {},
+            remarks=remarks,
             options={"poses": "true" if len(self._placed.voxels) else "own"},
             sketch=plan_sketch(
                 "The surface, the map and the path, from above",
                 truth=_sample(true_m),
-                answers=_sample(map_m[views >= 0]),
+                answers=_sample(own_m),
                 context=[poses[spread(len(poses), 100), :3, 3]],
             ),
             part=part,
         )
+
+    def _counted(self, points_m: Points, poses: Poses) -> tuple[Points, NDArray[np.int64]]:
+        """Those that are scored, and the nearest pose of each."""
+        views = self._nearest_views(points_m, poses)
+        counted = np.flatnonzero(views >= 0)
+        counted = counted[spread(len(counted), MOST_POINTS_SCORED)]
+        return points_m[counted], views[counted]
 
     def _nearest_views(self, points_m: Points, poses: Poses) -> NDArray[np.int64]:
         """For each point, the nearest pose that has it in range and view, or -1."""
@@ -212,7 +229,9 @@ class Reconstruction3DScorer(TaskScorer):
 
 def _gaps_m(points_m: Points, others_m: Points) -> NDArray[np.float64]:
     """From each point to the nearest of the others; infinite if there is none."""
-    return np.asarray(KDTree(others_m, balanced_tree=False).query(points_m)[0])
+    # SciPy's default tree takes 70 times as long for points that are far from the surface.
+    tree = KDTree(others_m, leafsize=32, balanced_tree=False, compact_nodes=False)
+    return np.asarray(tree.query(points_m)[0])
 
 
 def _sums(

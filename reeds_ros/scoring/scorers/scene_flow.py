@@ -76,6 +76,10 @@ class SceneFlowScorer(PerFrameScorer):
 
     def score(self, output: Output, moment: Moment) -> Numbers | None:
         flow_m = cloud_columns(output, _FIELDS)
+        if (own := output.header.frame_id) not in ("", lidar := self.setting.instance.frame_id):
+            raise InvalidOutputError(
+                f"its frame is {own!r:.60}, but a flow is in the lidar's frame {lidar!r:.60}"
+            )
         truth = self._truth
         if truth is None or truth.from_ns is None or moment.previous_ns is None:
             return None
