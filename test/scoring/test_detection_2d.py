@@ -15,6 +15,7 @@ from scoring_fixtures import (
 )
 
 from reeds_ros.presets import STANDARD_PRESETS, Crop, Preset
+from reeds_ros.scoring import box_ranges
 from reeds_ros.truth import Truth
 from reeds_ros.truth.coco_files import read_coco_results, read_coco_truth
 
@@ -36,7 +37,7 @@ def test_the_supplied_detections_get_their_published_ap(data, tmp_path, capsys):
     (row,) = evaluate(tmp_path, Truth(boxes_2d={TOPIC: truth}), play)
     assert row["metrics"]["ap"] == pytest.approx(0.6319857141916149, rel=1e-6)
     assert row["metrics"]["rpx_f1"] == pytest.approx(0.9393814397103871, rel=1e-6)
-    assert (row["frames_scored"], row["unscored"]) == (60, {})
+    assert (row["frames_scored"], set(row["unscored"])) == (60, set(box_ranges.METRICS))
     assert capsys.readouterr().out == ""
 
 

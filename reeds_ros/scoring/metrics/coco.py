@@ -126,6 +126,12 @@ def _data_set(annotations: list[dict[str, object]], images: int) -> COCO:
     return data_set
 
 
+def outcomes(matches: NDArray[np.void]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """At an IoU of a half: which answers count, and which of those found a true box."""
+    counted = matches["ignored"][:, 0] & matches["hit"][:, 0] & 1 == 0
+    return counted, counted & (matches["hit"][:, 0] & 1 == 1)
+
+
 def count_truth(truth: NDArray[np.void]) -> NDArray[np.void]:
     """A TRUE_COUNT for each class that has a box to be found."""
     truth = truth[~truth["crowd"]]

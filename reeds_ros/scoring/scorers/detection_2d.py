@@ -8,7 +8,9 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from reeds_ros.errors import UsageError
 from reeds_ros.geometry.trajectory import SAME_STAMP_NS, nearest
+from reeds_ros.scoring import box_ranges
 from reeds_ros.scoring.metrics import coco
 from reeds_ros.scoring.metrics.answered_boxes import (
     Labels,
@@ -29,7 +31,7 @@ from reeds_ros.scoring.protocol import (
     spread,
 )
 from reeds_ros.scoring.sketches import frames_sketch
-from reeds_ros.tasks.options import Options
+from reeds_ros.tasks.options import Option, Options
 from reeds_ros.truth import BoxTruth
 from reeds_ros.truth.coco_files import read_coco_results, read_coco_truth
 
@@ -47,10 +49,15 @@ class Detection2DScorer(TaskScorer):
         *coco.AR,
         *_SHARES,
         *(f"rpx_{key}" for key in _SHARES),
+        *box_ranges.METRICS,
     )
     SAMPLES: ClassVar[tuple[str, ...]] = ("true_positives", "false_positives", "missed", "rpx_f1")
     HEADLINE: ClassVar[Mapping[str, str]] = {"ap": "AP", "ap50": "AP50", "ap75": "AP75", "f1": "F1"}
     COUNTS_SILENCE: ClassVar[bool] = True
+    OPTIONS: ClassVar[Mapping[str, Option]] = {
+        "near_range_m": Option(50.0, "where the near range ends"),
+        "far_range_m": Option(150.0, "where the far range starts"),
+    }
     FILES: ClassVar[str] = "COCO annotations and results"
 
     def __init__(self, setting: Setting) -> None:
@@ -76,17 +83,29 @@ class Detection2DScorer(TaskScorer):
             return Judgement(obstacle=f"the run has no true boxes for {self.setting.topic}")
         if not (labelled := self.has_truth(answers.frames_ns)).any():
             return Judgement(obstacle="none of the frames offered is labelled")
-        shown = replace(self._truth, boxes=map_truth(self._truth.boxes, crop))
-        truth = true_boxes(shown, answers.frames_ns)
-        boxes = answers.rows.copy()
+
+        def shown(whole: BoxTruth) -> NDArray[np.void]:
+            return true_boxes(replace(whole, boxes=map_truth(whole.boxes, crop)), answers.frames_ns)
+
+        truth, boxes = shown(self._truth), answers.rows.copy()
         boxes["frame"] = answers.frames
         boxes["xywh_px"], inside = clip_answers(boxes["xywh_px"], crop)
         boxes = boxes[inside & labelled[answers.frames]]
+        judgement = judge_boxes(truth, boxes, labelled)
+        tally = dict(judgement.tally)
+        for band, own in box_ranges.truth_by_band(self.setting, self._truth):
+            tally |= box_ranges.band_tally(band, shown(own), boxes)
         return replace(
-            judge_boxes(truth, boxes, labelled),
+            judgement,
+            tally=tally,
             remarks=unknown_classes(boxes, self._labels.unknown, self._truth.class_names.values()),
             sketch=boxes_sketch(self.setting, truth, boxes, answers.frames_ns),
         )
+
+    @classmethod
+    def check(cls, options: Options) -> None:
+        if float(options["near_range_m"]) > float(options["far_range_m"]):
+            raise UsageError("near_range_m cannot be more than far_range_m")
 
     @classmethod
     def main(cls, tally: Tally) -> float | str:
@@ -109,6 +128,7 @@ class Detection2DScorer(TaskScorer):
             "precision": found / answered if answered else "no box was answered",
             "recall": found / true,
             **{f"rpx_{key}": mean for key, mean in zip(_SHARES, means, strict=True)},
+            **box_ranges.measure(tally),
         }
 
 
@@ -129,8 +149,7 @@ def judge_boxes(
 ) -> Judgement:
     """Both lists are in order of frame, and hold only frames that are `labelled`."""
     matches = coco.match(truth, answers)
-    counted = matches["ignored"][:, 0] & matches["hit"][:, 0] & 1 == 0
-    hit = counted & (matches["hit"][:, 0] & 1 == 1)
+    counted, hit = coco.outcomes(matches)
     found, answered, true = (
         np.bincount(frames, minlength=len(labelled))
         for frames in (
