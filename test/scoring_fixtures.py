@@ -109,7 +109,7 @@ def pose_output(stamp_ns, matrix=None, *, child=None, position=(0, 0, 0), xyzw=(
     )
 
 
-def boxes_output(stamp_ns, boxes, theta=0.0):
+def boxes_output(stamp_ns, boxes, theta=0.0, ids=()):
     """Each box is (class, xywh) followed by its score, if that is not 1."""
     header, detections = header_message(int(stamp_ns), "camera"), []
     unused = make("geometry_msgs/PoseWithCovariance", _pose(), np.zeros(36))
@@ -120,6 +120,8 @@ def boxes_output(stamp_ns, boxes, theta=0.0):
         box = make("vision_msgs/BoundingBox2D", centre, width, height)
         results = [make("vision_msgs/ObjectHypothesisWithPose", guess, unused)]
         detections.append(make("vision_msgs/Detection2D", header, results, box, ""))
+    for detection, name in zip(detections, ids, strict=False):
+        detection.id = name
     return _output(make("vision_msgs/Detection2DArray", header, detections))
 
 
