@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
+from nav_msgs.msg import Path
 from rclpy.duration import Duration
 from rclpy.exceptions import InvalidHandle
 from rclpy.node import Node
 from rclpy.publisher import Publisher
 
 from reeds_ros.algorithm.awaiting import call
-from reeds_ros.algorithm.fields import ros_class
+from reeds_ros.algorithm.fields import ros_class, type_name_of
 from reeds_ros.algorithm.link import Link, Session
 from reeds_ros.algorithm.loans import Frame
 from reeds_ros.errors import ReedsError
@@ -83,6 +84,8 @@ class HandFeed:
         self._hello["task"] = task
         is_dense = task in TASKS and TASKS[task].dense
         self._results_depth = DENSE_DEPTH if is_dense else _RESULTS_DEPTH
+        self._takes_path = task in TASKS and TASKS[task].takes_path
+        self._last_pose: tuple[bytes, str] | None = None
         # A link has one step or one error here at most.
         self._jobs: deque[Callable[[], None]] = deque([on_start, self._start])
         self._wake = node.create_guard_condition(self._work)
@@ -109,6 +112,11 @@ class HandFeed:
             self._advertise(ros_class(type_name))
 
     def publish(self, kind: type, data: bytes) -> None:
+        if self._takes_path:
+            if kind is Path:
+                self._publish_poses_of(data)
+                return
+            self._last_pose = data, type_name_of(kind)
         if not self._publisher or self._publisher.msg_type is not kind:
             self._advertise(kind)
         assert self._publisher is not None
@@ -117,6 +125,16 @@ class HandFeed:
     def close(self) -> None:
         for link in self._links():
             link.close()
+
+    def _publish_poses_of(self, path: bytes) -> None:
+        """A topic has one type, so whoever hears the poses would miss a Path."""
+        # Both are slow to import.
+        from reeds_ros.log.messages import deserialize
+        from reeds_ros.scoring.revised_paths import poses_of_path
+
+        last = self._last_pose and deserialize(*self._last_pose)
+        for type_name, data in poses_of_path(path, last, at_end=True):
+            self.publish(ros_class(type_name), data)
 
     def _advertise(self, kind: type) -> None:
         if self._publisher:

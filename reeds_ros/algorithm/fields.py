@@ -30,6 +30,10 @@ def ros_class(type_name: str) -> type:
     return kind
 
 
+def type_name_of(kind: type) -> str:
+    return f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}"
+
+
 def conform(message: object) -> None:
     """Turns numbers into their fields' types, in place. Raises TypeError for other misfits."""
     scalars, nested = _fields(type(message))  # type: ignore[arg-type]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from rclpy.serialization import serialize_message
 from std_msgs.msg import Header
 
-from reeds_ros.algorithm.fields import conform
+from reeds_ros.algorithm.fields import conform, type_name_of
 from reeds_ros.algorithm.prompts import Prompt
 from reeds_ros.errors import ReedsError, UsageError
 from reeds_ros.lending.protocol import MAX_OUTPUT_BYTES, output_parts
@@ -60,8 +60,7 @@ class ResultPublisher:
             if threading.current_thread() is not threading.main_thread():
                 outbox.thread_error = error
             raise error
-        data, kind = _serialized(message), type(message)
-        parts = output_parts(f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}", data)
+        parts = output_parts(type_name_of(type(message)), _serialized(message))
         outbox.size_bytes += sum(map(len, parts))
         if outbox.size_bytes > MAX_OUTPUT_BYTES:
             raise OutputError(f"one step published over {MAX_OUTPUT_BYTES >> 20} MiB")
