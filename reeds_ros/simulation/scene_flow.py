@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from reeds_ros.geometry.poses import inverse
 from reeds_ros.geometry.trajectory import nearest
+from reeds_ros.geometry.voxels import moved
 from reeds_ros.log import Run
 from reeds_ros.simulation.logbook import LABELLED_BY
 from reeds_ros.simulation.motion import Course, Site
@@ -52,7 +53,7 @@ def _flow(
     knots, knot = np.unique(np.rint(points["time"] / _KNOT_S), return_inverse=True)
     times_s = start_s + knots.astype(np.float64) * _KNOT_S
     before, after = (each @ base_from_lidar for each in _poses(scene.boat, times_s, step_s))
-    was_m = _moved(before[knot], first_m)
+    was_m = moved(first_m, before[knot])
     is_m = was_m.copy()
 
     rows = np.zeros(len(points), POINT_FLOW)
@@ -61,10 +62,10 @@ def _flow(
         before, later = _poses(vessel.motion, times_s, step_s)
         off_m = np.hypot(*(was_m[:, :2] - before[knot, :2, 3]).T)
         own = np.flatnonzero((off_m < vessel.radius_m + _NOISE_M) & ~is_water)
-        is_m[own] = _moved((later @ inverse(before))[knot[own]], was_m[own])
+        is_m[own] = moved(was_m[own], (later @ inverse(before))[knot[own]])
         rows["foreground"][own] = True
     rows["moving"] = np.linalg.norm(is_m - was_m, axis=1) >= MOVING_M
-    rows["flow_m"] = _moved(inverse(after)[knot], is_m) - first_m
+    rows["flow_m"] = moved(is_m, inverse(after)[knot]) - first_m
     rows["flow_m"][is_water] = np.nan
     return rows
 
@@ -72,7 +73,3 @@ def _flow(
 def _poses(motion: Course | Site, times_s: Points, step_s: float) -> Sequence[Points]:
     assert isinstance(motion, Course)
     return motion.world_from_body(times_s), motion.world_from_body(times_s + step_s)
-
-
-def _moved(poses: Points, points_m: Points) -> Points:
-    return np.asarray(np.einsum("nij,nj->ni", poses[:, :3, :3], points_m) + poses[:, :3, 3])

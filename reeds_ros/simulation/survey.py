@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from reeds_ros.geometry.voxels import VoxelFilter
 from reeds_ros.simulation.camera import Viewpoint
 from reeds_ros.simulation.logbook import CLASS_IDS, LABELLED_BY
 from reeds_ros.simulation.motion import Course
@@ -22,7 +23,6 @@ BYTES_PER_S = 10_000_000
 MAX_BYTES = 400_000_000
 
 _GLANCE_S = 0.5
-_KEY_STEPS = np.array([1 << 40, 1 << 20, 1])
 
 
 class Lookout:
@@ -42,7 +42,7 @@ class Lookout:
         for number, time_s in zip(numbers.tolist(), middles_s.tolist(), strict=True):
             self._times_s[self._bodies[number]].append(time_s)
         if self._surface:
-            self._surface.add(points_m[:, ~afloat].T)
+            self._surface.add(points_m[:, ~afloat].T.astype(np.float64))
 
     def saw(self, vessel: Body, times_s: Points, end_s: float) -> NDArray[np.bool_]:
         """Whether it saw the vessel in the turn that starts at each time, or in the last turn."""
@@ -55,18 +55,12 @@ class Surface:
     """The first point that was seen in each voxel, so it cannot outgrow the scene."""
 
     def __init__(self) -> None:
-        self._keys = [np.empty(0, np.int64)]
-        self._points_m = [np.empty((0, 3), np.float32)]
-        self._waiting = 0
+        self._voxels = VoxelFilter(VOXEL_M)
+        self._points_m = [np.empty((0, 3))]
 
-    def add(self, points_m: Floats) -> None:
-        voxels = np.floor(points_m / VOXEL_M).astype(np.int64)
-        keys, firsts = np.unique(voxels @ _KEY_STEPS, return_index=True)
-        self._keys.append(keys)
-        self._points_m.append(points_m[firsts])
-        self._waiting += len(keys)
-        if self._waiting > len(self._keys[0]):
-            self._merge()
+    def add(self, points_m: Points) -> None:
+        if len(new_m := self._voxels.new(points_m)):
+            self._points_m.append(new_m)
 
     def add_view(self, scene: Scene, viewpoint: Viewpoint, frames: int) -> None:
         """Looks twice a second and at the last frame, with pixels under a voxel wide."""
@@ -82,17 +76,11 @@ class Surface:
             pixels = np.flatnonzero((sight.owners >= 0) & (sight.per_m > 1 / CAMERA_RANGE_M))
             pixels = pixels[is_fixed[sight.owners.take(pixels)]]
             points = sight.world_from_pixel @ sight.homogeneous(pixels)
-            self.add((points[:3] / points[3]).T.astype(np.float32))
+            self.add((points[:3] / points[3]).T)
 
     def truth(self) -> SurfaceTruth | None:
-        self._merge()
-        points_m = self._points_m[0].astype(np.float64)
+        points_m = np.concatenate(self._points_m)
         return SurfaceTruth(points_m, LABELLED_BY) if len(points_m) else None
-
-    def _merge(self) -> None:
-        keys, firsts = np.unique(np.concatenate(self._keys), return_index=True)
-        self._keys, self._points_m = [keys], [np.concatenate(self._points_m)[firsts]]
-        self._waiting = 0
 
 
 def boxes_3d(
