@@ -184,14 +184,16 @@ class Boxes3DScorer(TaskScorer):
     def judge_files(cls, truth: Path, estimate: Path, options: Options) -> Judgement:
         true, _ = read_boxes_3d(truth)
         own, is_scans = read_boxes_3d(estimate, int(options["sensor_id"]))
+        if not true:
+            raise DataError(truth, "it holds no frame")
         cls.check_truth(truth, true)
         if own and not own.keys() & true.keys():
-            example = f", such as {next(iter(true))!s:.40}" if true else ""
-            raise DataError(estimate, f"none of its frames is one of the truth's{example}")
+            example = f"such as {next(iter(true))!s:.40}"
+            raise DataError(estimate, f"none of its frames is one of the truth's, {example}")
         # Autoferry's truth has an entry for each scan of every sensor.
         frames = [each for each in true if each in own or not is_scans]
         if not frames:
-            return Judgement(obstacle="the files hold no frame")
+            return Judgement(obstacle="the estimate holds no scan of this sensor")
         classes = {_text(box.name) for boxes in true.values() for box in boxes}
         names = dict(enumerate(sorted(classes), 1 << 62))  # no numbers that a file would answer
         labels = Labels(names)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -24,6 +25,8 @@ MAX_STAMP_NS = 2 * 10**18  # a ROS stamp holds its seconds in 31 bits
 
 _NUMBER = re.compile(r"[-+]?(?:\d{1,40}(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
 _NOT_NAME = re.compile(r"^[#%/]+|[\[(][^\[\]()]*[\])]")  # comment signs, and units in brackets
+# A spreadsheet's failed cell, such as #DIV/0!, starts no comment.
+_COMMENT = r"#(?!N/A\b|[A-Z/0]{3,8}[!?])"
 _FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 _PLY_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
 _PLY_TYPES |= {"float": "f4", "double": "f8"}
@@ -80,7 +83,7 @@ class Table:
 
 
 def key_of(value: object) -> Key:
-    text = "" if value is None else str(value).strip()
+    text = "" if value is None else unicodedata.normalize("NFKC", str(value)).strip()
     return Decimal(text.replace(",", ".")) if _NUMBER.fullmatch(text) else text
 
 
@@ -165,8 +168,9 @@ def _is_data(fields: list[str]) -> bool:
 
 def _lines(path: Path) -> Iterator[tuple[int, bool, list[str]]]:
     for line, whole in enumerate(read_text(path).split("\n"), 1):
-        is_comment = whole.lstrip().startswith("#")
-        text = re.split(r"\s#", whole.lstrip("# "), maxsplit=1)[0].rstrip(" ")
+        is_comment = bool(re.match(_COMMENT, whole.lstrip()))
+        text = whole.lstrip("# " if is_comment else " ")
+        text = re.split(r"\s" + _COMMENT, text, maxsplit=1)[0].rstrip(" ")
         separator = next((each for each in ";\t," if each in text), " ")
         # Decimal commas between spaces: no part has a second comma, and most are numbers.
         if separator == "," and len(words := text.split()) > 2:

@@ -51,6 +51,16 @@ def test_truth_is_perfect_a_worse_answer_worse_and_silence_worst(evaluation, nam
         assert silent["unscored"][task.main_metric]
 
 
+@pytest.mark.parametrize("name", ["Detector", "Tracker", "Flow", "Mapper"])
+def test_a_score_has_an_interval_and_is_told_apart_by_difficulty(evaluation, name):
+    right, worse = (evaluation.row(name, each) for each in (RIGHT, WORSE))
+    key = TASKS[right["task"]].main_metric
+    low, high = worse["accuracy"]["interval"]
+    assert low - 1e-9 <= worse["metrics"][key] <= high + 1e-9
+    levels = [right["accuracy"][level] for level in ("easy", "medium", "hard")]
+    assert levels == pytest.approx([right["metrics"][key]] * 3, abs=1e-4)
+
+
 def test_a_camera_is_held_to_its_crop_and_a_radar_to_all_round(evaluation):
     assert evaluation.row("Tracker", RIGHT)["metrics"]["true_positives"] == 2 * 31
     radar = evaluation.row("RadarTracker", None)["metrics"]

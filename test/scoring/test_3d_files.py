@@ -206,12 +206,13 @@ def test_a_ply_file_gives_its_vertices(layout, tmp_path):
         ("detection_3d", "e.csv", "frame,x,y\n" + "1,2,3\n" * 1001, "frame 1: it has 1001 boxes"),
         ("detection_3d", "e.json", '{"1": [{"yaw": 1}]}', r"1\[0\].center: it is missing"),
         ("reconstruction_3d", "e.csv", "north,east,up\n1,2,3\n", "line 1: it has no column x"),
+        ("reconstruction_3d", "e.csv", "x,y,z\n#DIV/0!,2,3\n", "line 2: its x '#DIV/0!' is not"),
         ("scene_flow", "e.csv", "1,2,3\n", "it has 1 points, but the sweep .* has 2"),
         ("forecasting", "e.csv", "a,1,0,0\na,1,0,0\n", "line 2: its track has this step twice"),
         ("forecasting", "e.csv", "a,1,0,0\na,3,0,0\n", "track a: its steps are not the truth's"),
         ("forecasting", "e.json", '{"a": [[0, 0]]}', "track a: a candidate has 1 steps"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_bad_file_is_named_with_the_place_and_the_cause(task, name, text, message, tmp_path):
     (tmp_path / "truth.txt").write_text(lines(TABLES[task][1]))
@@ -228,22 +229,50 @@ def test_a_row_with_no_position_is_a_frame_with_nothing_in_it(tmp_path):
     assert result["unscored"]["frames_without_truth"].endswith(": 1")
 
 
+def test_a_class_is_the_same_however_its_spaces_and_accents_are_stored(tmp_path):
+    (tmp_path / "t.csv").write_text("frame,x,y,class\n1,5,5,liten b\u00e5t\n", "utf-8")
+    (tmp_path / "e.csv").write_text("frame,x,y,class\n1,5,5,liten\u00a0ba\u030at\n", "utf-8")
+    assert metrics("detection_3d", tmp_path / "t.csv", tmp_path / "e.csv")["f1"] == 1
+
+
+def test_an_empty_truth_is_the_file_that_is_named(tmp_path):
+    (tmp_path / "t.csv").write_text("frame,x,y\n")
+    (tmp_path / "e.csv").write_text("frame,x,y\n1,5,5\n")
+    with pytest.raises(DataError, match=r"t\.csv: it holds no frame"):
+        metrics("detection_3d", tmp_path / "t.csv", tmp_path / "e.csv")
+
+
 _PIECES = st.sampled_from([*',;\t\n"#-.0 x\0', "1e999", "nan", "1e15", "1e-320", "", "[", "null"])
 _EDITS = st.lists(st.tuples(st.integers(0, 200), st.integers(0, 3), _PIECES), max_size=4)
 
 
-@pytest.mark.parametrize("task", TABLES)
+_PLY = "ply\nformat {} 1.0\nelement vertex 1\n" + lines(("property float", x) for x in "xyz")
+_BOX = {"center": [1, 2, 3], "size_lwh": [4, 2, 1], "name": "boat", "track": 1, "score": 0.5}
+_SCAN = {"sensorID": 1, "ownshipPosition": [1, 2], "measurement": [[1, 2], [3, 4]]}
+SAMPLES = [
+    *((task, "csv", lines([x[0].split(), *x[1]], ",")) for task, x in TABLES.items()),
+    ("detection_3d", "json", json.dumps({"1": [_BOX]})),
+    ("detection_3d", "json", json.dumps([_SCAN])),
+    ("tracking_3d", "json", json.dumps([[{"targetID": 1, "position": [1, 2, 0]}]])),
+    ("forecasting", "json", json.dumps({"a": {"gt": [[1, 2]], "modes": [[[1, 2]], [[3, 4]]]}})),
+    ("reconstruction_3d", "ply", _PLY.format("ascii") + "end_header\n1 2 3\n"),
+    ("reconstruction_3d", "ply", _PLY.format("binary_big_endian") + "end_header\n" + "A" * 12),
+]
+
+
+@pytest.mark.parametrize(("task", "suffix", "text"), SAMPLES, ids=range(len(SAMPLES)))
 @given(edits=_EDITS, is_truth=st.booleans())
-def test_a_damaged_table_gives_finite_figures_or_a_message(task, edits, is_truth, tmp_path_factory):
-    folder = tmp_path_factory.getbasetemp()
-    text = lines([TABLES[task][0].split(), *TABLES[task][1]], ",")
-    (folder / "whole.csv").write_text(text)
+def test_a_damaged_file_gives_finite_figures_or_a_message(
+    task, suffix, text, edits, is_truth, tmp_path_factory
+):
+    files = [tmp_path_factory.getbasetemp() / f"{name}.{suffix}" for name in ("whole", "damaged")]
+    files[0].write_text(text)
     for at, cut, piece in edits:
         text = text[: at % len(text)] + piece + text[at % len(text) + cut :]
-    (folder / "damaged.csv").write_text(text)
-    files = [folder / "whole.csv", folder / "damaged.csv"]
+    files[1].write_text(text)
     try:
         found = metrics(task, *(files[::-1] if is_truth else files))
     except DataError:
+        assert edits
         return
     assert all(value is None or np.isfinite(value) for value in found.values())

@@ -271,6 +271,20 @@ def test_only_the_first_six_candidates_count(run, score):
     assert row["unscored"]["surplus_candidates"].endswith(": 6")
 
 
+def test_a_part_of_the_forecasts_has_its_own_score(run, tmp_path):
+    def answer(question, _):
+        return [path(np.add(question.future_m, (3 * (question.stamp_ns > early_ns), 0, 0)))]
+
+    early_ns = START_NS + 15 * PERIOD_NS
+    instance, steps = forecasts(run, answer)
+    recording = Recording(Settings(run), instance, tmp_path / "0")
+    for each in steps:
+        recording.add(each)
+    scorer, early = recording.scorer, np.arange(6) < 3
+    judgement = scorer.judge(recording.answers(recording.attribution(), np.arange(6)))
+    assert [scorer.main(judgement.part(each)) for each in (early, ~early)] == pytest.approx([0, 3])
+
+
 def test_a_late_forecast_does_not_count(run, score):
     row = score(forecasts(run, lambda _, before: [path(before.future_m, before.stamp_ns)]))
     assert (row["frames_scored"], row["partial"]) == (1, True)
