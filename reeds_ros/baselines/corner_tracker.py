@@ -34,14 +34,14 @@ class CornerTracker:
     def follow(self, picture: Picture, expected_px: Pixels) -> None:
         if self._key is None or not len(self.ids):
             return
-        self.now_px, found = _match(self._key, picture, self.key_px, expected_px, _LEVELS)
+        self.now_px, found = match(self._key, picture, self.key_px, expected_px, _LEVELS)
         limits_px = np.array(picture.shape[::-1]) - 1 - _BORDER_PX
         self.keep(found & ((self.now_px > _BORDER_PX) & (self.now_px < limits_px)).all(1))
 
     def check_round_trip(self, picture: Picture) -> None:
         """Drops the corners that do not lead back from `picture` to where they started."""
         if self._key is not None and len(self.ids):
-            back_px, found = _match(picture, self._key, self.now_px, self.key_px, 0)
+            back_px, found = match(picture, self._key, self.now_px, self.key_px, 0)
             self.keep(found & (np.hypot(*(back_px - self.key_px).T) < _ROUND_TRIP_PX))
 
     def keep(self, which: NDArray[np.bool_]) -> None:
@@ -67,7 +67,7 @@ class CornerTracker:
         return len(new_px)
 
 
-def _match(
+def match(
     source: Picture, target: Picture, source_px: Pixels, expected_px: Pixels, levels: int
 ) -> tuple[Pixels, NDArray[np.bool_]]:
     target_px, status, _ = cv2.calcOpticalFlowPyrLK(

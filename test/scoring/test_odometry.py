@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 from scoring_fixtures import (
     BOAT_FROM_CAMERA,
@@ -12,6 +13,7 @@ from scoring_fixtures import (
     START_NS,
     evaluate,
     instance,
+    make,
     other_step,
     pose_output,
     pose_steps,
@@ -21,6 +23,9 @@ from scoring_fixtures import (
 )
 
 from reeds_ros.geometry.alignment import Alignment
+from reeds_ros.log.messages import deserialize, header_message, serialize
+from reeds_ros.scoring.metrics.pose_loops import revisits
+from reeds_ros.scoring.metrics.pose_pairs import paired_poses
 from reeds_ros.scoring.protocol import figures_of
 from reeds_ros.scoring.scorers.odometry import OdometryScorer, judge_path
 from reeds_ros.tasks import StepKind
@@ -81,6 +86,76 @@ def test_a_path_may_be_revised_at_the_end(tmp_path):
     (row,) = evaluate(tmp_path, pose_truth(BOAT), (MONO, [*pose_steps(CAMERA[::-1]), end]))
     assert worst(row) < 1e-9
     assert row["frames_answered"] == row["frames_scored"] == 120
+
+
+def path_output(stamps_ns, poses):
+    singles = (pose_output(*pair) for pair in zip(stamps_ns, poses, strict=True))
+    stamped = [deserialize(data, type_name) for type_name, data in singles]
+    return "nav_msgs/msg/Path", serialize(make("nav_msgs/Path", header_message(0, "map"), stamped))
+
+
+def test_a_path_revises_only_its_own_frames_and_a_faulty_one_is_named(tmp_path):
+    wrong, lost = CAMERA.copy(), CAMERA.copy()
+    wrong[::2, 2, 3] += 7
+    lost[5, 0, 3] = np.nan
+    paths = {
+        "some": path_output(stamps(120)[:60:2], CAMERA[:60:2]),
+        "empty": path_output([], []),
+        "unstamped": path_output([0] * 120, CAMERA),
+        "lost": path_output(stamps(120), lost),
+        "cut": ("nav_msgs/msg/Path", path_output(stamps(120), CAMERA)[1][:500]),
+    }
+    plays = [
+        (
+            instance(name, "odometry"),
+            [*pose_steps(wrong), other_step(StepKind.RUN_END, stamps(120)[-1], path)],
+        )
+        for name, path in paths.items()
+    ]
+    some, empty, *faulty = evaluate(tmp_path, pose_truth(BOAT), *plays)
+    assert some["metrics"]["ate_none_rmse_m"] == pytest.approx(7 * np.sqrt(1 / 4))
+    assert empty["metrics"]["ate_none_rmse_m"] == pytest.approx(7 * np.sqrt(1 / 2))
+    assert [row["status"] for row in faulty] == ["invalid_output"] * 3
+    assert "needs the stamp of its frame" in faulty[0]["reason"]
+    assert "not finite" in faulty[1]["reason"]
+
+
+def path_through(x_m, y_m):
+    poses = np.tile(np.eye(4), (len(x_m), 1, 1))
+    poses[:, 0, 3], poses[:, 1, 3] = x_m, y_m
+    return poses
+
+
+@pytest.mark.parametrize("radius_m", [0.5, 20, 300])
+def test_every_later_lap_is_held_to_the_first(radius_m):
+    angles = np.arange(3000) * 2 * np.pi / 1000
+    firsts, returns = revisits(path_through(radius_m * np.cos(angles), radius_m * np.sin(angles)))
+    assert firsts.max() < 1020
+    assert returns.min() == pytest.approx(1000, abs=20)
+    assert np.mean(returns > 2000) == pytest.approx(0.5, abs=0.02)
+    assert np.abs((returns - firsts + 500) % 1000 - 500).max() < 20
+
+
+def test_a_path_that_never_returns_or_only_swings_at_anchor_has_no_loop():
+    swing_m = np.random.default_rng(0).uniform(-3, 3, (2, 2000))
+    for x_m, y_m in (np.zeros((2, 50)), np.c_[swing_m, np.outer((1, 0), np.arange(500))]):
+        metrics, unscored = measured(1, path_through(x_m, y_m), Alignment.SE3)
+        assert metrics["loop_closure_rmse_m"] is None
+        assert "never comes back" in unscored["loop_closure_rmse_m"]
+
+
+def test_real_loops_are_where_a_search_of_all_pairs_finds_them(data):
+    folder = data / "trajectories/kitti_00"
+    truth = paired_poses(folder / "KITTI_00_gt.txt", folder / "KITTI_00_ORB.txt")[1]
+    places_m = truth[:, :3, 3]
+    gaps_m = cdist(places_m, places_m)
+    firsts, returns = revisits(truth)
+    assert gaps_m[firsts, returns].max() <= 5
+    assert all(gaps_m[a, a:b].max() >= 20 for a, b in zip(firsts, returns, strict=True))
+    has_left = np.maximum.accumulate(np.triu(gaps_m >= 20), axis=1)
+    clear = np.flatnonzero((has_left & (gaps_m < 2)).any(axis=0))
+    assert len(clear) > 700
+    assert gaps_m[np.ix_(clear, returns)].min(axis=1).max() < 3
 
 
 def test_truth_is_interpolated_but_not_across_a_gap_or_past_its_end(tmp_path):

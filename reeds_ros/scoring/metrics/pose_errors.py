@@ -27,8 +27,15 @@ def absolute_errors(estimate: Poses, truth: Poses) -> PoseErrors:
 
 def relative_errors(estimate: Poses, truth: Poses, marks: NDArray[np.int64] | slice) -> PoseErrors:
     """The error of the motion from each marked pose to the next."""
-    estimate, truth = estimate[marks], truth[marks]
-    errors = inverse(inverse(truth[:-1]) @ truth[1:]) @ inverse(estimate[:-1]) @ estimate[1:]
+    indexes = np.arange(len(truth))[marks]
+    return motion_errors(estimate, truth, indexes[:-1], indexes[1:])
+
+
+def motion_errors(
+    estimate: Poses, truth: Poses, starts: NDArray[np.int64], ends: NDArray[np.int64]
+) -> PoseErrors:
+    true_motions = inverse(truth[starts]) @ truth[ends]
+    errors = inverse(true_motions) @ inverse(estimate[starts]) @ estimate[ends]
     return PoseErrors(lengths_m(errors), angles_deg(errors))
 
 

@@ -1,4 +1,4 @@
-"""Scores a path: ATE under each alignment, RPE and KITTI drift."""
+"""Scores a path: ATE under each alignment, RPE, KITTI drift and the error at loop closure."""
 
 import math
 from collections.abc import Mapping
@@ -18,8 +18,10 @@ from reeds_ros.scoring.metrics.pose_errors import (
     absolute_errors,
     drift,
     marks_every,
+    motion_errors,
     relative_errors,
 )
+from reeds_ros.scoring.metrics.pose_loops import revisits
 from reeds_ros.scoring.metrics.pose_pairs import paired_poses
 from reeds_ros.scoring.protocol import (
     Answers,
@@ -42,6 +44,7 @@ SKETCH_POINTS = 240
 
 _AUTO = "auto"
 _STILL = "the truth does not move, so Sim3 would fit any answer"
+_NO_LOOP = "the true path never comes back to a place that it has left"
 # Each metric, and why it can be missing although there are poses.
 _METRICS = {
     "ate_rmse_m": _STILL,
@@ -55,6 +58,8 @@ _METRICS = {
     "rpe_100m_rmse_deg": "the estimated path is under 100 m",
     "drift_percent": "the true path is under 100 m",
     "drift_deg_per_m": "the true path is under 100 m",
+    "loop_closure_rmse_m": _NO_LOOP,
+    "loop_closure_rmse_deg": _NO_LOOP,
     "scale": _STILL,
 }
 
@@ -180,6 +185,7 @@ def judge_path(estimate: Poses, truth: Poses, alignment: Alignment) -> Judgement
         "rpe": relative_errors(aligned, truth, slice(None)),
         "rpe_10_frames": relative_errors(aligned, truth, slice(None, None, 10)),
         "rpe_100m": relative_errors(aligned, truth, marks_every(100, aligned)),
+        "loop_closure": motion_errors(aligned, truth, *revisits(truth)),
     }
     fitted = {"scale": np.array([scale])}
     fitted["drift_percent"], errors["drift_deg_per_m"] = drift(aligned, truth)
