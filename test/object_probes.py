@@ -100,3 +100,50 @@ class Restorer(_Knowing):
     def answer(self, frame, info, time_s, is_spoilt):
         clean = scenery(time_s)[4:36] << 6
         return image_message(frame.header, frame.pixels if is_spoilt else clean)
+
+
+class _Blind(AlgorithmNode):
+    """A trivial answer: the same in every frame."""
+
+    def __init__(self, **options):
+        super().__init__("blind", **options)
+        self.answers = self.create_result_publisher()
+        self.create_loaned_subscription("camera", self.on_frame)
+
+    def on_frame(self, frame):
+        self.answers.publish(self.answer(frame.header, *frame.pixels.shape))
+
+
+class FixedBoxes(_Blind):
+    """Sixteen boats side by side, across the middle."""
+
+    task = "detection_2d"
+
+    def answer(self, header, height, width):
+        boxes = [(n * width / 16, 0.52 * height, width / 16, height / 16) for n in range(16)]
+        return boxes_2d_message(header, [Box2D(b, "boat", 1, str(n)) for n, b in enumerate(boxes)])
+
+
+class FixedTracks(FixedBoxes):
+    task = "tracking_2d"
+
+
+class FixedBands(_Blind):
+    """A quarter of sky, a quarter of land and a half of water."""
+
+    task = "semantic_segmentation"
+
+    def answer(self, header, height, width):
+        rows = np.uint8([2, 0, 1, 1])[4 * np.arange(height) // height]
+        return image_message(header, np.tile(rows[:, None], width))
+
+
+class FixedObjects(_Blind):
+    """The boxes of FixedBoxes, filled."""
+
+    task = "instance_segmentation"
+
+    def answer(self, header, height, width):
+        mask = np.zeros((height, width), np.uint8)
+        mask[round(0.52 * height) :][: height // 16] = 1 + 16 * np.arange(width) // width
+        return image_message(header, mask)

@@ -39,7 +39,7 @@ def find_water(picture: Picture) -> Water:
     blanked = cv2.morphologyEx((picture < 3).view(np.uint8), cv2.MORPH_OPEN, np.ones((7, 7), "u1"))
     if cv2.countNonZero(blanked):
         contrast[cv2.dilate(blanked, np.ones((7, 7), np.uint8)) > 0] = 0
-    return Water(contrast, _waterline(contrast))
+    return Water(contrast, waterline(contrast))
 
 
 def _fit_level(cells: Map) -> tuple[Map, Map]:
@@ -70,7 +70,7 @@ def _fit_level(cells: Map) -> tuple[Map, Map]:
     return (cells - errors).astype(np.float32), local.astype(np.float32)
 
 
-def _waterline(contrast: Map) -> NDArray[np.intp] | None:
+def waterline(contrast: Map, min_step: float = _MIN_STEP) -> NDArray[np.intp] | None:
     """The gentle curve with most that is unlike water just above it, and least below it."""
     height, width = contrast.shape
     steps = _steps_into_water(contrast)
@@ -84,7 +84,7 @@ def _waterline(contrast: Map) -> NDArray[np.intp] | None:
         curves = curve + nudge_px * (np.indices((5, 5, 5)).reshape(3, -1).T - 2)
         curve = curves[_along(steps, curves @ shapes).sum(1).argmax()]
     # A wake is unlike water too, but seldom crosses the whole picture.
-    if min(part.mean() for part in np.array_split(_along(steps, curve @ shapes), 3)) < _MIN_STEP:
+    if min(part.mean() for part in np.array_split(_along(steps, curve @ shapes), 3)) < min_step:
         return None
     rows = np.interp(np.linspace(-1, 1, width), across, curve @ shapes)
     return np.asarray(rows + 1, np.intp).clip(0, height)

@@ -9,7 +9,7 @@ from reeds_ros.baselines.water_model import Map, Water, find_water
 from reeds_ros.baselines.working_image import Picture, shrink
 
 MAX_DETECTIONS = 100
-_MIN_SIDE_PX = 16
+MIN_SIDE_PX = 16
 _SHORE_MARGIN_PX = 3
 _MIN_AREA_PX2 = 12
 _JOIN_PX = 7
@@ -38,9 +38,13 @@ class Detection:
 def find_objects(pixels: Picture, settings: DetectorSettings) -> list[Detection]:
     """The best detections in one 8-bit mono picture, best first."""
     picture, factor = shrink(pixels, settings.max_pixels)
-    if min(picture.shape) < _MIN_SIDE_PX:
+    if min(picture.shape) < MIN_SIDE_PX:
         return []
-    water = find_water(picture)
+    return objects_on(find_water(picture), settings, factor)
+
+
+def objects_on(water: Water, settings: DetectorSettings, factor: int = 1) -> list[Detection]:
+    """Best first, in pixels `factor` times smaller than the water's."""
     from_above = water.first_rows is None
     threshold = settings.threshold * (1 if from_above else _SEA_LEVEL_SHARE)
     detections = []
@@ -54,7 +58,7 @@ def find_objects(pixels: Picture, settings: DetectorSettings) -> list[Detection]
         else:
             box = _with_superstructure(patch, water, threshold)
             evidence = _excess(np.abs(contrast), threshold) * min(4 * box[3] / width, 1) ** 2
-        small = from_above and max(width, height) < settings.swimmer_size * picture.shape[1]
+        small = from_above and max(width, height) < settings.swimmer_size * water.contrast.shape[1]
         if evidence > 0:
             xywh_px = tuple(float(side * factor) for side in box)
             score = evidence / (evidence + 100)
