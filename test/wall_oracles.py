@@ -20,7 +20,7 @@ class _Oracle(AlgorithmNode):
     def on_prompt(self, prompt):
         self.is_worse = str(self.preset).endswith("@20")
         self.k = np.reshape(prompt.frames[0].camera_info.k, (3, 3))
-        numbers = [round(int(frame.pixels[0, 0]) / 10) for frame in prompt.frames]
+        numbers = [wall.number_of(frame.pixels) for frame in prompt.frames]
         if not str(self.preset).endswith("@10"):
             self._answers.publish(self.answer(prompt, *numbers), prompt=prompt)
 

@@ -1,6 +1,6 @@
 """A made-up run with closed-form truth: a moving camera faces a slanted wall.
 
-A frame's brightness is its number, so an algorithm can know the truth from its inputs alone.
+A frame's brightness tells its number, so an algorithm can know the truth from its inputs alone.
 """
 
 import numpy as np
@@ -80,13 +80,17 @@ def wall_truth(stamps_ns):
     )
 
 
-def wall_run(path, frames=21):
-    """At 20 Hz."""
+def number_of(picture):
+    return round((255 - int(picture.flat[0])) / 3)
+
+
+def wall_run(path, frames=71):
+    """At 20 Hz, and just long enough for a confidence interval."""
     stamps_ns = START_NS + 50_000_000 * np.arange(frames)
     calibration = Calibration({TOPIC: CAMERA}, [Transform("base_link", "camera", BODY_FROM_CAMERA)])
     with create_run(path, roles={"camera": TOPIC}, calibration=calibration, simulated=True) as run:
         camera = run.camera(TOPIC, FrameFormat(320, 240, 8))
         for number, stamp_ns in enumerate(stamps_ns.tolist()):
-            camera.write(stamp_ns, np.full((240, 320), 10 * number, np.uint8))
+            camera.write(stamp_ns, np.full((240, 320), 255 - 3 * number, np.uint8))
         run.add_truth(wall_truth(stamps_ns))
     return path

@@ -14,7 +14,7 @@ StrPath = str | os.PathLike[str]
 def list_runs(runs: StrPath | Iterable[StrPath], split: str | None) -> list[str]:
     """A folder of runs stands for them all, in order of name."""
     given = [runs] if isinstance(runs, str | os.PathLike) else runs
-    paths = [os.fspath(each) for path in given for each in _inside(Path(path)) or [path]]
+    paths = [str(each) for path in map(Path, given) for each in _inside(path) or [path]]
     if not paths:
         raise UsageError("there is no run to evaluate")
     if split is None:

@@ -68,6 +68,26 @@ def test_only_rpx_prefers_no_depth_to_a_poor_one(rows):
     assert silent["rpx_rmse_m"] < worse["rpx_rmse_m"] < silent["rmse_m"]
 
 
+@pytest.mark.parametrize("task", CLASSES)
+def test_a_score_has_an_interval_and_is_told_apart_by_difficulty(rows, task):
+    for preset in PRESETS:
+        row = rows[task, preset]
+        score, axis = row["metrics"][TASKS[task].main_metric], row["accuracy"]
+        low, high = axis["interval"]
+        assert low - 1e-9 <= score <= high + 1e-9
+        levels = [axis[level] for level in ("easy", "medium", "hard")]
+        assert min(levels) - 1e-9 <= score <= max(levels) + 1e-9
+
+
+def test_a_plain_matcher_may_ask_where_the_true_matches_start(run):
+    def match(first, second, pixels_px, intrinsics):
+        numbers = map(wall.number_of, (first, second))
+        return pixels_px, wall.seen_later(*numbers, intrinsics, pixels_px)
+
+    (row,) = evaluate(run, match, task="keypoint_matching", presets=RIGHT)["results"]
+    assert row["metrics"]["accuracy"] == 1
+
+
 def test_the_report_draws_every_task(rows, run):
     report = (run.with_name("out") / "report.html").read_text()
     for caption in (

@@ -190,7 +190,7 @@ def test_an_interval_does_not_depend_on_who_else_runs(race, tmp_path):
 def test_no_thirds_are_invented_where_nothing_varies(race):
     accuracy = race[2]["best"]["accuracy"]
     assert {accuracy[key] for key in (*LEVELS, "weighted", "difficulty_source")} == {None}
-    assert "nothing that was measured varies" in accuracy["unscored"]["difficulty"]
+    assert "sets no stretch apart" in accuracy["unscored"]["difficulty"]
 
 
 def test_each_axis_has_its_own_ranks(race):

@@ -241,3 +241,51 @@ def test_any_box_in_a_file_gives_finite_figures(tmp_path_factory, task, box):
     files = jsonl(QUESTION), jsonl({"id": "q", "bbox": box, "box_labels": ["a"]}), (".jsonl",) * 2
     metrics = score(tmp_path_factory.getbasetemp(), task, *files)["metrics"]
     assert all(-1 <= value <= 1 for value in metrics.values() if value is not None)
+
+
+NUMBERS = st.floats() | st.integers() | st.integers(-9, 9)
+VALUES = st.recursive(
+    NUMBERS | st.none() | st.booleans() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=4),
+    max_leaves=8,
+)
+CELLS = NUMBERS.map(str) | st.sampled_from(["", "u", "depth", "visible", "#", '"', "1,5", "\0"])
+TABLES = st.builds(
+    lambda rows, gap: "\n".join(map(gap.join, rows)),
+    st.lists(st.lists(CELLS, min_size=2, max_size=5), max_size=3),
+    st.sampled_from(" ,;\t"),
+)
+
+
+def changed(**good):
+    changes = st.dictionaries(st.sampled_from(sorted(good)), VALUES, max_size=2)
+    return changes.map(lambda each: good | each)
+
+
+def is_scored_or_refused(folder, task, truth, estimate, suffixes):
+    try:
+        metrics = score(folder, task, truth, estimate, suffixes)["metrics"]
+    except DataError as error:
+        return str(folder) in str(error)
+    return all(np.isfinite(value) for value in metrics.values() if value is not None)
+
+
+@given(changed(id="q", bbox=None, boxes=[[0, 0, 9, 9]], box_labels=["a"], scores=[1]))
+def test_any_line_of_answers_is_scored_or_refused(tmp_path_factory, answer):
+    files = jsonl(QUESTION), jsonl(answer), (".jsonl",) * 2
+    for task in ("vqa", "open_vocabulary_detection"):
+        assert is_scored_or_refused(tmp_path_factory.getbasetemp(), task, *files)
+
+
+@given(
+    TABLES
+    | changed(
+        coordinates=[[1, 2]], depths=[3], points0=[[1, 2]], points1=[[3, 4]], visibility=[True]
+    )
+)
+def test_any_file_of_points_is_scored_or_refused(tmp_path_factory, content):
+    folder = tmp_path_factory.getbasetemp()
+    suffix = ".txt" if isinstance(content, str) else ".json"
+    for task, good in (("sparse_depth", "1 2 3"), ("keypoint_matching", "1 2 3 4")):
+        assert is_scored_or_refused(folder, task, good, content, (".txt", suffix))
+        assert is_scored_or_refused(folder, task, content, good, (suffix, ".txt"))

@@ -33,7 +33,7 @@ def accuracy_of(
         if any(piece.difficulty for piece in part.cut.pieces)
     }
     if pieces.obstacle or not sources:
-        why = "the data gives none, and nothing that was measured varies"
+        why = "the data gives none, and what was measured sets no stretch apart"
         unscored["difficulty"] = pieces.obstacle or why
     else:
         missing = (level for level in LEVELS if levels[level] is None)
