@@ -17,7 +17,7 @@ model = AutoModelForObjectDetection.from_pretrained(NAME).eval()
 
 @torch.inference_mode()
 def detect(image, threshold=0.05):
-    outputs = model(**processor(images=image, return_tensors="pt"))
+    outputs = model(**processor(images=image.copy(), return_tensors="pt"))
     (found,) = processor.post_process_object_detection(outputs, threshold, [image.shape[:2]])
     names = [model.config.id2label[label] for label in found["labels"].tolist()]
     return [

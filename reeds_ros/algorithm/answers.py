@@ -36,10 +36,12 @@ class Asked:
 
 
 def plain(value: Value) -> Value:
-    """With NumPy arrays in place of PyTorch's tensors, wherever they are."""
+    """With NumPy arrays in place of tensors, wherever they are."""
     if hasattr(value, "detach"):
         tensor = value.detach().cpu()
         return (tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy()
+    if hasattr(value, "__array__") and not isinstance(value, np.generic):
+        return np.asarray(value)
     if isinstance(value, Mapping):
         return {key: plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple) and not all(type(each) in (int, float) for each in value):
@@ -134,7 +136,10 @@ def boxes_2d(value: Value, asked: Asked) -> list[object]:
 
 
 def boxes_3d(value: Value, asked: Asked) -> list[object]:
-    boxes = [Box3D(box[:3], box[3:6], box[6], *rest) for box, *rest in _boxes(value, 7, asked)]
+    boxes = [
+        Box3D(box[:3], box[3:6], box[6], label, score, track)
+        for box, label, score, track in _boxes(value, 7, asked)
+    ]
     return [messages.boxes_3d_message(asked.header, boxes)]
 
 

@@ -28,12 +28,16 @@ PREVIOUS = "previous"
 
 @dataclass(frozen=True)
 class Convention:
-    """`inputs` are passed in order, whatever the function calls them."""
+    """`inputs` are passed in order, whatever the function calls them.
+
+    `hints` are fields of the prompt that a function gets only if it names them.
+    """
 
     inputs: tuple[str, ...]
     returns: str
     convert: Callable[[Value, Asked], list[object]]
     any_sensor: bool = False
+    hints: tuple[str, ...] = ()
 
 
 _IMAGE, _POINTS, _PAIR = ("image",), ("points",), ("first", "second")
@@ -77,7 +81,7 @@ CONVENTIONS = {
         _PAIR, "the 4x4 pose of the second camera in the first's frame", answers.pose
     ),
     "keypoint_matching": Convention(
-        _PAIR, "(points0, points1), each (N, 2) pixels", answers.matches
+        _PAIR, "(points0, points1), each (N, 2) pixels", answers.matches, hints=("pixels_px",)
     ),
 }
 
@@ -121,7 +125,7 @@ class Caller:
         sensed = tuple(name for name in self.inputs if name != PREVIOUS)
         self.roles = (PROMPT,) if self.is_prompted else SENSORS[sensed]
         self._extras = next((_EXTRAS[name] for name in self.inputs if name in _EXTRAS), {})
-        self.extras = ("stamp_ns", *self._extras)
+        self.extras = ("stamp_ns", *self._extras, *self._convention.hints)
         self._previous: NDArray[Any] | None = None
 
     def ask(self, given: Sequence[Any], extras: Sequence[str]) -> Asked | None:
@@ -167,7 +171,8 @@ class Caller:
         if len(pictures) < len(named):
             raise ReedsError(f"the prompt {prompt.id!r} has too few frames for {self._task}")
         inputs: dict[str, Any] = dict(zip(reversed(named), reversed(pictures), strict=False))
-        inputs |= {name: getattr(prompt, name) for name in self.inputs if name not in named}
+        fields = (*self.inputs, *self._convention.hints)
+        inputs |= {name: getattr(prompt, name) for name in fields if name not in named}
         return inputs | ({"labels": list(prompt.labels)} if "labels" in inputs else {})
 
 

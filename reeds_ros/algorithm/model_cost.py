@@ -5,6 +5,7 @@ answer needs is seen: it does not matter where a module is kept, or when it was 
 """
 
 import copy
+import mmap
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -12,7 +13,6 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reeds_ros.algorithm.awaiting import call
 from reeds_ros.algorithm.loans import Cloud, Frame, Turn
@@ -28,7 +28,6 @@ class ModelWatch:
     """Make it right after the node, before anything reads the node's requests."""
 
     def __init__(self, node: AlgorithmNode) -> None:
-        self._node = node
         self._wiring = next(each for each in vars(node).values() if isinstance(each, Wiring))
         self._last_calls: dict[int, tuple[Callable[..., object], list[object]]] = {}
         requests = self._wiring.requests
@@ -37,23 +36,21 @@ class ModelWatch:
 
     def describe(self) -> dict[str, object] | None:
         """The fields of a Model, or None if no PyTorch module runs. Call it after the last step."""
-        if not self._last_calls:
-            return None
-        try:
-            model = _count(self._repeat_last_calls)
-        except Exception as error:  # noqa: BLE001 - its answers stand, whatever it does now
-            self._node.get_logger().warning(
-                f"its model was not counted: given its last input again, it raised {error!r}"
-            )
-            return None
+        model = _count(self._repeat_last_calls) if self._last_calls else None
         return asdict(model) if model else None
 
     def _noting(self, number: int, callback: Callable[..., object]) -> Callable[..., object]:
+        def note(arguments: tuple[object, ...]) -> None:
+            self._last_calls.pop(number, None)  # to keep them in the order of arrival
+            self._last_calls[number] = callback, list(map(_unlent, arguments))
+
         def noted(*arguments: object) -> object:
-            result = callback(*arguments)
             if "torch" in sys.modules:
-                self._last_calls.pop(number, None)  # to keep them in the order of arrival
-                self._last_calls[number] = callback, list(map(_unlent, arguments))
+                note(arguments)
+                return callback(*arguments)
+            result = callback(*arguments)
+            if "torch" in sys.modules:  # this step imported it, and may be the only one
+                note(arguments)
             return result
 
         return noted
@@ -75,15 +72,14 @@ def _unlent(argument: object) -> object:
         vars(argument)["frames"] = tuple(map(_unlent, argument.frames))
     elif name := _LENT.get(type(argument)):
         argument = copy.copy(argument)
-        setattr(argument, name, _alias(getattr(argument, name)))
+        setattr(argument, name, _alias(getattr(argument, name, None)))
     return argument
 
 
-def _alias(array: NDArray[Any]) -> NDArray[Any]:
+def _alias(array: Any) -> object:  # noqa: ANN401
     """A loan lasts as long as its array, of which this is no view."""
-    pool: Any = array.base
-    if pool is None or isinstance(pool, np.ndarray):  # the callback has put its own in its place
-        return array.copy()
+    if not isinstance(pool := getattr(array, "base", None), mmap.mmap):
+        return None  # the callback has put something else in its place
     offset = array.ctypes.data - np.frombuffer(pool, np.uint8).ctypes.data
     return np.ndarray(array.shape, array.dtype, pool, offset)
 

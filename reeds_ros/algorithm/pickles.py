@@ -77,7 +77,8 @@ def _can_be_imported_anew(module: ModuleType) -> bool:
     spec: ModuleSpec | None = None
     parts = module.__name__.split(".")
     for count in range(1, len(parts) + 1):
-        name, places = ".".join(parts[:count]), spec and (spec.submodule_search_locations or [])
+        name = ".".join(parts[:count])
+        places = (spec.submodule_search_locations or []) if spec else None
         found = (finder.find_spec(name, places) for finder in sys.meta_path)
         if (spec := next(filter(None, found), None)) is None:
             return False

@@ -52,6 +52,19 @@ class Loaded(AlgorithmNode):
         depth(self.model, prompt.frames[0].pixels)
 
 
+class Strict:
+    """Refuses a frame that it has seen."""
+
+    def __init__(self):
+        self.model, self.seen = layer(), set()
+
+    def __call__(self, image, stamp_ns):
+        if stamp_ns in self.seen:
+            raise ValueError("time stood still")
+        self.seen.add(stamp_ns)
+        return depth(self.model, image)
+
+
 def declared(image):
     return torch.full(image.shape[:2], 12.0)
 
@@ -61,9 +74,10 @@ declared.declared = {"parameters_m": 5.0}
 
 @pytest.fixture(scope="module")
 def rows(tmp_path_factory):
+    models = {"closure": closure(), "lazy": Lazy, "loaded": Loaded, "strict": Strict}
     result = evaluate(
         run_of_every_task(tmp_path_factory.mktemp("counted") / "run"),
-        {"closure": closure(), "lazy": Lazy, "loaded": Loaded, "declared": declared},
+        models | {"declared": declared},
         task="monocular_depth",
         presets=PRESETS,
         timeout_s=300,
@@ -96,3 +110,10 @@ def test_tensors_are_answers_and_counting_adds_none(rows):
 def test_with_no_module_the_declared_figures_stand(rows):
     cost = rows["declared", "source@native"]["cost"]
     assert (cost["model_source"], cost["parameters_m"]) == ("declared", 5)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_model_that_fails_the_extra_call_keeps_its_score(rows, preset):
+    row = rows["strict", preset]
+    assert (row["status"], row["metrics"]["absrel"], row["cost"]["flops_g"]) == ("ok", 0, None)
+    assert "time stood still" in row["unscored"]["model"]
