@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from reeds_ros.algorithm import answers
 from reeds_ros.algorithm.answers import Asked, Value
 from reeds_ros.algorithm.loans import Cloud, Frame, Turn
+from reeds_ros.algorithm.messages import stamp_ns_of
 from reeds_ros.algorithm.outputs import OutputError
 from reeds_ros.algorithm.prompts import Prompt
 from reeds_ros.errors import ReedsError
@@ -142,7 +143,7 @@ class Caller:
             inputs = self._of_prompt(given[0], arrays)
         else:
             inputs = dict(zip(self.inputs, arrays, strict=True))
-        inputs["stamp_ns"] = header.stamp.sec * 10**9 + header.stamp.nanosec
+        inputs["stamp_ns"] = stamp_ns_of(header)
         inputs |= {name: get(*sensed) for name, get in self._extras.items() if name in extras}
         frame = sensed[-1] if sensed and isinstance(sensed[-1], Frame) else None
         size, encoding = (frame.pixels.shape[:2], frame.encoding) if frame else ((), "")

@@ -49,6 +49,10 @@ class Box3D(NamedTuple):
     track: str = ""
 
 
+def stamp_ns_of(header: Header) -> int:
+    return int(header.stamp.sec * 10**9 + header.stamp.nanosec)
+
+
 def image_message(header: Header, values: NDArray[Any], encoding: str | None = None) -> Image:
     channels = values.shape[2] if values.ndim == 3 else 1
     if values.ndim not in (2, 3) or (values.dtype.name, channels) not in _ENCODINGS:
@@ -107,7 +111,7 @@ def pose_message(header: Header, world_from_body: NDArray[np.float64]) -> PoseSt
 
 def path_message(header: Header, ahead_s: Iterable[float], positions_m: ArrayLike) -> Path:
     """`positions_m` are (N, 3), one for each time after the header's stamp."""
-    now_ns, poses = header.stamp.sec * 10**9 + header.stamp.nanosec, []
+    now_ns, poses = stamp_ns_of(header), []
     for time_s, position_m in zip(ahead_s, np.asarray(positions_m), strict=True):
         seconds, nanoseconds = divmod(now_ns + round(time_s * 1e9), 10**9)
         then = Header(stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=header.frame_id)

@@ -3,13 +3,12 @@
 from rcl_interfaces.msg import ParameterDescriptor
 
 from reeds_ros.algorithm import AlgorithmNode, Frame
-from reeds_ros.algorithm.messages import Box2D, boxes_2d_message
+from reeds_ros.algorithm.messages import Box2D, boxes_2d_message, stamp_ns_of
 from reeds_ros.baselines.box_tracks import BoxTracker, MovingObjects
 from reeds_ros.baselines.settings import declare_number
 from reeds_ros.baselines.water_detector import declare_detector
 from reeds_ros.baselines.water_objects import find_objects
 from reeds_ros.errors import UsageError, suggest
-from reeds_ros.log.messages import nanoseconds
 
 _DETECTORS = ("water", "motion")
 
@@ -38,7 +37,7 @@ class KalmanTracker2D(AlgorithmNode):
         pixels = frame.pixels
         found = self._motion.find(pixels) if self._motion else find_objects(pixels, self._settings)
         found = [each for each in found if each.score >= self._least_score]
-        tracks = self._tracker.step(nanoseconds(frame.header.stamp), found, pixels.shape[1])
+        tracks = self._tracker.step(stamp_ns_of(frame.header), found, pixels.shape[1])
         boxes = (
             Box2D(each.xywh_px, each.class_name, each.score, str(number))
             for number, each in tracks.items()

@@ -1,7 +1,7 @@
 """The `kalman_tracker_3d` baseline's node: follows the boxes of `lidar_clusters`."""
 
 from reeds_ros.algorithm import AlgorithmNode, Cloud
-from reeds_ros.algorithm.messages import Box3D, boxes_3d_message
+from reeds_ros.algorithm.messages import Box3D, boxes_3d_message, stamp_ns_of
 from reeds_ros.baselines.kalman import KalmanSettings, KalmanTracker
 from reeds_ros.baselines.lidar_clusters import declare_detector
 
@@ -20,12 +20,12 @@ class KalmanTracker3D(AlgorithmNode):
         self.create_loaned_subscription("lidar", self.on_sweep)
 
     def on_sweep(self, cloud: Cloud) -> None:
-        stamp, found = cloud.header.stamp, self._detect(cloud)
+        found = self._detect(cloud)
         places_m = [box.centre_m[:2] for box in found]
         boxes = (
             track.detection._replace(
                 centre_m=(*track.point, track.detection.centre_m[2]), track=str(track.id)
             )
-            for track in self._tracker.step(stamp.sec * 10**9 + stamp.nanosec, places_m, found)
+            for track in self._tracker.step(stamp_ns_of(cloud.header), places_m, found)
         )
         self._boxes.publish(boxes_3d_message(cloud.header, boxes))

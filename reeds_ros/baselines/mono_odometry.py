@@ -5,6 +5,7 @@ from geometry_msgs.msg import PoseStamped
 from scipy.spatial.transform import Rotation
 
 from reeds_ros.algorithm import AlgorithmNode, Frame
+from reeds_ros.algorithm.messages import stamp_ns_of
 from reeds_ros.baselines.settings import declare_max_pixels, declare_number
 from reeds_ros.baselines.visual_odometry import (
     MIN_KEY_FRAMES,
@@ -44,8 +45,7 @@ class MonoOdometry(AlgorithmNode):
                 distortion_model=info.distortion_model,
             )
             self._odometry = VisualOdometry(camera, self._settings)
-        stamp = frame.header.stamp
-        self._publish(self._odometry.track(stamp.sec * 10**9 + stamp.nanosec, frame.pixels))
+        self._publish(self._odometry.track(stamp_ns_of(frame.header), frame.pixels))
 
     def on_run_end(self) -> None:
         if self._odometry is None:

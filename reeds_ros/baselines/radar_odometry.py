@@ -5,7 +5,7 @@ from builtin_interfaces.msg import Time
 from std_msgs.msg import Header
 
 from reeds_ros.algorithm import AlgorithmNode, Turn
-from reeds_ros.algorithm.messages import pose_message
+from reeds_ros.algorithm.messages import pose_message, stamp_ns_of
 from reeds_ros.baselines.radar_matching import MAX_RANGE_M, THRESHOLD, RadarMatcher, leading_edges
 from reeds_ros.baselines.settings import declare_number
 
@@ -30,7 +30,6 @@ class RadarOdometry(AlgorithmNode):
         echoes = leading_edges(
             turn.echoes, azimuth_rad, times_s, range_m, self._threshold, self._max_range_m
         )
-        now = turn.header.stamp
-        for stamp_ns, pose in self._matcher.add(now.sec * 10**9 + now.nanosec, echoes):
+        for stamp_ns, pose in self._matcher.add(stamp_ns_of(turn.header), echoes):
             stamp = Time(sec=stamp_ns // 10**9, nanosec=stamp_ns % 10**9)
             self._poses.publish(pose_message(Header(stamp=stamp, frame_id="odom"), pose))

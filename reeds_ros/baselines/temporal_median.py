@@ -1,10 +1,9 @@
 """The `temporal_median` baseline's node."""
 
 from reeds_ros.algorithm import AlgorithmNode, Frame
-from reeds_ros.algorithm.messages import image_message
+from reeds_ros.algorithm.messages import image_message, stamp_ns_of
 from reeds_ros.baselines.drop_remover import DropRemover
 from reeds_ros.baselines.settings import declare_number
-from reeds_ros.log.messages import nanoseconds
 
 
 class TemporalMedian(AlgorithmNode):
@@ -18,5 +17,5 @@ class TemporalMedian(AlgorithmNode):
         self.create_loaned_subscription("camera", self.on_frame, encoding="rgb8")
 
     def on_frame(self, frame: Frame) -> None:
-        restored = self._remover.restore(frame.pixels, nanoseconds(frame.header.stamp))
+        restored = self._remover.restore(frame.pixels, stamp_ns_of(frame.header))
         self._frames.publish(image_message(frame.header, restored))
