@@ -84,6 +84,8 @@ def _found_files(folder: Path) -> tuple[list[Path], list[DataError]]:
                 raise _several_bags(folder, first, path)
     if not found:
         cause = f"is neither a run nor a bag: it has no run.yaml, {METADATA_FILE} or bag file"
+        if inner := min(folder.glob("*/run.yaml"), default=None):
+            cause += f"; name one of the runs in it, such as {inner.parent.name}"
         raise DataError(folder, cause)
     (bag, least), *others = keys = sorted(found)
     for other in others:

@@ -17,10 +17,11 @@ _FLOW = {
 _FLOW_AXES = tuple(_FLOW)[:3]
 
 
-def read_points(path: Path) -> NDArray[np.float64]:
-    """(N, 3), without those that are NaN."""
+def read_points(path: Path) -> tuple[NDArray[np.float64], int]:
+    """(N, 3), and how many were left out for being empty or NaN."""
     points_m = read_table(path, dict.fromkeys(_AXES, ()), _AXES, _AXES).numbers(*_AXES, gaps=True)
-    return points_m[~np.isnan(points_m).any(axis=1)]
+    is_missing = np.isnan(points_m).any(axis=1)
+    return points_m[~is_missing], int(is_missing.sum())
 
 
 def read_true_flow(path: Path) -> tuple[NDArray[np.void], bool]:

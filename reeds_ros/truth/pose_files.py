@@ -109,9 +109,12 @@ def _table(path: Path) -> tuple[list[str], Iterator[_Row]]:
 
 def _fields(text: str) -> list[str]:
     text = _COMMENT.split(text.replace('"', ""), maxsplit=1)[0]
+    words = text.split()
+    # Between spaces a comma may be a decimal sign, but no number has two.
+    are_separators = len(words) == 1 or any(word.count(",") > 1 for word in words)
     if ";" in text:
         fields = text.replace(",", ".").split(";")
-    elif "," in text and ("." in text or ", " in text or len(text.split()) == 1):
+    elif "," in text and ("." in text or ", " in text or are_separators):
         fields = text.split(",")
     else:
         fields = text.replace(",", ".").split()

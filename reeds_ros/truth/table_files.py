@@ -171,7 +171,8 @@ def _lines(path: Path) -> Iterator[tuple[int, bool, list[str]]]:
         is_comment = bool(re.match(_COMMENT, whole.lstrip()))
         text = whole.lstrip("# " if is_comment else " ")
         text = re.split(r"\s" + _COMMENT, text, maxsplit=1)[0].rstrip(" ")
-        separator = next((each for each in ";\t," if each in text), " ")
+        unquoted = re.sub(r'"[^"]*"', "", text)
+        separator = next((each for each in ";\t," if each in unquoted), " ")
         # Decimal commas between spaces: no part has a second comma, and most are numbers.
         if separator == "," and len(words := text.split()) > 2:
             has_decimals = all(_NUMBER.fullmatch(each) for each in words if "," in each)

@@ -119,6 +119,14 @@ def test_what_is_not_read_is_explained(data, capsys, name, message):
     assert message in err
 
 
+def test_a_folder_of_runs_is_answered_with_the_name_of_one(tmp_path, capsys):
+    (tmp_path / "harbour").mkdir()
+    (tmp_path / "harbour/run.yaml").touch()
+    code, _, err = reeds(capsys, "info", tmp_path)
+    assert code == 1
+    assert "name one of the runs in it, such as harbour" in err
+
+
 def write_ros2(path, storage, rows, store=None, compression=None):
     store = store or get_typestore(Stores.ROS2_JAZZY)
     writer = rosbag2.Writer(path, version=9, storage_plugin=rosbag2.StoragePlugin[storage])

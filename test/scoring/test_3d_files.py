@@ -60,6 +60,20 @@ def test_argoverse_annotations_score_perfectly_against_themselves(data):
     assert [found[key] for key in ("ap", "f1", "heading_error_rad")] == pytest.approx([1, 1, 0])
 
 
+@pytest.mark.parametrize("name", ["tug; small", "tug\tsmall"])
+def test_a_separator_inside_quotes_is_text(tmp_path, name):
+    (path := tmp_path / "boxes.csv").write_text(f'frame,class,x,y\n1,"{name}",5,6\n')
+    assert metrics("detection_3d", path, path)["ap"] == pytest.approx(1)
+
+
+def test_points_with_a_missing_value_are_counted(tmp_path):
+    (truth := tmp_path / "truth.csv").write_text("x,y,z\n1,2,3\n")
+    (own := tmp_path / "own.csv").write_text("x,y,z\n1,2,3\n4,,6\nnan,8,9\n")
+    result = score_files("reconstruction_3d", truth, own, {})
+    assert result["metrics"]["fscore"] == 1
+    assert "0 true, 2 answered" in result["unscored"]["missing_points"]
+
+
 def test_gospa_is_that_of_stone_soup(data):
     folder = data / "maritime_autoferry"
     files = folder / "scenario2_groundTruth.json", folder / "scenario2_detections.json"

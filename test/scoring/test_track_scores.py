@@ -161,6 +161,11 @@ def test_a_bad_row_is_named(tmp_path, row, message):
         score(tmp_path, TRUE, OWN + row)
 
 
+def test_a_first_row_with_a_word_in_it_is_not_passed_over_as_a_title(tmp_path):
+    with pytest.raises(DataError, match="line 1, value 5: 'about 9'"):
+        score(tmp_path, TRUE, "4,9,1,1,about 9,1,1\n" + OWN)
+
+
 def test_an_empty_file_is_silence(tmp_path):
     metrics = score(tmp_path, TRUE, "")["metrics"]
     assert (metrics["hota"], metrics["missed"], metrics["motp"]) == (0, 4, None)

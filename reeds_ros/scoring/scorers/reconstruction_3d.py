@@ -197,7 +197,7 @@ class Reconstruction3DScorer(TaskScorer):
 
     @classmethod
     def judge_files(cls, truth: Path, estimate: Path, options: Options) -> Judgement:
-        true_m, own_m = read_points(truth), read_points(estimate)
+        (true_m, true_gaps), (own_m, own_gaps) = read_points(truth), read_points(estimate)
         if not len(true_m):
             raise DataError(truth, "it holds no point")
         limit_m = float(options["surface_distance_m"])
@@ -205,7 +205,13 @@ class Reconstruction3DScorer(TaskScorer):
             key: _sums(_gaps_m(a, np.unique(b, axis=0)), limit_m, np.zeros(len(a), np.int64), 1)
             for key, a, b in (("own", own_m, true_m), ("true", true_m, own_m))
         }
-        return Judgement(tally=tally, frames_scored=1, options={"map_range_m": 0.0})
+        gaps = f"points with an empty or NaN value: {true_gaps} true, {own_gaps} answered"
+        return Judgement(
+            tally=tally,
+            frames_scored=1,
+            options={"map_range_m": 0.0},
+            remarks={"missing_points": gaps} if true_gaps or own_gaps else {},
+        )
 
     @classmethod
     def measure(cls, tally: Tally) -> Mapping[str, float | str]:
