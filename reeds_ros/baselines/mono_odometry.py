@@ -6,6 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from reeds_ros.algorithm import AlgorithmNode, Frame
 from reeds_ros.algorithm.messages import stamp_ns_of
+from reeds_ros.baselines.cameras import camera_of
 from reeds_ros.baselines.settings import declare_max_pixels, declare_number
 from reeds_ros.baselines.visual_odometry import (
     MIN_KEY_FRAMES,
@@ -13,7 +14,6 @@ from reeds_ros.baselines.visual_odometry import (
     StampedPose,
     VisualOdometry,
 )
-from reeds_ros.geometry import Camera
 
 
 class MonoOdometry(AlgorithmNode):
@@ -35,15 +35,7 @@ class MonoOdometry(AlgorithmNode):
 
     def on_frame(self, frame: Frame) -> None:
         if self._odometry is None:
-            info = frame.camera_info
-            camera = Camera(
-                frame.header.frame_id,
-                info.width,
-                info.height,
-                k=tuple(info.k),
-                d=tuple(info.d),
-                distortion_model=info.distortion_model,
-            )
+            camera = camera_of(frame)
             self._odometry = VisualOdometry(camera, self._settings)
         self._publish(self._odometry.track(stamp_ns_of(frame.header), frame.pixels))
 

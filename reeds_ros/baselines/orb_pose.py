@@ -4,10 +4,10 @@ import numpy as np
 
 from reeds_ros.algorithm import AlgorithmNode, Prompt
 from reeds_ros.algorithm.messages import pose_message
+from reeds_ros.baselines.cameras import camera_of
 from reeds_ros.baselines.orb_matcher import declare_matcher
 from reeds_ros.baselines.two_views import TwoViews
 from reeds_ros.errors import UsageError
-from reeds_ros.geometry import Camera
 from reeds_ros.geometry.lenses import lens_fault
 
 
@@ -23,15 +23,7 @@ class OrbPose(AlgorithmNode):
 
     def on_prompt(self, prompt: Prompt) -> None:
         first, second = prompt.frames[0], prompt.frames[-1]
-        info = first.camera_info
-        camera = Camera(
-            first.header.frame_id,
-            info.width,
-            info.height,
-            k=tuple(info.k),
-            d=tuple(info.d),
-            distortion_model=info.distortion_model,
-        )
+        camera = camera_of(first)
         if fault := lens_fault(camera):
             raise UsageError(f"{fault}, and the essential matrix needs its intrinsics")
         pose = TwoViews(first.pixels, second.pixels, self._settings).first_from_second(camera)
