@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,8 +19,8 @@ MAX_BOXES = 10_000
 # The names that each column of boxes goes by, in the order of a row.
 _COLUMNS = (
     ("boxes", "box", "bbox"),
-    ("scores", "score"),
-    ("labels", "label"),
+    ("scores", "score", "confidences", "confidence", "conf"),
+    ("labels", "label", "classes", "class", "class_ids", "class_id", "cls"),
     ("track_ids", "track_id", "ids", "id"),
 )
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -177,11 +179,21 @@ def _groups(value: Value, width: int) -> Iterator[Sequence[Value]]:
             box, *rest = (next((each[n] for n in names if n in each), None) for names in _COLUMNS)
             if box is None:
                 raise ValueError("a dict has neither 'boxes' nor 'box'")
+            _refuse_misspelt(tuple(each))
             yield [[_entry(box, n) for n in _CORNERS] if isinstance(box, dict) else box, *rest]
         elif isinstance(each, list | tuple | np.ndarray) and width <= len(each) <= width + 3:
             yield [each[:width], *each[width:]]
         else:
             raise ValueError(f"a row is not {width} numbers and up to three more values")
+
+
+@lru_cache(maxsize=16)
+def _refuse_misspelt(keys: tuple[object, ...]) -> None:
+    """Other keys, such as masks, do no harm. But a column that is lost changes the score."""
+    absent = [name for names in _COLUMNS if not {*names} & {*keys} for name in names]
+    for key in keys:
+        if meant := get_close_matches(str(key)[:40].lower(), absent, 1, 0.8):
+            raise ValueError(f"a dict has the unknown key {key!r:.40}; did you mean {meant[0]!r}?")
 
 
 def _is_columns(value: Value) -> bool:

@@ -68,7 +68,7 @@ CONVENTIONS = {
     "instance_segmentation": Convention(_IMAGE, "(H, W) object numbers, 0 for none", answers.mask),
     "forecasting": Convention(
         ("past_s", "past_m", "ahead_s"),
-        "(M, 3) or (M, 2) positions, or (K, M, 3) candidates with the best first",
+        "(M, 3) or (M, 2) positions for the M times, or (N, M, 3) candidates with the best first",
         answers.paths,
     ),
     "restoration": Convention(_IMAGE, "an image of the same shape and type", answers.picture),

@@ -46,8 +46,8 @@ class FunctionNode(AlgorithmNode):
             signature.bind(*caller.inputs, **keywords)
         except TypeError as error:
             raise UsageError(
-                f"{self.task} calls it with ({', '.join(caller.inputs)}), with its parameters, "
-                f"and with any of {', '.join(caller.extras)} that it names: {error}"
+                f"{self.task} calls it with ({', '.join(caller.inputs)}), but: {error}. It may "
+                f"also take {', '.join(caller.extras)}, and parameters that have a value"
             ) from None
         encoding = getattr(self._function, "encoding", "rgb8")
         roles = caller.roles if len(caller.roles) > 1 else caller.roles[0]

@@ -11,6 +11,7 @@ from reeds_ros.scoring.axis_tables import disagreement_table
 from reeds_ros.scoring.tables import (
     NOTHING,
     TIES,
+    Note,
     caveats,
     failures,
     presets_left_out,
@@ -46,17 +47,24 @@ def _about_ranks(result: dict[str, Any]) -> Iterator[str]:
 
 def _notes(result: dict[str, Any], out: Path) -> Iterator[str]:
     yield from _about_ranks(result)
+    left_out = defaultdict(list)
     for run in result["runs"]:
         if run["simulated"]:
             yield f"The run {run['id']} is simulated."
         if unpaired := run["frames_unpaired"]:
             yield f"In {run['id']}, {unpaired} frames had no partner of the same tick."
         for why, presets in presets_left_out(run).items():
-            yield f"Left out of {run['id']}, as {why}: {', '.join(presets)}"
+            left_out[f"as {why}: {', '.join(presets)}"].append(run["id"])
+    for text, (first, *others) in left_out.items():
+        yield f"Left out of {first}{f' and {len(others)} more' * bool(others)}, {text}"
     for title, text in caveats(result):
         yield f"{title}: {text}"
     for note in remarks(result):
-        yield f"{note.algorithm} at {note.presets}: {note.kind}: {note.text}"
+        yield _line(note)
     for note in failures(result):
-        log = out / (note.log or "logs")
-        yield f"{note.algorithm} at {note.presets}: {note.kind}: {note.text}; see {log}"
+        yield f"{_line(note)}; see {out / (note.log or 'logs')}"
+
+
+def _line(note: Note) -> str:
+    where = f" at {note.presets}" * (note.presets != NOTHING)
+    return f"{note.algorithm}{where}: {note.kind}: {note.text}"

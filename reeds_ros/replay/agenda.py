@@ -58,7 +58,9 @@ class Agenda:
         if not self._casting.questions.of(view.task, self._topic):
             about = f" about {self._topic}" if self._topic else ""
             cause = f"the run's truth holds no {view.task} question{about}"
-            return {"no_prompts": f"{cause}, and none follows from it"}
+            others = sorted({each.task for each in self._casting.questions.truth.questions})
+            hint = f"; its questions are for {', '.join(others)}" * bool(others)
+            return {"no_prompts": f"{cause}, and none follows from it{hint}"}
         counts = "; ".join(f"{number} {why}" for why, number in self._unasked[view].items())
         return {"unasked_prompts": f"questions left out: {counts}"} if counts else {}
 

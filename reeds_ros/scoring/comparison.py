@@ -81,6 +81,16 @@ def _differences(reference: Result, other: Result) -> Iterator[str]:
     for key, noun in _SAME_DATA.items():
         if ids := [i for i in ours if i in theirs and ours[i].get(key) != theirs[i].get(key)]:
             yield f"the {noun} of the run {ids[0]} differs" + (", among others" if ids[1:] else "")
+    olds = {_key(row): row for row in reference["summary"]}
+    for new in other["summary"]:
+        old = olds.get(_key(new), new)
+        if _is_thinned(old) != _is_thinned(new) and old["frames_scored"] != new["frames_scored"]:
+            yield f"only one of them scored {new['algorithm']} on whole seconds alone; rescore both"
+            return
+
+
+def _is_thinned(row: Row) -> bool:
+    return "whole_seconds" in row["unscored"]
 
 
 def _regressions(old: Row, new: Row | None, tolerances: Tolerances) -> Iterator[str]:

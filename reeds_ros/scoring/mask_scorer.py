@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from reeds_ros.errors import DataError
+from reeds_ros.errors import DataError, UsageError
 from reeds_ros.geometry.trajectory import SAME_STAMP_NS
 from reeds_ros.scoring.metrics.cropped_maps import TrueMaps
 from reeds_ros.scoring.metrics.edges import EDGE_COLUMNS, EDGE_FIGURES, edge_figures, edge_numbers
@@ -73,6 +73,11 @@ class MaskScorer(TaskScorer):
     @abstractmethod
     def likeness(cls, confusion: Confusion) -> float:
         """Of two answers in a row, from 0 to 1, or NaN."""
+
+    @classmethod
+    def check(cls, options: Options) -> None:
+        if (label := options["ignore_label"]) not in range(UNLABELLED + 1):
+            raise UsageError(f"ignore_label must be a whole number up to {UNLABELLED}, not {label}")
 
     def read(self, output: Output, moment: Moment) -> NDArray[np.void]:
         if (crop := self.setting.crop) is None:
@@ -152,7 +157,7 @@ class MaskScorer(TaskScorer):
         return {
             "rpx_miou": mean(tally, "rpx_miou"),
             **{
-                key: mean(tally, key, "no two frames in a row have answers to compare")
+                key: mean(tally, key, "it takes answers to two frames in a row, in an evaluation")
                 for key in _STABILITY
             },
             **edge_figures(tally, "no answered frame has a true depth"),

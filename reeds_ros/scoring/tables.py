@@ -11,7 +11,8 @@ from reeds_ros.tasks import TASKS, Status
 
 NOTHING = "-"
 TIES = (
-    "Ranks marked = are ties: the 95 % interval of their difference from the best of them holds 0."
+    "Ranks marked = are ties: the scores are equal, or the 95 % interval of their difference from "
+    "the best of them holds 0."
 )
 
 _PACED = (

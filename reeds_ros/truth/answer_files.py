@@ -22,7 +22,7 @@ from reeds_ros.truth.text_files import checked, read_json
 
 FILES = "JSONL questions and their answers by id, or COCO annotations and results"
 
-_NO_LIMIT = (int(MAX_COORDINATE_PX),) * 2
+NO_SIZE = (int(MAX_COORDINATE_PX),) * 2
 _Box = Annotated[list[float], Field(min_length=4, max_length=4)]
 _Name = Annotated[str, Field(coerce_numbers_to_str=True)]
 
@@ -70,7 +70,7 @@ def read_answered(task: str, truth: Path, estimate: Path) -> list[Answered]:
     if not (own := [line for line in lines.values() if line.question.task == task]):
         raise DataError(truth, f"all its questions are for other tasks than {task}")
     return [
-        Answered(each.question, each.size or _NO_LIMIT, boxes.get(each.question.id, []))
+        Answered(each.question, each.size or NO_SIZE, boxes.get(each.question.id, []))
         for each in own
     ]
 
@@ -123,7 +123,7 @@ def _from_coco(task: str, truth: Path, estimate: Path) -> list[Answered]:
                 box_labels=tuple(names[box.category_id] for box in true[image.id]),
                 ignored_px=tuple(box.bbox for box in crowds[image.id]),
             ),
-            (image.width, image.height) if image.width and image.height else _NO_LIMIT,
+            (image.width, image.height) if image.width and image.height else NO_SIZE,
             given[image.id],
         )
         for image in file.images

@@ -50,6 +50,7 @@ def boxes(value):
     [
         {"boxes": np.array([A, B]), "scores": np.array([0.5, 0.25]), "labels": np.array([7, 8])},
         [{"boxes": [A, B], "scores": [0.5, 0.25], "labels": ["7", "8"]}],
+        {"boxes": [A, B], "confidences": [0.5, 0.25], "classes": [7, 8], "masks": None},
         ([A, B], [0.5, 0.25], np.array(["7", "8"])),
         [(*A, 0.5, "7"), (*B, 0.25, "8")],
         np.array([[*A, 0.5, 7], [*B, 0.25, 8]], np.float32),
@@ -108,6 +109,7 @@ def test_a_message_is_published_as_it_is_but_for_a_missing_stamp():
         ("detection_2d", ([A, B], [0.5]), "1 scores for 2 boxes"),
         ("detection_2d", {"rects": [A]}, "neither 'boxes' nor 'box'"),
         ("detection_2d", {"boxes": np.zeros((10_001, 4))}, "over 10000 boxes"),
+        ("detection_2d", {"boxes": [A], "Scorse": [1]}, "unknown key 'Scorse'; did you mean"),
         ("tracking_2d", [A], "no track id"),
         ("monocular_depth", np.ones((5, 4)), "the shape (5, 4) is not (4, 5)"),
         ("semantic_segmentation", np.full((4, 5), 0.5), "whole numbers"),

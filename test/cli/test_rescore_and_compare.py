@@ -116,6 +116,8 @@ def test_dense_outputs_are_scored_again_on_whole_seconds(tmp_path, capsys):
     assert [row["metrics"]["absrel"] for row in (before, after)] == pytest.approx([0, 0.25])
     assert (after["frames_answered"], after["partial"]) == (25, False)
     assert "whole_seconds" in after["unscored"]
+    both = reeds(capsys, "compare", tmp_path / "out", tmp_path / "out/rescored-1", "--json")
+    assert "scored deep on whole seconds alone" in both["differences"][1][-1]
     words = ("rescore", tmp_path / "out/rescored-1", "--option", "max_depth_m=5", "--json")
     assert reeds(capsys, *words)["results"][0]["metrics"]["absrel"] is None
 

@@ -273,3 +273,9 @@ def test_folders_are_paired_by_name_in_counting_order(tmp_path):
     result = score_files(VIDEO, *folders, {"depth": "relative"})
     assert result["metrics"]["density"] == pytest.approx(2 / 3)
     assert "holes: 1, the first 9.npy" in result["unscored"]["missing_estimates"]
+
+
+def test_depths_in_the_wrong_unit_are_remarked_on(tmp_path):
+    plays = [play(f"at_{value}", MONO, [flat(value)]) for value in (12, 10_000)]
+    rows = evaluate(tmp_path, Truth(maps=[maps("depth", [flat(10)])]), *plays)
+    assert ["depth_scale" in row["unscored"] for row in rows] == [False, True]

@@ -13,7 +13,7 @@ from map_scenes import expected, maps, play
 from pycocotools import mask as coco_mask
 from scoring_fixtures import SIZE, evaluate
 
-from reeds_ros.errors import DataError
+from reeds_ros.errors import DataError, UsageError
 from reeds_ros.scoring.files import score_files
 from reeds_ros.scoring.metrics.edges import rpx_edge_agreement
 from reeds_ros.scoring.metrics.masks import Confusion, Runs
@@ -103,6 +103,12 @@ def test_a_class_that_the_truth_does_not_name_is_wrong_but_adds_no_term(tmp_path
     plays = [play(f"says_{n}", SEMANTIC, [bands(0, 0, 1, n)]) for n in (2, 9)]
     rows = evaluate(tmp_path, Truth(maps=[truth]), *plays)
     assert [row["metrics"]["miou"] for row in rows] == [1.5 / 3, 1.5 / 2]
+    assert ["unknown_classes" in row["unscored"] for row in rows] == [False, True]
+
+
+def test_a_label_to_ignore_is_a_whole_number(tmp_path):
+    with pytest.raises(UsageError, match="ignore_label must be a whole number"):
+        score(tmp_path, SEMANTIC, [[1]], [[1]], ignore_label=2.5)
 
 
 def test_unlabelled_pixels_are_left_out_but_an_answer_cannot_leave_any(tmp_path):

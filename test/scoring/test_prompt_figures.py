@@ -39,6 +39,15 @@ def jsonl(*rows):
     return "".join(json.dumps(row) + "\n" for row in rows)
 
 
+@pytest.mark.parametrize("task", ["grounding", "vqa"])
+def test_boxes_in_shares_and_pictures_of_no_size_are_remarked_on(tmp_path, task):
+    (truth := tmp_path / "asked.jsonl").write_text('{"text": "it", "boxes": [[10, 10, 50, 50]]}')
+    (own := tmp_path / "answers.jsonl").write_text('{"bbox": [0.1, 0.1, 0.5, 0.5]}')
+    unscored = score_files(task, truth, own)["unscored"]
+    assert "shares of the picture" in unscored["tiny_boxes"]
+    assert ("unknown_sizes" in unscored) == (task == "vqa")
+
+
 def test_vqa_gives_the_figures_of_rpx(data):
     folder = data / "rpx_protocol"
     result = score_files("vqa", folder / "vqa_t5.jsonl", folder / "computed_vqa_boxes.json")

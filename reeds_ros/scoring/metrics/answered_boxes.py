@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from pycocotools import mask
 from xxhash import xxh3_64_intdigest
 
@@ -16,6 +16,8 @@ from reeds_ros.scoring.protocol import InvalidOutputError, Output
 from reeds_ros.truth.coco_files import MAX_COORDINATE_PX
 
 MOST_NAMES_SAID = 10
+
+TINY_BOXES = "within the first pixel, as if given in shares of the picture and not in pixels"
 
 
 class AnsweredBox(NamedTuple):
@@ -56,6 +58,13 @@ def _checked_box(number: int, box: Output) -> tuple[float, float, float, float]:
             f"the box of detection {number} has a negative size, {box.size_x:g} by {box.size_y:g}"
         )
     return upright(x, y, theta, box.size_x, box.size_y)
+
+
+def count_tiny(xywh_px: ArrayLike) -> int:
+    """Those that have an area and lie within the first pixel, as shares of the picture would."""
+    corners_px, sizes_px = np.split(np.reshape(xywh_px, (-1, 4)), 2, axis=1)
+    is_inside = (corners_px >= 0) & (sizes_px > 0) & (sizes_px <= 1 - corners_px)
+    return int(is_inside.all(axis=1).sum())
 
 
 def overlaps(

@@ -13,9 +13,11 @@ from reeds_ros.geometry.trajectory import SAME_STAMP_NS, nearest
 from reeds_ros.scoring import box_ranges
 from reeds_ros.scoring.metrics import coco
 from reeds_ros.scoring.metrics.answered_boxes import (
+    TINY_BOXES,
     Labels,
     answered_boxes,
     class_labels,
+    count_tiny,
     unknown_classes,
 )
 from reeds_ros.scoring.metrics.cropped_boxes import clip_answers, map_truth
@@ -95,10 +97,13 @@ class Detection2DScorer(TaskScorer):
         tally = dict(judgement.tally)
         for band, own in box_ranges.truth_by_band(self.setting, self._truth):
             tally |= box_ranges.band_tally(band, shown(own), boxes)
+        remarks = unknown_classes(boxes, self._labels.unknown, self._truth.class_names.values())
+        if tiny := count_tiny(answers.rows["xywh_px"]):
+            remarks["tiny_boxes"] = f"boxes {TINY_BOXES}: {tiny}"
         return replace(
             judgement,
             tally=tally,
-            remarks=unknown_classes(boxes, self._labels.unknown, self._truth.class_names.values()),
+            remarks=remarks,
             sketch=boxes_sketch(self.setting, truth, boxes, answers.frames_ns),
         )
 

@@ -1,13 +1,14 @@
 """Scores the one box that a phrase refers to: right from an IoU of a half."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
 from reeds_ros.presets import Crop
-from reeds_ros.scoring.metrics.answered_boxes import overlaps
+from reeds_ros.scoring.metrics.answered_boxes import TINY_BOXES, count_tiny, overlaps
 from reeds_ros.scoring.metrics.asked_boxes import TrueBoxes, drawing, given_boxes, true_boxes
 from reeds_ros.scoring.metrics.cropped_boxes import clip_answers
 from reeds_ros.scoring.per_frame import Numbers, mean, row_of
@@ -23,12 +24,14 @@ class GroundingScorer(PerPromptScorer[TrueBoxes, list[GivenBox]]):
     """The answer is the box of the highest score, and RPX's the first of the list."""
 
     TASK: ClassVar[str] = "grounding"
-    ROW = row_of("iou", "rpx_iou")
+    NEEDS_SIZE: ClassVar[bool] = False
+    ROW = row_of("iou", "rpx_iou", "tiny_boxes")
     METRICS: ClassVar[tuple[str, ...]] = ("accuracy", "iou", "rpx_accuracy", "rpx_iou")
     SAMPLES: ClassVar[tuple[str, ...]] = ("iou",)
     HEADLINE: ClassVar[Mapping[str, str]] = {"accuracy": "Accuracy", "iou": "IoU"}
     FILES = answer_files.FILES
     FOLLOWS_FROM = "true boxes that a class's name singles out"
+    COUNTED: ClassVar[Mapping[str, str]] = {"tiny_boxes": f"answers {TINY_BOXES}"}
 
     @classmethod
     def true_answer(cls, question: Question, crop: Crop, options: Options) -> TrueBoxes | None:
@@ -42,7 +45,8 @@ class GroundingScorer(PerPromptScorer[TrueBoxes, list[GivenBox]]):
     @classmethod
     def compare(cls, true: TrueBoxes, answer: list[GivenBox] | None, options: Options) -> Numbers:
         boxes = {"iou": best_box(answer), "rpx_iou": answer[0]} if answer else {}
-        return {key: _iou(true, boxes[key]) if boxes else 0.0 for key in ("iou", "rpx_iou")}
+        ious = {key: _iou(true, boxes[key]) if boxes else 0.0 for key in ("iou", "rpx_iou")}
+        return {**ious, "tiny_boxes": count_tiny([box.xywh_px for box in boxes.values()][:1])}
 
     def draw(self, question: Question, true: TrueBoxes, answer: list[GivenBox] | None) -> Drawing:
         return drawing(question.text, true, [best_box(answer)] if answer else [])
@@ -62,11 +66,20 @@ class GroundingScorer(PerPromptScorer[TrueBoxes, list[GivenBox]]):
 
     @classmethod
     def judge_files(cls, truth: Path, estimate: Path, options: Options) -> Judgement:
+        answered = answer_files.read_answered(cls.TASK, truth, estimate)
         pairs = (
             (cls.true_answer(each.question, uncropped(each.size), options), each.boxes)
-            for each in answer_files.read_answered(cls.TASK, truth, estimate)
+            for each in answered
         )
-        return cls.judge_pairs(pairs, options)
+        judgement = cls.judge_pairs(pairs, options)
+        if cls.NEEDS_SIZE and (
+            count := sum(each.size == answer_files.NO_SIZE for each in answered)
+        ):
+            remark = (
+                f"questions with no img_w and img_h, so no box is past their far edges: {count}"
+            )
+            return replace(judgement, remarks={**judgement.remarks, "unknown_sizes": remark})
+        return judgement
 
 
 def best_box(boxes: list[GivenBox]) -> GivenBox:

@@ -130,7 +130,14 @@ class MonocularDepthScorer(MapScorer):
         return self._frames.errors(DepthFrame(holes_like(truth), truth), self._before(moment, None))
 
     def complete(self, rows: NDArray[np.void]) -> dict[str, str]:
-        return self._frames.complete(rows)
+        remarks = self._frames.complete(rows)
+        near, answered = np.nansum(rows["delta3"]), np.nansum(rows["density"])
+        if not self._frames.alignment and near < 0.01 * answered:
+            remarks["depth_scale"] = (
+                "under 1 % of the depths are within a factor of 2; floats are read as metres, "
+                "and the option depth says if their scale is unknown"
+            )
+        return remarks
 
     def _before(self, moment: Moment, answer: Map | None) -> DepthFrame | None:
         if not self.IS_VIDEO or moment.previous_ns is None:

@@ -1,6 +1,7 @@
 """Scores each pixel's class, from one confusion matrix over all frames."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from reeds_ros.scoring.mask_scorer import Entries, MaskScorer, mask_row
 from reeds_ros.scoring.metrics.answered_boxes import class_labels
 from reeds_ros.scoring.metrics.masks import Confusion, mean_iou
 from reeds_ros.scoring.per_frame import Numbers
-from reeds_ros.scoring.protocol import Tally
+from reeds_ros.scoring.protocol import Answers, Judgement, Tally
 from reeds_ros.truth import MapKind
 from reeds_ros.truth.records import UNLABELLED
 
@@ -18,7 +19,7 @@ from reeds_ros.truth.records import UNLABELLED
 class SemanticSegmentationScorer(MaskScorer):
     KIND: ClassVar[MapKind] = MapKind.CLASSES
     BY_LABEL: ClassVar[tuple[str, ...]] = ("both", "either", "true")
-    ROW: ClassVar[np.dtype[np.void]] = mask_row("pixel_accuracy", *BY_LABEL)
+    ROW: ClassVar[np.dtype[np.void]] = mask_row("pixel_accuracy", "unnamed", *BY_LABEL)
     METRICS: ClassVar[tuple[str, ...]] = (
         *("miou", "worst_class_iou", "pixel_accuracy", "mean_class_accuracy", "rpx_miou"),
     )
@@ -40,7 +41,17 @@ class SemanticSegmentationScorer(MaskScorer):
             for n, id_ in enumerate(ids.tolist())
             if true[n] or id_ in names or (not names and 0 <= id_ != UNLABELLED)
         ]
-        return {"pixel_accuracy": both.sum() / true.sum()}, entries
+        is_unnamed = ~np.isin(confusion.answered, [-1, *names, *confusion.true]) & bool(names)
+        unnamed = confusion.pixels[is_unnamed].sum()
+        return {"pixel_accuracy": both.sum() / true.sum(), "unnamed": unnamed}, entries
+
+    def judge(self, answers: Answers) -> Judgement:
+        judgement = super().judge(answers)
+        if not (pixels := np.nansum(judgement.tally.get("unnamed", 0))):
+            return judgement
+        known = ", ".join(f"{id_} ({name})" for id_, name in sorted(self._names.items())[:10])
+        remark = f"pixels whose number is no class of the truth: {pixels:.0f}; it has {known}"
+        return replace(judgement, remarks={**judgement.remarks, "unknown_classes": remark})
 
     @classmethod
     def likeness(cls, confusion: Confusion) -> float:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from reeds_ros.scoring.metrics.answered_boxes import overlaps
+from reeds_ros.scoring.metrics.answered_boxes import count_tiny, overlaps
 from reeds_ros.scoring.metrics.asked_boxes import TrueBoxes
 from reeds_ros.scoring.metrics.cropped_boxes import clip_answers
 from reeds_ros.scoring.per_frame import Numbers, mean, row_of
@@ -22,7 +22,8 @@ _WRONG = {"iou": 0.0, "giou": -1.0, "centre_accuracy": 0.0, "valid_rate": 0.0}
 
 class VqaScorer(GroundingScorer):
     TASK = "vqa"
-    ROW = row_of(*_MEANS)
+    NEEDS_SIZE = True
+    ROW = row_of(*_MEANS, "tiny_boxes")
     METRICS = ("accuracy", "accuracy25", "accuracy75", "accuracy50_95", *_MEANS)
     SAMPLES = ("iou", "giou")
     HEADLINE: ClassVar[Mapping[str, str]] = {
@@ -36,7 +37,12 @@ class VqaScorer(GroundingScorer):
     def compare(cls, true: TrueBoxes, answer: list[GivenBox] | None, options: Options) -> Numbers:
         if not answer:
             return {**_WRONG, "answer_rate": 0.0}
-        return {**_compare(true, best_box(answer)), "answer_rate": 1.0}
+        best = best_box(answer)
+        return {
+            **_compare(true, best),
+            "answer_rate": 1.0,
+            "tiny_boxes": count_tiny([best.xywh_px]),
+        }
 
     @classmethod
     def measure(cls, tally: Tally) -> Mapping[str, float | str]:
