@@ -22,7 +22,9 @@ class EgoFlow(AlgorithmNode):
     def on_sweep(self, cloud: Cloud) -> None:
         points_m = positions_m(cloud.points)
         world_from_lidar = self._odometry.register(points_m, times_s(cloud.points))
-        lidar_from_previous = np.linalg.solve(world_from_lidar, self._world_from_previous)
+        lidar_from_previous = np.asarray(
+            np.linalg.solve(world_from_lidar, self._world_from_previous), np.float64
+        )
         x, y, z = (moved(self._previous_m, lidar_from_previous) - self._previous_m).T
         self._flows.publish(cloud_message(cloud.header, {"flow_x": x, "flow_y": y, "flow_z": z}))
         self._previous_m, self._world_from_previous = points_m, world_from_lidar

@@ -71,7 +71,13 @@ class TwoViews:
         *turns, step = cv2.decomposeEssentialMat(essential[:3])
         firsts, seconds = firsts[fits.ravel() > 0], seconds[fits.ravel() > 0]
         turn = max(turns, key=lambda each: float(np.sum(firsts * (seconds @ each.T))))
-        return _polished(np.asarray(turn), step.ravel(), firsts, seconds, _NOISE_PX * pixel_rad)
+        return _polished(
+            np.asarray(turn),
+            np.asarray(step, np.float64).ravel(),
+            firsts,
+            seconds,
+            _NOISE_PX * pixel_rad,
+        )
 
     def _match(self, max_features: int) -> Array:
         if min(self._first.shape) < _LEAST_SIDE_PX:
@@ -90,8 +96,10 @@ class TwoViews:
         if not pairs:
             return np.zeros((0, 4))
         # ORB places a corner only to the nearest pixel of its pyramid level.
-        refined, is_found = self._refined(*np.hsplit(np.array(pairs), 2), levels=0)
-        return refined[is_found & (np.abs(refined - pairs).max(axis=1) < _WINDOW_PX[0] / 4)]
+        starts, guesses = np.hsplit(np.array(pairs), 2)
+        refined, is_found = self._refined(starts, guesses, levels=0)
+        is_near = np.abs(refined - pairs).max(axis=1) < _WINDOW_PX[0] / 4
+        return np.asarray(refined[is_found & is_near])
 
     def _refined(
         self, starts: Array, guesses: Array, levels: int

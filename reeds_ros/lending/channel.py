@@ -53,7 +53,7 @@ def socket_pair() -> tuple[socket.socket, socket.socket]:
 
 def _packets(parts: Iterable[bytes]) -> Iterator[bytearray]:
     packet = bytearray()
-    for part in map(memoryview, parts):
+    for part in (memoryview(each) for each in parts):
         start = 0
         while len(part) - start >= (room := PACKET_BYTES - len(packet)):
             packet += part[start : start + room]

@@ -24,7 +24,7 @@ class _Described(BaseModel):
 
 def ask_models(borrower: Borrower) -> dict[Seat, Model]:
     """Those that it has counted. The answers stand whatever it does now, so nothing fails here."""
-    models = {}
+    models: dict[Seat, Model] = {}
     for seat in borrower.live_seats() if borrower.describes else ():
         try:
             borrower.tell(Kind.DESCRIBE, {"instance": seat.number})

@@ -43,7 +43,7 @@ def band_tally(band: str, truth: NDArray[np.void], answers: NDArray[np.void]) ->
 def measure(tally: Tally) -> dict[str, float | str]:
     if "near_truth" not in tally:
         return dict.fromkeys(METRICS, "a box has a range only if its track has true 3D boxes")
-    values = dict[str, float | str].fromkeys(METRICS, "no true box is in this range")
+    values: dict[str, float | str] = dict.fromkeys(METRICS, "no true box is in this range")
     for band in BANDS:
         matches, counts = tally[f"{band}_matches"], tally[f"{band}_truth"]
         if true := int(counts["boxes"][:, 0].sum()):

@@ -60,7 +60,7 @@ class PictureTruth:
             )
 
     def depth_m(self, index: int) -> Floats:
-        return _rounded(1 / self._per_m(index))
+        return _rounded(np.reciprocal(self._per_m(index)))
 
     def disparity_px(self, index: int) -> Floats:
         focal_px = self._viewpoint.intrinsics.k[0]
@@ -68,7 +68,7 @@ class PictureTruth:
 
     def classes(self, index: int) -> NDArray[np.uint16]:
         owners = self._sight(index).owners
-        return (owners == WATER) + (owners == SKY) * np.uint16(2)
+        return np.asarray((owners == WATER) + (owners == SKY) * np.uint16(2))
 
     def instances(self, index: int) -> NDArray[np.uint16]:
         """Each vessel has its track's id."""

@@ -80,7 +80,7 @@ def _inverse_depths(plane: Points, window: Window) -> Floats:
     across, down, offset = plane[:3] / -plane[3]
     # Counted from the window's corner, so that float32 is not spent on terms that cancel.
     first = (offset + across * columns[0] + down * rows).astype(np.float32)
-    return np.add.outer(first, (across * (columns - columns[0])).astype(np.float32))
+    return np.asarray(np.add.outer(first, (across * (columns - columns[0])).astype(np.float32)))
 
 
 def _pixels_of(

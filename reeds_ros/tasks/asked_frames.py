@@ -58,4 +58,4 @@ def _holds_tick(stamps_ns: NDArray[np.int64], period_ns: int) -> NDArray[np.bool
     step_ns = int(np.median(np.diff(stamps_ns)))
     padded_ns = np.r_[stamps_ns[0] - step_ns, stamps_ns, stamps_ns[-1] + step_ns]
     midpoints_ns = padded_ns[:-1] + np.diff(padded_ns) // 2
-    return np.diff(midpoints_ns // period_ns) > 0
+    return np.asarray(np.diff(midpoints_ns // period_ns) > 0)

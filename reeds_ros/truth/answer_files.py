@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
@@ -108,7 +108,7 @@ def _from_coco(task: str, truth: Path, estimate: Path) -> list[Answered]:
     """Each image is a question, which any of its boxes answers."""
     file = read_coco_truth(truth)
     names = file.class_names
-    true, crowds, given = defaultdict(list), defaultdict(list), defaultdict(list)
+    true, crowds, given = (defaultdict[object, list[Any]](list) for _ in range(3))
     for box in file.annotations:
         (crowds if box.iscrowd else true)[box.image_id].append(box)
     for result in sorted(read_coco_results(estimate, file), key=lambda each: -each.score):

@@ -116,7 +116,7 @@ def _table_frames(path: Path) -> dict[Key, list[FileBox]]:
     if "qw" in table and "yaw" not in table:
         w, x, y, z = table.numbers("qw", "qx", "qy", "qz", gaps=True).T
         yaws_rad = np.arctan2(2 * (x * y + w * z), w * w + x * x - y * y - z * z)
-    is_empty = np.isnan(centres_m[:, :2]).all(axis=1)
+    is_empty = np.isnan(centres_m[:, 0]) & np.isnan(centres_m[:, 1])
     is_whole = ~np.isnan(np.c_[centres_m, sizes_m, yaws_rad, scores]).any(axis=1)
     table.check(is_empty | is_whole, "a value of its box is empty or NaN")
     table.check(~(sizes_m < 0).any(axis=1), "its size is negative")

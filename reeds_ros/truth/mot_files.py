@@ -48,7 +48,7 @@ class MotFile:
     xywh_px: NDArray[np.float64]
     extras: NDArray[np.float64]
 
-    def check(self, good: NDArray[np.bool_], cause: str) -> None:
+    def check(self, good: NDArray[np.bool_] | np.bool_, cause: str) -> None:
         if not good.all():
             raise DataError(self.path, cause, place=f"line {self.lines[~good].min()}")
 

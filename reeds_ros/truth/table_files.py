@@ -214,9 +214,8 @@ def _ply(path: Path) -> tuple[list[str], list[NDArray[Any]]]:
             raise ValueError("its first element is not the vertices")
         count = int(element[2])
         fields = rest[: next(n for n, each in enumerate(rest) if each[0] != "property")]
-        order = ">" if layout[1] == "binary_big_endian" else "<"
         kinds = [(name, np.dtype(_PLY_TYPES.get(kind, kind))) for _, kind, name in fields]
-        dtype = np.dtype(kinds).newbyteorder(order)
+        dtype = np.dtype(kinds).newbyteorder(">" if layout[1] == "binary_big_endian" else "<")
         if not 0 <= count <= path.stat().st_size:
             raise ValueError(f"it is too short for {count} vertices")
         if layout[1] == "ascii" and count:

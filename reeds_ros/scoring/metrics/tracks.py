@@ -155,7 +155,7 @@ def measure(tally: Tally) -> Mapping[str, float | str]:
     """METRICS, with runs combined as TrackEval combines sequences."""
     if isinstance(reason := hota(tally), str):
         return dict.fromkeys(METRICS, reason)
-    metrics, pooled = _metrics(), {}
+    metrics, pooled = _metrics(), dict[str, Any]()
     for metric in metrics.values():
         keys = [key for key in (*metric.fields, "MOTP_sum") if key in tally]
         runs = {n: {key: tally[key][n] for key in keys} for n in range(len(tally["AssA"]))}
@@ -238,7 +238,7 @@ class _Sequence:
         together = np.bincount(pairs, scores / rivals)
         weights = (together / (lengths - together))[pairs] * scores
         matched = np.zeros(len(scores), np.bool_)
-        for step in np.flatnonzero(np.diff(self._starts)):
+        for step in np.flatnonzero(np.diff(self._starts)).tolist():
             cells, matrix = slice(*self._starts[step : step + 2]), self[step]
             at = rows[cells] - self._true[step].start, columns[cells] - self._own[step].start
             matrix[at] = weights[cells]

@@ -109,8 +109,11 @@ class ForecastingScorer(TaskScorer):
                 if (count := len(own.positions_m)) != len(true.positions_m):
                     cause = f"a candidate has {count} steps, and the truth {len(true.positions_m)}"
                     raise DataError(estimate, cause, place=place)
-                both = own.steps is not None and true.steps is not None
-                if both and not np.allclose(own.steps, true.steps, rtol=0, atol=1e-6):
+                if not (
+                    own.steps is None
+                    or true.steps is None
+                    or np.allclose(own.steps, true.steps, rtol=0, atol=1e-6)
+                ):
                     raise DataError(estimate, "its steps are not the truth's", place=place)
                 frames.append(frame)
                 rows.append(_candidate(true.positions_m, own.positions_m))

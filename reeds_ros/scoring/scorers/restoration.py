@@ -105,7 +105,7 @@ class RestorationScorer(PerFrameScorer):
     def has_truth(self, frames_ns: NDArray[np.int64]) -> NDArray[np.bool_]:
         period_ns = self.setting.instance.period_ns
         on_seconds = np.array([is_on_second(each, period_ns) for each in frames_ns.tolist()], bool)
-        return on_seconds & (self._source is not None)
+        return np.asarray(on_seconds & (self._source is not None))
 
     def obstacle(self) -> str:
         if self._source is None:
