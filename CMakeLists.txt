@@ -52,12 +52,12 @@ else()
   set(python [[$(dirname "$0")/../../bin/python3]])
 endif()
 
-set(baselines
+foreach(executable
+  recorder driver replay evaluator scorer algorithm
   mono_odometry stereo_odometry kiss_icp radar_odometry cloud_accumulator sgbm dis_flow
   ego_flow water_detector lidar_clusters kalman_tracker_2d kalman_tracker_3d water_segmenter
   water_instances constant_velocity temporal_median sea_plane_depth sea_plane_video_depth
   sea_plane_sparse_depth orb_pose orb_matcher)
-foreach(executable recorder driver replay evaluator scorer algorithm ${baselines})
   configure_file(scripts/node.in executables/${executable} @ONLY)
   install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/executables/${executable} DESTINATION lib/reeds_ros)
 endforeach()

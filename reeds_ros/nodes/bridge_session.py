@@ -71,7 +71,8 @@ class Session:
         short_pids = self._topics.short_pids()
         self.tree.look()
         self._connected_pids = {pid for pid in self.tree.processes if pid & 0xFFFF in short_pids}
-        rested_s = 0.0
+        # On a busy machine, the node can take many seconds more to discover us than we took.
+        rested_s, patience_s = 0.0, max(patience_s, self._timeout_s / 2)
         while not self._topics.is_spinning():
             rested_s += self._rest()
             if rested_s > patience_s or time.monotonic() > deadline_s:

@@ -84,5 +84,5 @@ def test_a_launch_file_covers_its_command_and_keeps_its_defaults(file, executabl
 
 
 def test_every_executable_is_installed():
-    listed = re.search(r"foreach\(executable ([^)]*)", (ROOT / "CMakeLists.txt").read_text())
+    listed = re.search(r"foreach\(executable\s([^)]*)", (ROOT / "CMakeLists.txt").read_text())
     assert set(listed[1].split()) == {*EXECUTABLES, "algorithm", *BASELINES}

@@ -213,13 +213,14 @@ def test_lock_step_waits_whenever_its_last_node_has_left(tmp_path, start):
 
 def test_a_node_that_cannot_borrow_is_told_why_and_what_there_is(tmp_path, start):
     run = camera_run(tmp_path / "run", 4)
+    lent = "/camera/image, /reeds/prompts, camera, prompt"
     early = start.node("probes.Watcher", **{"inputs.camera": "/camera/img"})
     early.wait_to_say("waiting for /camera/img: nobody lends it; no replay or recording runs")
     replay = start.replay(run, "--lock-step")
-    replay.wait_to_say("for 1 more to borrow /camera/image, camera")
+    replay.wait_to_say(f"for 1 more to borrow {lent}")
     lost, large = start.node("probes.RightOnly"), start.node("probes.Watcher", preset="640x480@10")
     lost.wait_to_say("waiting for right: nobody lends it; lent on this machine in ROS domain")
-    assert lost.output.rstrip().endswith(": /camera/image, camera")
+    assert lost.output.rstrip().endswith(f": {lent}")
     assert ended(large) == 1
     assert "cannot fill the preset 640x480@10: the camera gives only 160x120" in large.output
     second = reeds("replay", run)
