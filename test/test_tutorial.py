@@ -60,6 +60,7 @@ def test_the_tutorial_works_as_written(tmp_path, monkeypatch, own_network):
     errors = {name: float(n) for name, n in map(str.split, follow(BLOCKS[:-2]).splitlines())}
     assert errors["false_positives"] > errors["missed"]
     report = Path("second/report.html").read_text()
-    for part in re.findall(r"^\| (Ranking|Accuracy[\w ]+|Sample frames) \|", PAGE, re.MULTILINE):
-        assert f"<h3>{part}" in report
+    for part in ("Leaders", "Accuracy", "Robustness", "Cost", "Sample frames"):
+        assert f"| {part} |" in PAGE
+        assert re.search(f"<h[23]>{part}", report)
     assert re.search(r"boats in view: [1-9]", run_in_two_terminals(BLOCKS[-2:]))
