@@ -27,7 +27,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	for name in codec fanout evaluate record; do $(BIN)/python bench/$$name.py || exit; done
+	for name in codec fanout evaluate record calibration; do $(BIN)/python bench/$$name.py || exit; done
 
 install: .venv/installed-$(EXTRAS)
 

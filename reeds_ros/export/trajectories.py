@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from reeds_ros.errors import UsageError
 from reeds_ros.export.footage import only_footage
 from reeds_ros.export.selection import Selection
+from reeds_ros.geometry import Trajectory
 from reeds_ros.geometry.interpolation import covers, poses_at
 from reeds_ros.log import StoredTrajectory, Stream
 from reeds_ros.log.messages import FRAME_TYPES
@@ -18,7 +19,7 @@ from reeds_ros.log.pose_streams import NO_POSE, POSE_TYPES, PoseRow, pose_rows, 
 
 
 def write_tum(selection: Selection, path: Path) -> None:
-    _write(selection, path, _tum_lines)
+    _write(selection, path, tum_lines)
 
 
 def write_kitti(selection: Selection, path: Path) -> None:
@@ -107,7 +108,7 @@ def _at_frames(selection: Selection) -> StoredTrajectory:
     return StoredTrajectory(frames_ns[known], poses @ body_from_camera, frame_id, "")
 
 
-def _tum_lines(path: StoredTrajectory) -> Iterator[str]:
+def tum_lines(path: Trajectory) -> Iterator[str]:
     yield "# timestamp tx ty tz qx qy qz qw"
     quaternions = Rotation.from_matrix(path.world_from_body[:, :3, :3]).as_quat(canonical=True)
     for stamp_ns, pose, xyzw in zip(path.stamps_ns, path.world_from_body, quaternions, strict=True):

@@ -38,6 +38,16 @@ def path_lengths_m(poses: Poses) -> NDArray[np.float64]:
     return np.cumsum(np.linalg.norm(np.diff(positions, axis=0, prepend=positions[:1]), axis=1))
 
 
+def marks_every(length_m: float, poses: Poses) -> NDArray[np.int64]:
+    """The first pose, and each at which `length_m` has been travelled since the mark before."""
+    travelled_m = path_lengths_m(poses)
+    reached = np.searchsorted(travelled_m, travelled_m + length_m)
+    marks, mark = [0], 0
+    while (mark := max(mark + 1, int(reached[mark]))) < len(poses):
+        marks.append(mark)
+    return np.array(marks, np.int64)
+
+
 def is_rigid(poses: Poses) -> NDArray[np.bool_]:
     """Which poses hold a rotation, allowing for numbers that were written with two decimals."""
     r = np.clip(poses[:, :3, :3], -2, 2)

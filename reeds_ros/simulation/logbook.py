@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from reeds_ros.geometry import Trajectory
 from reeds_ros.log.camera_writer import CameraWriter
+from reeds_ros.simulation import earth
 from reeds_ros.simulation.camera import RATE_HZ, Frame, Viewpoint, frame_time_ns
 from reeds_ros.simulation.scene import Scene
 from reeds_ros.truth.records import BOX, BoxTruth, PoseTruth, Truth
@@ -55,7 +56,8 @@ class Logbook:
             )
             for topic, frames in sorted(self._boxes.items())
         }
-        return Truth(PoseTruth("base_link", Trajectory(stamps_ns, poses)), boxes)
+        origin = earth.LATITUDE_DEG, earth.LONGITUDE_DEG, earth.SEA_LEVEL_M
+        return Truth(PoseTruth("base_link", Trajectory(stamps_ns, poses), origin), boxes)
 
 
 def times_around(begin_ns: int, end_ns: int) -> list[int]:

@@ -39,20 +39,52 @@ BOX_3D = np.dtype(
 POINT_FLOW = np.dtype(
     [("flow_m", np.float32, (3,)), ("moving", np.bool_), ("foreground", np.bool_)]
 )
+# Of x, y and z in metres, and of a small turn about each of the world's axes in radians.
+POSE_COVARIANCE = np.dtype([("stamp_ns", np.int64), ("covariance", np.float64, (6, 6))])
 NO_TRACK = -1
 UNLABELLED = 65535
 
 Difficulty = Literal["easy", "medium", "hard"]
 _Point = tuple[float, float, float]
+# Latitude and longitude in degrees, and height above the WGS 84 ellipsoid in metres.
+Place = tuple[float, float, float]
 _Four = tuple[float, float, float, float]
 
 
 @dataclass(frozen=True)
+class UncertainSpan:
+    """Its poses are left out. `cause` is position, attitude, disputed or no_imu."""
+
+    start_ns: int
+    end_ns: int
+    cause: str
+
+
+@dataclass(frozen=True)
+class Loop:
+    """From one time of `again_ns` to the other, the path passes the places of `first_ns`.
+
+    Those are in the order of the return, so a way back has the later one first.
+    """
+
+    first_ns: tuple[int, int]
+    again_ns: tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False)
 class PoseTruth:
-    """Where the frame `frame_id` was, in a fixed world frame."""
+    """Where the frame `frame_id` was, in a fixed world frame.
+
+    With an `origin`, the world is east, north and up there. `covariances` has the dtype
+    POSE_COVARIANCE and is in order of stamp; it covers the `uncertain` spans too.
+    """
 
     frame_id: str
     trajectory: Trajectory
+    origin: Place | None = None
+    covariances: NDArray[np.void] | None = None
+    uncertain: Sequence[UncertainSpan] = ()
+    loops: Sequence[Loop] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,15 +19,19 @@ from reeds_ros.truth.map_store import map_path, read_map, write_map
 from reeds_ros.truth.records import (
     BOX,
     BOX_3D,
+    POSE_COVARIANCE,
     Box3DTruth,
     BoxTruth,
+    Loop,
     MapKind,
     MapTruth,
+    Place,
     PoseTruth,
     Question,
     Span,
     SurfaceTruth,
     Truth,
+    UncertainSpan,
 )
 from reeds_ros.truth.text_files import checked, read_json
 
@@ -50,6 +54,10 @@ class _Version:
 class _Poses:
     frame_id: str
     poses: _FileName
+    origin: Place | None = None
+    covariances: _FileName | None = None
+    uncertain: list[UncertainSpan] = field(default_factory=list)
+    loops: list[Loop] = field(default_factory=list)
 
 
 @dataclass
@@ -138,7 +146,11 @@ class _Writer:
         rows = np.zeros(len(truth.trajectory), _POSE)
         rows["stamp_ns"] = truth.trajectory.stamps_ns
         rows["world_from_body"] = truth.trajectory.world_from_body[:, :3]
-        return _Poses(truth.frame_id, self._add("poses", rows, _POSE))
+        entry = _Poses(truth.frame_id, self._add("poses", rows, _POSE), truth.origin)
+        entry.uncertain, entry.loops = list(truth.uncertain), list(truth.loops)
+        if truth.covariances is not None:
+            entry.covariances = self._add("covariances", truth.covariances, POSE_COVARIANCE)
+        return entry
 
     def boxes(self, name: str, truth: BoxTruth | Box3DTruth) -> _Boxes:
         is_2d = isinstance(truth, BoxTruth)
@@ -202,7 +214,10 @@ def _read_poses(folder: Path, entry: _Poses) -> PoseTruth:
     poses[:, :3] = rows["world_from_body"]
     trajectory = Trajectory(rows["stamp_ns"].copy(), poses)
     checks.check_poses(folder / entry.poses, trajectory)
-    return PoseTruth(entry.frame_id, trajectory)
+    name = entry.covariances
+    covariances = _read_array(folder / name, POSE_COVARIANCE) if name else None
+    spans, loops = tuple(entry.uncertain), tuple(entry.loops)
+    return PoseTruth(entry.frame_id, trajectory, entry.origin, covariances, spans, loops)
 
 
 def _read_boxes(folder: Path, entry: _Boxes) -> BoxTruth:

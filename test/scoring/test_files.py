@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from reeds_ros.geometry.alignment import Alignment, align
+from reeds_ros.geometry.poses import marks_every
 from reeds_ros.scoring.files import score_files
 from reeds_ros.scoring.metrics.pose_errors import (
     absolute_errors,
     drift,
-    marks_every,
     relative_errors,
 )
 from reeds_ros.scoring.metrics.pose_pairs import paired_poses

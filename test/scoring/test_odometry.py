@@ -23,8 +23,8 @@ from scoring_fixtures import (
 )
 
 from reeds_ros.geometry.alignment import Alignment
+from reeds_ros.geometry.revisits import revisits
 from reeds_ros.log.messages import deserialize, header_message, serialize
-from reeds_ros.scoring.metrics.pose_loops import revisits
 from reeds_ros.scoring.metrics.pose_pairs import paired_poses
 from reeds_ros.scoring.protocol import figures_of
 from reeds_ros.scoring.scorers.odometry import OdometryScorer, judge_path

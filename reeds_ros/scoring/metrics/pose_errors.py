@@ -39,16 +39,6 @@ def motion_errors(
     return PoseErrors(lengths_m(errors), angles_deg(errors))
 
 
-def marks_every(length_m: float, poses: Poses) -> NDArray[np.int64]:
-    """The first pose, and each at which `length_m` has been travelled since the mark before."""
-    travelled_m = path_lengths_m(poses)
-    reached = np.searchsorted(travelled_m, travelled_m + length_m)
-    marks, mark = [0], 0
-    while (mark := max(mark + 1, int(reached[mark]))) < len(poses):
-        marks.append(mark)
-    return np.array(marks, np.int64)
-
-
 def drift(estimate: Poses, truth: Poses) -> Drift:
     """KITTI's error per distance, for each segment of the true path."""
     travelled_m = path_lengths_m(truth)

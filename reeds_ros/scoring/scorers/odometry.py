@@ -12,16 +12,15 @@ from numpy.typing import NDArray
 
 from reeds_ros.geometry.alignment import Alignment, align
 from reeds_ros.geometry.interpolation import covers, poses_at
-from reeds_ros.geometry.poses import MAX_POSITION_M, Poses
+from reeds_ros.geometry.poses import MAX_POSITION_M, Poses, marks_every
+from reeds_ros.geometry.revisits import revisits
 from reeds_ros.geometry.rotations import from_quaternions
 from reeds_ros.scoring.metrics.pose_errors import (
     absolute_errors,
     drift,
-    marks_every,
     motion_errors,
     relative_errors,
 )
-from reeds_ros.scoring.metrics.pose_loops import revisits
 from reeds_ros.scoring.metrics.pose_pairs import paired_poses
 from reeds_ros.scoring.protocol import (
     Answers,

@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from reeds_ros.geometry.poses import Poses, path_lengths_m
-from reeds_ros.scoring.metrics.pose_errors import marks_every
+from reeds_ros.geometry.poses import Poses, marks_every, path_lengths_m
 
 # A place's radius is a share of the path's extent, so that a desk has loops as a harbour does.
 RADIUS_SHARE = 0.05

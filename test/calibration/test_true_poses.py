@@ -1,0 +1,261 @@
+"""`reeds truth`, against the simulator's exact poses and a real robot's withheld fixes."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from reeds_ros.calibration.fusion import fuse
+from reeds_ros.calibration.navigation import ATTITUDE, Sources, read_navigation
+from reeds_ros.calibration.true_poses import Limits, choose_origin, deviations, true_poses
+from reeds_ros.cli.dispatch import main
+from reeds_ros.errors import ReedsError, UsageError
+from reeds_ros.geometry import geodesy
+from reeds_ros.geometry.interpolation import covers, poses_at
+from reeds_ros.geometry.local_frame import LocalFrame
+from reeds_ros.log import open_run
+from reeds_ros.simulation import simulate
+from reeds_ros.simulation.voyage import START_NS
+from reeds_ros.truth import SurfaceTruth, Truth, read_truth, write_truth
+from reeds_ros.truth.pose_files import read_trajectory
+
+HUSKY = "bags/ros1_husky_gps_imu_odom.bag"
+S = 10**9
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("navigation") / "run"
+    simulate(path, seconds=60, seed=3, sensors=["gnss", "imu"])
+    return path
+
+
+@pytest.fixture(scope="module")
+def exact(path):
+    with open_run(path) as run:
+        return run.truth().poses
+
+
+@pytest.fixture(scope="module")
+def heard(path):
+    with open_run(path) as run:
+        return read_navigation(run, Sources())
+
+
+def during(rows, start_s, end_s):
+    return (rows["stamp_ns"] >= START_NS + start_s * S) & (rows["stamp_ns"] < START_NS + end_s * S)
+
+
+def without(navigation, start_s, end_s, *kinds):
+    kept = {k: (rows := getattr(navigation, k))[~during(rows, start_s, end_s)] for k in kinds}
+    return replace(navigation, **kept)
+
+
+def solve(navigation, exact, **limits):
+    legs = fuse(navigation, LocalFrame(exact.origin))
+    return true_poses(legs, "base_link", exact.origin, Limits(**limits))
+
+
+def errors(path, exact):
+    """Of each pose, in metres and degrees."""
+    true, own = poses_at(exact.trajectory, path.stamps_ns), path.world_from_body
+    turns = Rotation.from_matrix(true[:, :3, :3] @ own[:, :3, :3].transpose(0, 2, 1))
+    return np.linalg.norm((true - own)[:, :3, 3], axis=1), np.degrees(turns.magnitude())
+
+
+def rms(values):
+    return np.sqrt(np.mean(values**2))
+
+
+def test_the_command_adds_a_version_within_2_cm_and_its_stated_deviation(
+    path, exact, tmp_path, capsys
+):
+    shutil.copytree(path, copy := tmp_path / "run")
+    assert main(["truth", str(copy), "--json"]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert (facts["imu_grades"], facts["uncertain"]) == (["fibre-optic"], [])
+    assert sorted(each.name for each in (copy / "truth").iterdir()) == ["0001", "0002"]
+    with open_run(copy) as run:
+        poses = run.truth().poses
+    assert (poses.frame_id, poses.origin, len(poses.covariances)) == (
+        "base_link",
+        exact.origin,
+        600,
+    )
+    off_m, off_deg = errors(poses.trajectory, exact)
+    assert 0 < rms(off_m) < facts["position_deviation_m"] < 0.02
+    assert 0 < rms(off_deg) < facts["angle_deviation_deg"] < 0.03
+
+
+def test_an_outage_of_20_s_is_bridged_and_outliers_are_counted(heard, exact):
+    troubled = without(heard, 20, 40, "fixes", "attitudes")
+    troubled.fixes["place"][250::250, 2] += 1.5
+    (leg,) = fuse(troubled, LocalFrame(exact.origin))
+    assert leg.refused_fixes == 7
+    assert errors(leg.path, exact)[0].max() < 0.3
+    position_m = deviations(leg.covariances)[0]
+    assert position_m[300] > 1.5 * position_m[100]
+
+
+@pytest.mark.parametrize("fix", [0, 5, 1000, 1005])
+def test_an_outlier_among_the_first_fixes_is_not_believed(heard, exact, fix):
+    """Of the run, or after an outage."""
+    troubled = without(heard, 20, 40, "fixes", "attitudes")
+    troubled.fixes["place"][fix, 2] += 0.3
+    poses = solve(troubled, exact)
+    assert poses.uncertain == []
+    assert errors(poses.trajectory, exact)[0].max() < 0.05
+
+
+def test_uncertain_poses_are_marked_stored_and_cannot_be_scored_against(heard, exact, tmp_path):
+    poses = solve(without(heard, 5, 55, "fixes", "attitudes"), exact, position_m=0.05)
+    write_truth(tmp_path / "truth", Truth(poses))
+    stored = read_truth(tmp_path / "truth").poses
+    (span,) = stored.uncertain
+    assert span.cause == "position"
+    assert START_NS + 5 * S < span.start_ns < START_NS + 30 * S < span.end_ns < START_NS + 55 * S
+    stamps_ns = np.array([span.start_ns - S, span.start_ns, span.end_ns, span.end_ns + S])
+    assert covers(stored.trajectory, stamps_ns).tolist() == [True, False, False, True]
+    assert np.array_equal(stored.covariances, poses.covariances)
+
+
+def test_rtk_float_is_given_little_weight(heard, exact):
+    fixes = heard.fixes.copy()
+    is_float = during(fixes, 20, 35)
+    fixes["place"][is_float, 2] += 0.4
+    fixes["deviations_m"][is_float] = 0.3
+    assert errors(solve(replace(heard, fixes=fixes), exact).trajectory, exact)[0].max() < 0.05
+
+
+def test_a_wrong_fix_that_lasts_is_disputed_and_never_truth(heard, exact):
+    fixes = heard.fixes.copy()
+    fixes["place"][during(fixes, 45, 60), 2] += 5
+    poses = solve(replace(heard, fixes=fixes), exact)
+    assert [span.cause for span in poses.uncertain] == ["disputed"]
+    assert errors(poses.trajectory, exact)[0].max() < 0.05
+
+
+@pytest.mark.parametrize(("gap_s", "causes"), [(0.02, []), (3, ["no_imu"])])
+def test_a_gap_in_the_samples_is_bridged_or_marked(heard, exact, gap_s, causes):
+    poses = solve(without(heard, 30, 30 + gap_s, "samples"), exact)
+    assert [span.cause for span in poses.uncertain] == causes
+    assert errors(poses.trajectory, exact)[1].max() < 0.06
+
+
+def test_the_boats_turns_give_the_heading_with_one_antenna(heard, exact):
+    poses = solve(replace(heard, attitudes=np.zeros(0, ATTITUDE)), exact, angle_deg=0.3)
+    assert poses.uncertain == []
+    assert rms(errors(poses.trajectory, exact)[1]) < 2 * deviations(poses.covariances)[1].mean()
+
+
+def test_a_heading_alone_is_used(heard, exact):
+    attitudes = heard.attitudes.copy()
+    yaws = Rotation.from_quat(attitudes["xyzw"]).as_euler("xyz")[:, 2:]
+    attitudes["xyzw"], attitudes["deviations_rad"][:, :2] = (
+        Rotation.from_euler("z", yaws).as_quat(),
+        1e3,
+    )
+    (leg,) = fuse(replace(heard, attitudes=attitudes), LocalFrame(exact.origin))
+    assert leg.refused_attitudes < 3
+    assert rms(errors(leg.path, exact)[1]) < 0.03
+
+
+def test_a_boat_at_rest_with_one_antenna_gets_no_confident_heading(heard, exact):
+    """The gyro finds north from the Earth's rotation, but only to some degrees."""
+    frame, random = LocalFrame(exact.origin), np.random.default_rng(0)
+    samples, fixes = heard.samples.copy(), heard.fixes.copy()
+    samples["gyro_rad_s"] = frame.rotation_rad_s + random.normal(0, 1e-4, (len(samples), 3))
+    samples["force_m_s2"] = random.normal((0, 0, 9.817), 0.03, (len(samples), 3))
+    fixes["place"] = exact.origin
+    still = replace(heard, samples=samples, fixes=fixes, attitudes=np.zeros(0, ATTITUDE))
+    with pytest.raises(ReedsError, match=r"attitude is good to only .* figures of eight"):
+        solve(still, exact)
+
+
+@pytest.mark.parametrize("fault", [1, 5, "units", "clock"])
+def test_sensors_that_disagree_give_no_truth(heard, exact, fault):
+    samples, mount = heard.samples.copy(), heard.imu_from_gnss.copy()
+    if isinstance(fault, int):  # degrees, in the receiver's mount
+        mount[:3, :3] = Rotation.from_euler("z", fault, degrees=True).as_matrix()
+    elif fault == "units":
+        samples["gyro_rad_s"] = np.degrees(samples["gyro_rad_s"])
+    else:
+        samples["stamp_ns"] += 18 * S
+    with pytest.raises(ReedsError, match="mounts of the IMU"):
+        solve(replace(heard, samples=samples, imu_from_gnss=mount), exact)
+
+
+def test_an_origin_20_km_away_gives_the_same_path_on_the_earth(heard, exact):
+    """There, up is 0.18° from the boat's."""
+    far = LocalFrame((57.68, 11.4, 0.0))
+    (leg,) = fuse(heard, far)
+    turn = far.from_level(np.array([exact.origin]))[0].as_matrix()
+    far_from_near = np.eye(4)
+    far_from_near[:3] = np.c_[turn, geodesy.enu_m(geodesy.ecef_m(*exact.origin), *far.origin)]
+    moved = np.linalg.solve(far_from_near, leg.path.world_from_body)
+    off_m, off_deg = errors(replace(leg.path, world_from_body=moved), exact)
+    assert (rms(off_m) < 0.02, rms(off_deg) < 0.03) == (True, True)
+
+
+def test_a_second_lap_is_listed_as_one_loop(heard, exact):
+    (leg,) = fuse(heard, LocalFrame(exact.origin))
+    angles = (leg.path.stamps_ns - START_NS) / (40 * S) * 2 * np.pi
+    leg.path.world_from_body[:, :2, 3] = 100 * np.c_[np.cos(angles), np.sin(angles)]
+    (loop,) = true_poses([leg], "base_link", exact.origin, Limits()).loops
+    times_s = (np.array([*loop.first_ns, *loop.again_ns]) - START_NS) / S
+    assert times_s == pytest.approx([0, 20, 40, 60], abs=0.6)
+
+
+def test_the_world_of_boxes_and_points_is_never_moved(exact):
+    surface, here = SurfaceTruth(np.zeros((1, 3)), ""), (1.0, 2.0, 3.0)
+    assert choose_origin(Truth(), None, here) == here
+    assert choose_origin(Truth(exact, surface=surface), None, here) == exact.origin
+    with pytest.raises(UsageError, match="leave --origin out"):
+        choose_origin(Truth(exact, surface=surface), here, here)
+    with pytest.raises(UsageError, match="world of unknown place"):
+        choose_origin(Truth(surface=surface), None, here)
+
+
+def test_a_real_robots_withheld_fixes_are_met_within_the_stated_deviation(data):
+    with open_run(data / HUSKY) as run:
+        navigation = read_navigation(run, Sources(antenna_m=(0, 0, 0)))
+    fixes = navigation.fixes
+    times_s = (fixes["stamp_ns"] - fixes["stamp_ns"][0]) / S
+    withheld = (times_s % 30 >= 15) & (times_s % 30 < 25) & (times_s < times_s[-1] - 5)
+    frame = LocalFrame(tuple(fixes["place"][0]))
+    (leg,) = fuse(replace(navigation, fixes=fixes[~withheld]), frame)
+    places_m = frame.positions_m(fixes["place"])[:, :2]
+    own_m = poses_at(leg.path, fixes["stamp_ns"][withheld])[:, :2, 3]
+    last_m = places_m[np.maximum.accumulate(np.arange(len(fixes)) * ~withheld)]
+    off_m, held_m = (np.hypot(*(places_m[withheld] - x).T) for x in (own_m, last_m[withheld]))
+    position_m, angle_deg = map(np.median, deviations(leg.covariances))
+    assert leg.imu_grade == "consumer"
+    assert rms(off_m) < min(position_m, rms(held_m) / 4)
+    assert angle_deg > 10  # at a walking pace, these sensors cannot tell the heading
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("", "plain bag, which holds no truth; give --out"),
+        ("--out FILE", "no transform between 'imu_link' and 'gps'"),
+        ("--out FILE --imu /fix", "--imu needs sensor_msgs/msg/Imu"),
+        ("--out FILE --origin 140 0 0", "--origin takes latitude"),
+        ("--out FILE --antenna nan 0 0", "--antenna must be"),
+    ],
+)
+def test_what_is_missing_is_named(data, tmp_path, capsys, words, message):
+    words = words.replace("FILE", str(tmp_path / "poses.txt")).split()
+    assert main(["truth", str(data / HUSKY), *words]) != 0
+    assert message in capsys.readouterr().err
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_file_of_poses_leaves_the_run_as_it_is(path, exact, tmp_path, capsys):
+    assert main(["truth", str(path), "--out", str(tmp_path / "poses.txt")]) == 0
+    assert "poses of base_link, from 0.0 to 59.9 s" in capsys.readouterr().out
+    assert len(list((path / "truth").iterdir())) == 1
+    assert rms(errors(read_trajectory(tmp_path / "poses.txt"), exact)[0]) < 0.02
