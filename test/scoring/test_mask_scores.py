@@ -1,7 +1,6 @@
 """Masks of classes and objects: other tools' figures, the rules, and COCO's files of masks."""
 
 import json
-from contextlib import suppress
 from dataclasses import replace
 
 import cv2
@@ -184,5 +183,7 @@ def test_a_bad_mask_is_named(tmp_path, segmentation, fields, message):
 @given(st.integers(0, len(CODED)), st.integers(0, 2), st.text("0:OPo`é ", max_size=8))
 def test_damaged_run_lengths_are_scored_or_refused(tmp_path_factory, at, cut, text):
     damaged = {"size": [20, 30], "counts": CODED[:at] + text + CODED[at + cut :]}
-    with suppress(DataError):
+    try:
         assert 0 <= coco_ap(tmp_path_factory.getbasetemp(), damaged) <= 1
+    except DataError as error:
+        assert "own.json" in str(error)  # noqa: PT017 - either outcome is right

@@ -1,7 +1,6 @@
 """Tracks of boxes: TrackEval's figures, the rules, and MOTChallenge's files as people save them."""
 
 import json
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -180,8 +179,11 @@ def test_an_empty_file_is_silence(tmp_path):
 def test_a_damaged_file_is_scored_or_refused(tmp_path_factory, at, cut, text, is_truth):
     damaged = TRUE[:at] + text + TRUE[at + cut :]
     files = (damaged, OWN) if is_truth else (TRUE, damaged)
-    with suppress(DataError):
+    try:
         hota = score(tmp_path_factory.getbasetemp(), *files)["metrics"]["hota"]
+    except DataError as error:
+        assert ("gt.txt" if is_truth else "own.txt") in str(error)  # noqa: PT017 - either is right
+    else:
         assert hota is None or 0 <= hota <= 1
 
 
