@@ -53,6 +53,11 @@ def stamp_ns_of(header: Header) -> int:
     return int(header.stamp.sec * 10**9 + header.stamp.nanosec)
 
 
+def header_at(stamp_ns: int, frame_id: str) -> Header:
+    seconds, nanoseconds = divmod(stamp_ns, 10**9)
+    return Header(stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=frame_id)
+
+
 def image_message(header: Header, values: NDArray[Any], encoding: str | None = None) -> Image:
     channels = values.shape[2] if values.ndim == 3 else 1
     if values.ndim not in (2, 3) or (values.dtype.name, channels) not in _ENCODINGS:
@@ -113,8 +118,7 @@ def path_message(header: Header, ahead_s: Iterable[float], positions_m: ArrayLik
     """`positions_m` are (N, 3), one for each time after the header's stamp."""
     now_ns, poses = stamp_ns_of(header), []
     for time_s, position_m in zip(ahead_s, np.asarray(positions_m), strict=True):
-        seconds, nanoseconds = divmod(now_ns + round(time_s * 1e9), 10**9)
-        then = Header(stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=header.frame_id)
+        then = header_at(now_ns + round(time_s * 1e9), header.frame_id)
         poses.append(PoseStamped(header=then, pose=Pose(position=Point(**_xyz(position_m)))))
     return Path(header=header, poses=poses)
 

@@ -1,11 +1,7 @@
 """The `mono_odometry` baseline's node."""
 
-from builtin_interfaces.msg import Time
-from geometry_msgs.msg import PoseStamped
-from scipy.spatial.transform import Rotation
-
 from reeds_ros.algorithm import AlgorithmNode, Frame
-from reeds_ros.algorithm.messages import stamp_ns_of
+from reeds_ros.algorithm.messages import header_at, pose_message, stamp_ns_of
 from reeds_ros.baselines.cameras import camera_of
 from reeds_ros.baselines.settings import declare_max_pixels, declare_number
 from reeds_ros.baselines.visual_odometry import (
@@ -48,10 +44,4 @@ class MonoOdometry(AlgorithmNode):
 
     def _publish(self, poses: list[StampedPose]) -> None:
         for stamp_ns, pose in poses:
-            message = PoseStamped()
-            message.header.frame_id = "odom"
-            message.header.stamp = Time(sec=stamp_ns // 10**9, nanosec=stamp_ns % 10**9)
-            at, turn = message.pose.position, message.pose.orientation
-            at.x, at.y, at.z = pose[:3, 3].tolist()
-            turn.x, turn.y, turn.z, turn.w = Rotation.from_matrix(pose[:3, :3]).as_quat().tolist()
-            self._poses.publish(message)
+            self._poses.publish(pose_message(header_at(stamp_ns, "odom"), pose))

@@ -1,11 +1,9 @@
 """The `radar_odometry` baseline's node."""
 
 import numpy as np
-from builtin_interfaces.msg import Time
-from std_msgs.msg import Header
 
 from reeds_ros.algorithm import AlgorithmNode, Turn
-from reeds_ros.algorithm.messages import pose_message, stamp_ns_of
+from reeds_ros.algorithm.messages import header_at, pose_message, stamp_ns_of
 from reeds_ros.baselines.radar_matching import MAX_RANGE_M, THRESHOLD, RadarMatcher, leading_edges
 from reeds_ros.baselines.settings import declare_number
 
@@ -31,5 +29,4 @@ class RadarOdometry(AlgorithmNode):
             turn.echoes, azimuth_rad, times_s, range_m, self._threshold, self._max_range_m
         )
         for stamp_ns, pose in self._matcher.add(stamp_ns_of(turn.header), echoes):
-            stamp = Time(sec=stamp_ns // 10**9, nanosec=stamp_ns % 10**9)
-            self._poses.publish(pose_message(Header(stamp=stamp, frame_id="odom"), pose))
+            self._poses.publish(pose_message(header_at(stamp_ns, "odom"), pose))

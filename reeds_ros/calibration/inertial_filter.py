@@ -166,11 +166,10 @@ class Filter:
         since_ns = self._refused_since_ns
         if since_ns is None or self.leg.stamps_ns[self.knot] - since_ns < _PATIENCE_NS:
             return False
+        self._refused_since_ns = None
         if math.isnan(self.leg.positions_m[self.knot, 0]):
-            self._refused_since_ns = None
             return False
         self.restarts.append(self.knot)
-        self._refused_since_ns = None
         return True
 
     def _measure(self) -> Floats:

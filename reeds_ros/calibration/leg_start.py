@@ -41,7 +41,8 @@ def best_start(leg: Leg) -> Start:
         trials = _tried(leg, [_told_attitude(leg, int(told[0]))], _TRIAL_KNOTS)
     if not trials or trials[0][0].refused_angles > _count_told(leg, trials[0][0].knot) / 2:
         turns = (np.array([0, 0, math.tau * n / _HEADINGS]) for n in range(_HEADINGS))
-        trials = _tried(leg, [turn_of(each) @ _level(leg) for each in turns], _BLIND_TRIAL_KNOTS)
+        level = _level(leg)
+        trials = _tried(leg, [turn_of(each) @ level for each in turns], _BLIND_TRIAL_KNOTS)
     if _doubt_rad(trials := _rivals(trials)) > _SAME_HEADING_RAD:
         # As when the boat lay at the quay. Its first turns will tell.
         trials = _rivals([(each.run(len(leg)), first) for each, first in trials])

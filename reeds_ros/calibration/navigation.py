@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from reeds_ros.drivers.settings import BASE_FRAME
 from reeds_ros.errors import DataError, UsageError
 from reeds_ros.geometry.trajectory import SAME_STAMP_NS, nearest
 from reeds_ros.log import Run
 from reeds_ros.log.messages import nanoseconds
-
-BODY_FRAME = "base_link"
 
 Rows = NDArray[np.void]
 SAMPLE = np.dtype([("stamp_ns", "i8"), ("gyro_rad_s", "f8", 3), ("force_m_s2", "f8", 3)])
@@ -69,7 +68,7 @@ def read_navigation(run: Run, sources: Sources) -> Navigation:
     imu_from_gnss = np.eye(4) if imu_from_gnss is None else imu_from_gnss
     if sources.antenna_m is not None:
         imu_from_gnss[:3, 3] = sources.antenna_m
-    imu_from_body = run.calibration.transform(imu_frame, BODY_FRAME)
+    imu_from_body = run.calibration.transform(imu_frame, BASE_FRAME)
 
     fixes = _rows(run, fix, FIX, _fix)
     qualities = np.zeros(0, _QUALITY)
@@ -87,7 +86,7 @@ def read_navigation(run: Run, sources: Sources) -> Navigation:
         read.get(attitude, np.zeros(0, ATTITUDE)),
         imu_from_gnss,
         np.eye(4) if imu_from_body is None else imu_from_body,
-        imu_frame if imu_from_body is None else BODY_FRAME,
+        imu_frame if imu_from_body is None else BASE_FRAME,
         {topic: run.streams[topic].messages - len(rows) for topic, rows in read.items()},
     )
 

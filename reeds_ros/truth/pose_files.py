@@ -109,18 +109,20 @@ def _table(path: Path) -> tuple[list[str], Iterator[_Row]]:
 
 def _fields(text: str) -> list[str]:
     text = _COMMENT.split(text.replace('"', ""), maxsplit=1)[0]
-    words = text.split()
-    # Between spaces a comma may be a decimal sign, but no number has two.
-    are_separators = len(words) == 1 or any(word.count(",") > 1 for word in words)
     if ";" in text:
         fields = text.replace(",", ".").split(";")
-    elif "," in text and ("." in text or ", " in text or are_separators):
+    elif "," in text and ("." in text or ", " in text or _are_commas_separators(text.split())):
         fields = text.split(",")
     else:
         fields = text.replace(",", ".").split()
     while fields and not fields[-1].strip():
         fields.pop()
     return [field.strip() for field in fields]
+
+
+def _are_commas_separators(words: list[str]) -> bool:
+    """Between spaces a comma may be a decimal sign, but no number has two."""
+    return len(words) == 1 or any(word.count(",") > 1 for word in words)
 
 
 def _named_columns(header: list[str], count: int) -> tuple[int, ...] | None:

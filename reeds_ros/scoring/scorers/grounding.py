@@ -44,9 +44,14 @@ class GroundingScorer(PerPromptScorer[TrueBoxes, list[GivenBox]]):
 
     @classmethod
     def compare(cls, true: TrueBoxes, answer: list[GivenBox] | None, options: Options) -> Numbers:
-        boxes = {"iou": best_box(answer), "rpx_iou": answer[0]} if answer else {}
-        ious = {key: _iou(true, boxes[key]) if boxes else 0.0 for key in ("iou", "rpx_iou")}
-        return {**ious, "tiny_boxes": count_tiny([box.xywh_px for box in boxes.values()][:1])}
+        if not answer:
+            return {"iou": 0.0, "rpx_iou": 0.0, "tiny_boxes": 0}
+        best = best_box(answer)
+        return {
+            "iou": _iou(true, best),
+            "rpx_iou": _iou(true, answer[0]),
+            "tiny_boxes": count_tiny([best.xywh_px]),
+        }
 
     def draw(self, question: Question, true: TrueBoxes, answer: list[GivenBox] | None) -> Drawing:
         return drawing(question.text, true, [best_box(answer)] if answer else [])
