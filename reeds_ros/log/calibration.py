@@ -1,7 +1,7 @@
 """A rig's cameras and static transforms, and their ROS messages."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -64,10 +64,14 @@ class Transform:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """`cameras` is keyed by image topic. In `transforms`, a frame has at most one parent."""
+    """`cameras` is keyed by image topic. In `transforms`, a frame has at most one parent.
+
+    `time_offsets_ns`, by topic, is what to add to a stream's stamps to get the time of the poses.
+    """
 
     cameras: Mapping[str, Camera] = field(default_factory=dict)
     transforms: Sequence[Transform] = ()
+    time_offsets_ns: Mapping[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         children = set()
@@ -87,6 +91,22 @@ class Calibration:
         if target_frame == source_frame:
             return np.eye(4)
         return np.linalg.solve(root_from_target, root_from_source).astype(np.float64)
+
+    def remounted(self, frame: str, target_frame: str, pose: NDArray[np.float64]) -> Self:
+        """With `pose` as target_from_frame, by moving all that hangs with `frame` from the root.
+
+        So a camera's body follows its optical frame. The two frames must be connected.
+        """
+        above = {transform.child: transform for transform in self.transforms}
+        mount = above[frame]
+        while mount.parent != target_frame and mount.parent in above:
+            mount = above[mount.parent]
+        parent_from_target = self.transform(mount.parent, target_frame)
+        frame_from_child = self.transform(frame, mount.child)
+        assert parent_from_target is not None
+        assert frame_from_child is not None
+        moved = replace(mount, parent_from_child=parent_from_target @ pose @ frame_from_child)
+        return replace(self, transforms=[moved if t is mount else t for t in self.transforms])
 
     def tf_static(self, stamp_ns: int = 0) -> bytes:
         """The transforms as one tf2_msgs/TFMessage, in CDR."""

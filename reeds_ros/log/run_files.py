@@ -63,6 +63,7 @@ class _CalibrationFile(BaseModel):
     format: Literal[1]
     cameras: dict[str, _Camera]
     transforms: list[_Transform] = Field(max_length=1000)
+    time_offsets_ns: dict[str, Annotated[int, Field(ge=-(10**10), le=10**10)]] = {}
 
 
 def write_run_file(folder: Path, content: RunFile) -> None:
@@ -81,8 +82,9 @@ def calibration_text(calibration: Calibration) -> str:
             {**asdict(each), "parent_from_child": each.parent_from_child.tolist()}
             for each in calibration.transforms
         ],
+        "time_offsets_ns": dict(sorted(calibration.time_offsets_ns.items())),
     }
-    plain = _CalibrationFile.model_validate(content).model_dump(mode="json")
+    plain = _CalibrationFile.model_validate(content).model_dump(mode="json", exclude_defaults=True)
     return yaml_text(plain, compact=True)
 
 
@@ -96,6 +98,7 @@ def read_calibration(folder: Path) -> Calibration:
                 Transform(t.parent, t.child, np.array(t.parent_from_child))
                 for t in content.transforms
             ],
+            content.time_offsets_ns,
         )
     except UsageError as error:
         raise DataError(path, str(error), place="key transforms") from error

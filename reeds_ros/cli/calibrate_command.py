@@ -1,0 +1,19 @@
+"""`reeds calibrate`: each of its steps is a module of `cli.calibrate`, shaped like a command's."""
+
+import argparse
+from importlib import import_module
+
+STEPS: dict[str, str] = {}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    steps = parser.add_subparsers(required=True, metavar="STEP")
+    for name, summary in STEPS.items():
+        step = steps.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        module = import_module(f"reeds_ros.cli.calibrate.{name}")
+        module.add_arguments(step)
+        step.set_defaults(run_step=module.run)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    return int(arguments.run_step(arguments))
