@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 
 from reeds_ros.geometry.camera import Camera
 
-_FISHEYE = "equidistant"
-_COEFFICIENTS = {"plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14), _FISHEYE: (4,)}
+FISHEYE = "equidistant"
+_COEFFICIENTS = {"plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14), FISHEYE: (4,)}
 
 
 def lens_fault(camera: Camera) -> str | None:
@@ -17,7 +17,7 @@ def lens_fault(camera: Camera) -> str | None:
             f"the camera {camera.frame_id!r} is uncalibrated (its camera info has no focal length)"
         )
     lengths = _COEFFICIENTS.get(camera.distortion_model, ())
-    if (any(camera.d) or camera.distortion_model == _FISHEYE) and len(camera.d) not in lengths:
+    if (any(camera.d) or camera.distortion_model == FISHEYE) and len(camera.d) not in lengths:
         return (
             f"the distortion model {camera.distortion_model!r} with {len(camera.d)} coefficients "
             "is not plumb_bob (4 or 5), rational_polynomial (8, 12 or 14) or equidistant (4)"
@@ -29,7 +29,7 @@ def to_rays(camera: Camera, pixels_px: NDArray[np.float64]) -> NDArray[np.float6
     """(N, 3) in the optical frame, each with a z of 1."""
     k, d = np.reshape(camera.k, (3, 3)), np.array(camera.d, np.float64)
     points = np.array(pixels_px, np.float64).reshape(-1, 1, 2)
-    if len(points) and camera.distortion_model == _FISHEYE:
+    if len(points) and camera.distortion_model == FISHEYE:
         flat = cv2.fisheye.undistortPoints(points, k, d)
     elif len(points) and d.any():
         flat = cv2.undistortPoints(points, k, d)
@@ -42,7 +42,7 @@ def to_pixels(camera: Camera, points_m: NDArray[np.float64]) -> NDArray[np.float
     """(N, 2) of points in the optical frame. One that is not ahead of the camera gives NaN."""
     k, d = np.reshape(camera.k, (3, 3)), np.array(camera.d, np.float64)
     rays = points_m / np.where(points_m[:, 2:] > 0, points_m[:, 2:], np.nan)
-    if len(rays) and camera.distortion_model == _FISHEYE:
+    if len(rays) and camera.distortion_model == FISHEYE:
         pixels_px = cv2.fisheye.distortPoints(rays[:, None, :2].copy(), k, d)
     elif len(rays) and d.any():
         pixels_px = cv2.projectPoints(rays, np.zeros(3), np.zeros(3), k, d)[0]
