@@ -24,6 +24,8 @@ UNMEASURED_RAD = 10.0
 _DRIFT_S = 30.0
 _GATE = 25.0  # of the squared residual in three axes: a sound one passes 99.998 % of the time
 _PATIENCE_NS = 10 * 10**9
+# The most of it that one refused fix uses up, so that an outlier beside an outage is no dispute.
+_PATIENCE_PER_FIX_NS = 2 * 10**9
 # How fast the turn rate and the acceleration may change unseen, through a gap in the samples.
 _JOLT_RAD_S2, _JERK_M_S3 = 0.3, 3.0
 _EYE = np.eye(3)
@@ -86,7 +88,7 @@ class Filter:
         wander = [grade.gyro_bias_rad_s / 60, grade.force_bias_m_s2 / 60, 0, 0]
         self._noise_per_s = np.repeat([*noises, *wander], 3) ** 2
         self._coriolis = 2 * cross_matrix(leg.earth_rad_s)
-        self._refused_since_ns: int | None = None
+        self._refused_for_ns, self._last_fix_ns = 0, int(leg.stamps_ns[0])
         self._deviation_m = float(leg.deviations_m[0].max())
         self._measure()
 
@@ -163,12 +165,9 @@ class Filter:
         return kept
 
     def _is_lost(self) -> bool:
-        since_ns = self._refused_since_ns
-        if since_ns is None or self.leg.stamps_ns[self.knot] - since_ns < _PATIENCE_NS:
+        if self._refused_for_ns < _PATIENCE_NS or math.isnan(self.leg.positions_m[self.knot, 0]):
             return False
-        self._refused_since_ns = None
-        if math.isnan(self.leg.positions_m[self.knot, 0]):
-            return False
+        self._refused_for_ns = 0
         self.restarts.append(self.knot)
         return True
 
@@ -178,11 +177,13 @@ class Filter:
         if not math.isnan(self.leg.angles_rad[self.knot, 0]):
             self.refused_angles += not self._update(*self._angles(), correction)
         if not math.isnan(self.leg.positions_m[self.knot, 0]):
+            stamp_ns = int(self.leg.stamps_ns[self.knot])
             if self._update(*self._fix(), correction):
-                self._refused_since_ns = None
+                self._refused_for_ns = 0
             else:
                 self.refused_fixes += 1
-                self._refused_since_ns = self._refused_since_ns or self.leg.stamps_ns[self.knot]
+                self._refused_for_ns += min(stamp_ns - self._last_fix_ns, _PATIENCE_PER_FIX_NS)
+            self._last_fix_ns = stamp_ns
         return correction
 
     def _fix(self) -> tuple[Floats, Floats, Floats]:

@@ -41,7 +41,10 @@ class Sources:
 
 @dataclass(frozen=True, eq=False)
 class Navigation:
-    """`unusable` counts the messages of each topic that held no measurement."""
+    """`unusable` counts the messages of each topic that held no measurement.
+
+    The samples' stamps have the calibration's time offset added, so all are of one clock.
+    """
 
     samples: Rows
     fixes: Rows
@@ -78,6 +81,7 @@ def read_navigation(run: Run, sources: Sources) -> Navigation:
     for topic, rows in read.items():
         if len(rows) < 2:
             raise DataError(run.path, "it holds no usable measurements", place=topic)
+    read[imu]["stamp_ns"] += run.calibration.time_offsets_ns.get(imu, 0)
     if has_attitude:
         read[attitude] = _rows(run, attitude, ATTITUDE, _attitude)
     return Navigation(

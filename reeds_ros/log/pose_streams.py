@@ -3,17 +3,20 @@
 import logging
 import math
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reeds_ros.errors import UsageError, suggest
 from reeds_ros.geometry import Trajectory
 from reeds_ros.geometry.poses import MAX_POSITION_M, Poses
 from reeds_ros.log.messages import nanoseconds
 from reeds_ros.log.streams import Message
+from reeds_ros.truth import PoseTruth
 
 if TYPE_CHECKING:
     from reeds_ros.log.run import Run
@@ -45,6 +48,19 @@ class StoredTrajectory(Trajectory):
 
     frame_id: str
     world_frame_id: str
+
+
+@dataclass(frozen=True, eq=False)
+class TruePose:
+    """`world_from_body` is the 4x4 of `frame_id`, in metres.
+
+    `covariance` is 6x6: of x, y and z in metres, and of a small turn about each of the world's
+    axes in radians. It is None if the truth states none.
+    """
+
+    frame_id: str
+    world_from_body: NDArray[np.float64]
+    covariance: NDArray[np.float64] | None
 
 
 class PoseRow(NamedTuple):
@@ -103,14 +119,33 @@ def trajectory_of(rows: Iterable[PoseRow]) -> StoredTrajectory:
     return StoredTrajectory(np.array(stamps_ns, np.int64)[order], poses, *frames)
 
 
-def true_trajectory(run: "Run") -> StoredTrajectory:
+def stored_poses(run: "Run") -> PoseTruth:
     if (true := run.truth().poses) is None:
         streams = (each.topic for each in run.streams.values() if each.type in POSE_TYPES)
         raise UsageError(
             f"{run.path} has no true poses; of its streams of poses, {suggest('', streams)}"
         )
-    path = true.trajectory
+    return true
+
+
+def true_trajectory(run: "Run") -> StoredTrajectory:
+    path = (true := stored_poses(run)).trajectory
     return StoredTrajectory(path.stamps_ns, path.world_from_body, true.frame_id, "")
+
+
+def true_pose(true: PoseTruth, stamp_ns: int) -> TruePose | None:
+    from reeds_ros.geometry.interpolation import covers, poses_at  # SciPy is slow to import
+
+    if not covers(true.trajectory, stamps_ns := np.array([stamp_ns], np.int64))[0]:
+        return None
+    covariance = None
+    if true.covariances is not None and len(rows := true.covariances):
+        # Not NumPy's search, which would first copy the column.
+        after = bisect_left(rows["stamp_ns"], stamp_ns)
+        first, second = rows[max(after - 1, 0)], rows[min(after, len(rows) - 1)]
+        share = (stamp_ns - first["stamp_ns"]) / max(second["stamp_ns"] - first["stamp_ns"], 1)
+        covariance = first["covariance"] + share * (second["covariance"] - first["covariance"])
+    return TruePose(true.frame_id, poses_at(true.trajectory, stamps_ns)[0], covariance)
 
 
 def poses_between(

@@ -37,9 +37,12 @@ from reeds_ros.log.plain_bags import open_plain_bag
 from reeds_ros.log.pose_streams import (
     StoredPose,
     StoredTrajectory,
+    TruePose,
     pose_rows,
     poses_between,
+    stored_poses,
     trajectory_of,
+    true_pose,
     true_trajectory,
     usable_rows,
 )
@@ -272,6 +275,10 @@ class Run:
             return trajectory_of(usable_rows(pose_rows(self, topic)))
         return true_trajectory(self)
 
+    def pose_at(self, stamp_ns: int) -> TruePose | None:
+        """The true pose and its covariance. None beyond the path, and where it is too uncertain."""
+        return true_pose(self._true_poses, _clamped(stamp_ns, 0))
+
     def close(self) -> None:
         for bag in self._bags:
             bag.close()
@@ -281,6 +288,10 @@ class Run:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @cached_property
+    def _true_poses(self) -> truth_files.PoseTruth:
+        return stored_poses(self)
 
     @cached_property
     def _clock_states(self) -> list[dict[str, list[ClockState]]]:

@@ -16,7 +16,9 @@ from reeds_ros.errors import ReedsError, UsageError
 from reeds_ros.geometry import geodesy
 from reeds_ros.geometry.interpolation import covers, poses_at
 from reeds_ros.geometry.local_frame import LocalFrame
-from reeds_ros.log import open_run
+from reeds_ros.log import create_run, open_run
+from reeds_ros.log.messages import serialize
+from reeds_ros.log.run_writer import add_calibration
 from reeds_ros.simulation import simulate
 from reeds_ros.simulation.voyage import START_NS
 from reeds_ros.truth import SurfaceTruth, Truth, read_truth, write_truth
@@ -259,3 +261,73 @@ def test_a_file_of_poses_leaves_the_run_as_it_is(path, exact, tmp_path, capsys):
     assert "poses of base_link, from 0.0 to 59.9 s" in capsys.readouterr().out
     assert len(list((path / "truth").iterdir())) == 1
     assert rms(errors(read_trajectory(tmp_path / "poses.txt"), exact)[0]) < 0.02
+
+
+def at_1_hz(navigation):
+    return replace(navigation, fixes=navigation.fixes[::50], attitudes=navigation.attitudes[::50])
+
+
+def test_a_receiver_at_1_hz_is_enough(heard, exact):
+    poses = solve(slow := at_1_hz(heard), exact)
+    assert (len(slow.fixes), poses.uncertain) == (60, [])
+    off_m, off_deg = errors(poses.trajectory, exact)
+    assert (rms(off_m) < 0.03, rms(off_deg) < 0.05) == (True, True)
+
+
+def test_the_filter_gives_in_to_slow_fixes_that_fall_between_its_deadlines(heard, exact):
+    fixes = heard.fixes[::35].copy()  # 0.7 s apart, so none comes 10 s after another
+    fixes["place"][during(fixes, 44, 60), 2] += 5
+    (leg,) = fuse(replace(heard, fixes=fixes), LocalFrame(exact.origin))
+    assert leg.is_disputed[-1]
+    assert leg.refused_fixes == 15
+
+
+def test_an_outlier_before_an_outage_is_no_dispute(heard, exact):
+    troubled = without(heard, 20, 40, "fixes", "attitudes")
+    troubled.fixes["place"][during(troubled.fixes, 19.8, 20), 2] += 5
+    assert solve(troubled, exact).uncertain == []
+
+
+def test_no_fix_is_better_than_its_kind_of_solution(path, tmp_path):
+    """By GGA's quality: single, differential, RTK fixed, float, and dead reckoning."""
+    cases = [(quality, stated_m) for stated_m in (0.001, 0, 2) for quality in (1, 2, 4, 5, 6)]
+    with open_run(path) as run, create_run(tmp_path / "run", calibration=run.calibration) as writer:
+        for topic in ("/imu/data_raw", "/gnss/fix", "/gnss/status"):
+            for (quality, stated_m), each in zip(cases, run.messages(topic), strict=False):
+                fields = run.deserialize(each)
+                if topic == "/gnss/status":
+                    fields.quality = quality
+                elif topic == "/gnss/fix":
+                    fields.position_covariance = np.eye(3).ravel() * stated_m**2
+                writer.bag(topic[-3:]).write(topic, each.type, each.stamp_ns, serialize(fields))
+    with open_run(tmp_path / "run") as run:
+        navigation = read_navigation(run, Sources())
+    flattered, unstated, modest = navigation.fixes["deviations_m"][:, 0].reshape(3, 4).tolist()
+    assert (flattered, unstated, modest) == ([1, 0.3, 0.005, 0.15], [3, 1, 0.02, 0.5], [2] * 4)
+    assert navigation.unusable["/gnss/fix"] == 3
+
+
+def test_the_imus_time_offset_is_added_to_its_stamps(path, heard, tmp_path):
+    shutil.copytree(path, copy := tmp_path / "run")
+    with open_run(path) as run:
+        add_calibration(copy, replace(run.calibration, time_offsets_ns={"/imu/data_raw": -(10**7)}))
+    with open_run(copy) as run:
+        shifted = read_navigation(run, Sources())
+    assert np.array_equal(shifted.samples["stamp_ns"], heard.samples["stamp_ns"] - 10**7)
+    assert np.array_equal(shifted.fixes, heard.fixes)
+
+
+def test_python_gives_a_pose_and_its_covariance_at_any_stamp(heard, exact, tmp_path):
+    poses = solve(without(heard, 5, 55, "fixes", "attitudes"), exact, position_m=0.05)
+    with create_run(tmp_path / "run") as writer:
+        writer.add_truth(Truth(poses))
+    before, after = poses.covariances[60:62]
+    stamp_ns = int(before["stamp_ns"]) + 25_000_000
+    with open_run(tmp_path / "run") as run:
+        pose = run.pose_at(stamp_ns)
+        assert [run.pose_at(ns) for ns in (-1, START_NS + 30 * S, 10**30)] == [None] * 3
+    true = poses_at(exact.trajectory, np.array([stamp_ns]))[0]
+    assert pose.frame_id == "base_link"
+    assert pose.world_from_body == pytest.approx(true, abs=0.02)
+    assert after["covariance"][0, 0] > pose.covariance[0, 0] > before["covariance"][0, 0]
+    assert np.allclose(4 * pose.covariance, 3 * before["covariance"] + after["covariance"], atol=0)
