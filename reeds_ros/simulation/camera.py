@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -14,10 +15,9 @@ from scipy.spatial.transform import Rotation
 
 from reeds_ros.codec import FrameFormat
 from reeds_ros.geometry import Camera
-from reeds_ros.simulation.renderer import Renderer, Sighting
+from reeds_ros.simulation.renderer import Sighting, View
 from reeds_ros.simulation.scene import Scene
 from reeds_ros.simulation.shapes import Points
-from reeds_ros.simulation.sketcher import Sketcher
 from reeds_ros.simulation.textures import Image
 
 FORMAT = FrameFormat(3208, 2200, bit_depth=10)
@@ -92,10 +92,14 @@ class Frame:
         return (self.samples >> 2).astype(np.uint8)
 
 
+class Painter(Protocol):
+    def render(self, time_s: float, world_from_camera: Points) -> View: ...
+
+
 class Film:
     """A camera's frames. Each depends only on the seed and its index, whichever thread draws it."""
 
-    def __init__(self, scene: Scene, viewpoint: Viewpoint, renderer: Renderer | Sketcher) -> None:
+    def __init__(self, scene: Scene, viewpoint: Viewpoint, renderer: Painter) -> None:
         self.viewpoint = viewpoint
         self._boat = scene.boat
         self._renderer = renderer

@@ -46,11 +46,19 @@ def radar_number(rig: Rig, name: str) -> int:
 
 
 def instrument(
-    rig: Rig, name: str, scene: Scene, start_ns: int, *, live: bool, witness: Witness | None = None
+    rig: Rig,
+    name: str,
+    scene: Scene,
+    start_ns: int,
+    *,
+    live: bool,
+    witness: Witness | None = None,
+    troubled: bool = False,
 ) -> Instrument:
     """Live, it waits for its driver's commands. Otherwise it starts as they would leave it."""
     settings: Any = rig.devices[name]
-    installation = Installation(name, scene, start_ns, _base_from_device(rig, name), witness)
+    mount = _base_from_device(rig, name)
+    installation = Installation(name, scene, start_ns, mount, witness, troubled)
     if settings.driver == "halo":
         number = radar_number(rig, name)
         return Radar(

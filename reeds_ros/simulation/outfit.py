@@ -1,6 +1,6 @@
 """Records a voyage's devices through their real drivers, from the bytes that they would send."""
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count, takewhile
 from pathlib import Path
@@ -30,6 +30,12 @@ _DEVICES: dict[str, dict[str, object]] = {
         "url": "rtsp://127.0.0.1/axis-media/media.amp?resolution=1280x720&fps=10",
     },
     "lidar": {"mount": {"xyz_m": [0.5, 0, 3.8]}},
+    "aft_lidar": {
+        "driver": "velodyne",
+        "mount": {"xyz_m": [-3, 0, 3.2], "rpy_deg": [0, 0, 180]},
+        "port": 2369,
+        "position_port": 8309,
+    },
     "radar": {"mount": {"xyz_m": [0, 0, 5.2]}, "interface": "127.0.0.1"},
     "gnss": {"mount": {"xyz_m": [-2, 1, 3.5]}, "tcp": "127.0.0.1:6001"},
     "imu": {"mount": {"xyz_m": [0.8, 0, 1]}, "serial": "imu"},
@@ -58,7 +64,7 @@ class Outfit:
             "simulated": True,
             "hosts": {"boat": None},
             "roles": {role: topic for role, topic in _ROLES.items() if role in sensors},
-            "devices": {name: {"driver": SENSORS[name], **_DEVICES[name]} for name in sensors},
+            "devices": {name: {"driver": SENSORS.get(name), **_DEVICES[name]} for name in sensors},
         }
         self.rig = parse_rig(yaml.safe_dump(content), Path("simulated"))
 
@@ -66,13 +72,13 @@ class Outfit:
         self,
         writer: RunWriter,
         calibration: Calibration,
-        scene: Scene,
+        seed: int,
         start_ns: int,
         end_ns: int,
-        witnesses: Mapping[str, Witness],
+        sent_by: Callable[[str], Iterator[Sent]],
     ) -> Generator[float, None, None]:
         """Yields the share done."""
-        key = scene.seed.to_bytes(32)  # The identities are made up, so it need not be secret.
+        key = seed.to_bytes(32)  # The identities are made up, so it need not be secret.
         context = Context(lambda: _CLOCK, key, simulated=True)
         for done, (name, settings) in enumerate(self.rig.devices.items()):
             sink = _SimulatedSink(name, partial(writer.topic_bag, name), calibration)
@@ -80,18 +86,19 @@ class Outfit:
             sink.declare(driver.outputs)
             sink.clock(start_ns - _EARLY_NS, _CLOCK)
             shown_ns = 0
-            for sent in self._sent(name, scene, start_ns, end_ns, witnesses.get(name)):
+            for sent in sent_by(name):
                 driver.feed(sent.data, start_ns + sent.time_ns)
                 if sent.time_ns >= shown_ns + _PROGRESS_NS:
                     shown_ns = sent.time_ns
                     yield (done + shown_ns / end_ns) / len(self.rig.devices)
             driver.disconnect()
 
-    def _sent(
-        self, name: str, scene: Scene, start_ns: int, end_ns: int, witness: Witness | None
+    def sent(
+        self, scene: Scene, start_ns: int, end_ns: int, witnesses: Mapping[str, Witness], name: str
     ) -> Iterator[Sent]:
         if name == "video":
             return _video(scene, devices.viewpoint(self.rig, name), end_ns)
+        witness = witnesses.get(name)
         device = devices.instrument(self.rig, name, scene, start_ns, live=False, witness=witness)
         return device.until(end_ns)
 

@@ -100,13 +100,13 @@ def _own_course(rng: np.random.Generator) -> Course:
         start_rad=0.0,
         speed_m_s=rng.uniform(7.5, 8.5),
         weave_m=Swing(5.0, period_s, phase_rad),
-        heave_m=_swell(rng, 0.15, 3.1),
-        roll_rad=_swell(rng, math.radians(2.5), 4.3),
-        pitch_rad=_swell(rng, math.radians(1.0), 2.9),
+        heave_m=swell(rng, 0.15, 3.1),
+        roll_rad=swell(rng, math.radians(2.5), 4.3),
+        pitch_rad=swell(rng, math.radians(1.0), 2.9),
     )
 
 
-def _swell(rng: np.random.Generator, amplitude: float, period_s: float) -> Swing:
+def swell(rng: np.random.Generator, amplitude: float, period_s: float) -> Swing:
     size, pace = rng.uniform(0.8, 1.2, 2)
     return Swing(amplitude * size, period_s * pace, rng.uniform(0, math.tau))
 
@@ -121,9 +121,9 @@ def _vessels(rng: np.random.Generator) -> Iterator[Body]:
                 start_rad=math.tau * (first + index + rng.uniform(-0.3, 0.3)) / count,
                 speed_m_s=speed_m_s,
                 yaw_rad=0.0 if speed_m_s else rng.uniform(0, math.tau),
-                heave_m=_swell(rng, 0.08, 2.8),
-                roll_rad=_swell(rng, math.radians(2.5), 3.2),
-                pitch_rad=_swell(rng, math.radians(1.2), 2.4),
+                heave_m=swell(rng, 0.08, 2.8),
+                roll_rad=swell(rng, math.radians(2.5), 3.2),
+                pitch_rad=swell(rng, math.radians(1.2), 2.4),
             )
             yield Body(shapes.vessel(rng, rng.uniform(6.0, longest_m)), course, "boat")
 

@@ -118,6 +118,22 @@ def sea_wall(rng: np.random.Generator, length_m: float) -> Shape:
     return (_tier(rng, (line, line), (0, 1.8), Material.STONE, rng.uniform(0.85, 1.1)),)
 
 
+def sign(rng: np.random.Generator, tones: Points, square_m: float, middle_m: float) -> Shape:
+    """Squares on a post, facing -y. `tones` has a row for each of theirs, from the top."""
+    rows, columns = tones.shape
+    bottom_m, top_m = (middle_m + side * rows * square_m / 2 for side in (-1, 1))
+    squares = []
+    for (row, column), tone in np.ndenumerate(tones):
+        x_m, z_m = (column + 0.5 - columns / 2) * square_m, top_m - (row + 0.5) * square_m
+        corners_m = [(x_m + x * square_m / 2, 0, z_m + z * square_m / 2) for x, z in _SQUARE]
+        squares.append(Face(np.array(corners_m), Material.HULL, float(tone)))
+    post = _rectangle(0.15, 0.15) + np.array([0, 0.08])
+    return (
+        _tier(rng, (post, post), (0, bottom_m), Material.STONE, 0.6),
+        Tier(bottom_m, top_m, tuple(squares)),
+    )
+
+
 def _rectangle(length_m: float, width_m: float) -> Points:
     return np.array([(x * length_m / 2, y * width_m / 2) for x, y in _SQUARE])
 

@@ -4,9 +4,10 @@ import math
 import os
 import shutil
 from collections import deque
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from reeds_ros.codec import FrameFormat
@@ -26,7 +27,7 @@ from reeds_ros.simulation.truth_names import choose_truths
 DEMO_SECONDS = 3
 START_NS = 1_748_779_200 * 10**9  # 2025-06-01 12:00:00 UTC
 _COLOUR_RATE_HZ = 40
-_BYTES_PER_PIXEL = 0.68
+BYTES_PER_PIXEL = 0.68
 _MAX_THREADS = 8
 
 
@@ -65,7 +66,7 @@ def write_voyage(
     check_sensors(sensors, SENSORS)
     chosen = [name for name in SENSORS if name in sensors or ALL in sensors]
     kinds = choose_truths(truth, chosen)
-    viewpoints = list(_viewpoints(chosen, frame_format, rate_hz))
+    viewpoints = list(bow_viewpoints(chosen, frame_format, rate_hz))
     roles = {"camera": viewpoints[0].topic} if viewpoints else {}
     if "stereo" in chosen:
         roles |= {"left": viewpoints[0].topic, "right": viewpoints[1].topic}
@@ -73,7 +74,7 @@ def write_voyage(
         Transform("base_link", v.intrinsics.frame_id, v.base_from_optical) for v in viewpoints
     ]
     pixels = frame_format.width * frame_format.height
-    bytes_per_s = sum(_BYTES_PER_PIXEL * pixels * each.rate_hz for each in viewpoints)
+    bytes_per_s = sum(BYTES_PER_PIXEL * pixels * each.rate_hz for each in viewpoints)
     outfit = None
     if others := [name for name in chosen if SENSORS[name] != "oryx"]:
         from reeds_ros.simulation.outfit import Outfit  # the drivers are slow to import
@@ -82,7 +83,7 @@ def write_voyage(
         roles |= outfit.rig.roles
         transforms += outfit.rig.calibration().transforms
         bytes_per_s += sum(device.bytes_per_s for device in outfit.rig.devices.values())
-    _check_space(path, seconds, seconds * bytes_per_s + truth_bytes(kinds, pixels, seconds))
+    check_space(path, seconds, seconds * bytes_per_s + truth_bytes(kinds, pixels, seconds))
 
     scene = build_scene(seed)
     calibration = Calibration({each.topic: each.intrinsics for each in viewpoints}, transforms)
@@ -93,19 +94,28 @@ def write_voyage(
         labeller = Labeller(scene, START_NS, seconds, kinds, viewpoints, chosen)
         jobs = [_film(writer, logbook, scene, viewpoints, seconds)] if viewpoints else []
         if outfit:
-            witnesses = labeller.witnesses
-            jobs.append(outfit.record(writer, calibration, scene, START_NS, end_ns, witnesses))
-        for done, job in enumerate(jobs):
-            with closing(job):
-                for share in job:
-                    if progress:
-                        progress((done + share) / len(jobs))
+            sent_by = partial(outfit.sent, scene, START_NS, end_ns, labeller.witnesses)
+            jobs.append(outfit.record(writer, calibration, seed, START_NS, end_ns, sent_by))
+        finish(jobs, progress)
         basic = logbook.truth(times_around(0, end_ns) if outfit else ())
         with labeller.completed(basic, writer, roles, calibration) as whole:
             writer.add_truth(whole)
 
 
-def _viewpoints(sensors: Collection[str], mono: FrameFormat, rate_hz: float) -> Iterator[Viewpoint]:
+def finish(
+    jobs: Sequence[Generator[float, None, None]], progress: Callable[[float], None] | None
+) -> None:
+    """Each job yields its share done."""
+    for done, job in enumerate(jobs):
+        with closing(job):
+            for share in job:
+                if progress:
+                    progress((done + share) / len(jobs))
+
+
+def bow_viewpoints(
+    sensors: Collection[str], mono: FrameFormat, rate_hz: float
+) -> Iterator[Viewpoint]:
     """The stereo partner is to starboard of the camera, and the colour camera between the two."""
     mount = camera.base_from_camera()
     beside = [mount.copy(), mount.copy()]
@@ -121,7 +131,7 @@ def _viewpoints(sensors: Collection[str], mono: FrameFormat, rate_hz: float) -> 
         yield Viewpoint("colour", camera.lens("colour", bayer), beside[1], bayer, _COLOUR_RATE_HZ)
 
 
-def _check_space(path: Path, seconds: float, needed: float) -> None:
+def check_space(path: Path, seconds: float, needed: float) -> None:
     folder = nearest_existing(path)
     if needed > (free := shutil.disk_usage(folder).free):
         raise DataError(
@@ -140,19 +150,19 @@ def _film(
         stream = writer.camera(viewpoint.topic, viewpoint.frame_format)
         count = viewpoint.frames_in(seconds)
         film = Film(scene, viewpoint, Renderer(scene, viewpoint.intrinsics, artwork))
-        with closing(_frames(film, count)) as frames:
+        with closing(drawn(film.take, range(count))) as frames:
             for number, frame in enumerate(frames, 1):
                 logbook.store(stream, viewpoint, frame)
                 yield (done + number / count) / len(viewpoints)
 
 
-def _frames(film: Film, count: int) -> Generator[Frame, None, None]:
+def drawn(take: Callable[[int], Frame], indices: Iterable[int]) -> Generator[Frame, None, None]:
     """In order, drawn on several cores."""
     threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
     with camera.opencv_unthreaded(), ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Frame]] = deque()
-        for index in range(count):
-            pending.append(pool.submit(film.take, index))
+        for index in indices:
+            pending.append(pool.submit(take, index))
             if len(pending) > threads:
                 yield pending.popleft().result()
         while pending:

@@ -1,5 +1,6 @@
 """An ANavS receiver with an RTK fix, which sends its binary solution and NMEA 0183 on one link."""
 
+import math
 import struct
 from collections.abc import Iterator
 from itertools import accumulate
@@ -21,6 +22,10 @@ POSITION_NOISE_M = 0.01
 VELOCITY_NOISE_M_S = 0.01
 ATTITUDE_NOISE_DEG = 0.03
 _ACCELERATION_NOISE_M_S2 = 0.02
+# Of a troubled receiver, in each axis: what wanders as multipath does, and the wild fixes.
+_WANDER_M, _WANDER_DEG = 0.007, 0.015
+_WANDER_PERIODS_S = np.geomspace(8, 400, 24)
+_WILD_SHARE, _WILD_M = 0.01, 2.0
 
 _SOLUTION_NS = 20_000_000
 _LATENCY_NS = 5_000_000
@@ -36,7 +41,7 @@ class Gnss(Instrument):
     def tick(self, index: int) -> list[Sent]:
         times_ns = range(index * self.tick_ns, (index + 1) * self.tick_ns, _SOLUTION_NS)
         motion = self.installation.follow(times_ns)
-        solutions = self._solve(index, motion)
+        solutions = self._solve(index, motion, np.divide(times_ns, 1e9))
         sent = [
             Sent(time_ns + _LATENCY_NS, self._frame(time_ns, solution))
             for time_ns, solution in zip(times_ns, solutions, strict=True)
@@ -45,13 +50,19 @@ class Gnss(Instrument):
         sent.insert(1, Sent(times_ns[0] + _LATENCY_NS, text))
         return sent
 
-    def _solve(self, index: int, motion: Kinematics) -> Points:
+    def _solve(self, index: int, motion: Kinematics, times_s: Points) -> Points:
         """(times, 10, 3): the numbers of the binary payload. The base station is at the origin."""
-        noise = self.installation.random(index).standard_normal((4, *motion.position_m.shape))
+        rng = self.installation.random(index)
+        noise = rng.standard_normal((4, *motion.position_m.shape))
         position_m = motion.position_m + POSITION_NOISE_M * noise[0]
         velocity_m_s = motion.velocity_m_s + VELOCITY_NOISE_M_S * noise[1]
         acceleration_m_s2 = motion.in_device(motion.acceleration_m_s2) * (1, -1, -1)
         attitude_deg = motion.attitude_deg + ATTITUDE_NOISE_DEG * noise[3]
+        if self.installation.troubled:
+            wander = self._wander(times_s)
+            is_wild = rng.random((len(times_s), 1)) < _WILD_SHARE
+            position_m += _WANDER_M * wander[0] + is_wild * rng.normal(0, _WILD_M, noise[0].shape)
+            attitude_deg += _WANDER_DEG * wander[1]
         attitude_deg[:, 0] %= 360
         rows = np.broadcast_arrays(
             earth.geodetic(position_m),
@@ -62,6 +73,14 @@ class Gnss(Instrument):
             *(attitude_deg, ATTITUDE_NOISE_DEG),
         )
         return np.stack(rows, axis=1)
+
+    def _wander(self, times_s: Points) -> Points:
+        """(2, times, 3), with a deviation of one."""
+        phases_rad = self.installation.random().uniform(
+            0, math.tau, (2, 1, 3, len(_WANDER_PERIODS_S))
+        )
+        waves = np.sin(math.tau * times_s[:, None, None] / _WANDER_PERIODS_S + phases_rad)
+        return np.asarray(waves.sum(axis=-1) * math.sqrt(2 / len(_WANDER_PERIODS_S)))
 
     def _frame(self, time_ns: int, solution: Points) -> bytes:
         payload = struct.pack("<BH", 0, 0)

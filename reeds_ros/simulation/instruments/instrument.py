@@ -25,13 +25,17 @@ class Sent(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Installation:
-    """A device on the boat. The voyage's times count from `start_ns`, which is UTC."""
+    """A device on the boat. The voyage's times count from `start_ns`, which is UTC.
+
+    A `troubled` one meets what spoils real measurements: multipath, wild fixes, spray.
+    """
 
     name: str
     scene: Scene
     start_ns: int
     base_from_device: Points
     witness: Witness | None = None
+    troubled: bool = False
 
     def random(self, *keys: int) -> np.random.Generator:
         return np.random.default_rng([self.scene.seed, 4, zlib.crc32(self.name.encode()), *keys])

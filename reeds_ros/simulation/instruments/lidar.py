@@ -27,6 +27,7 @@ _PACKETS = 240  # A tick's, which cover 150 degrees.
 _SEQUENCE_S = PACKET_NS / 3e9
 _DEGREES_PER_S = 3600
 _UNIT_M = 0.004
+_SPRAY_SHARE = 0.003  # of a troubled lidar's beams, which come back early
 _HOUR_US = 3600 * 10**6
 _ECHO = np.dtype([("distance", "<u2"), ("intensity", "u1")])
 _BLOCK = np.dtype([("flag", ">u2"), ("azimuth", "<u2"), ("echoes", _ECHO, 32)])
@@ -74,6 +75,12 @@ class Lidar(Instrument):
         lucky = range_m.take(tried) < rng.exponential(15.0, len(tried))
         water = tried[lucky & (strength.take(tried) == 0)]
         strength.ravel()[water] = rng.uniform(0.01, 0.05, len(water))
+        if self.installation.troubled:
+            spray = rng.integers(range_m.size, size=round(range_m.size * _SPRAY_SHARE))
+            range_m.ravel()[spray] = rng.uniform(0.1, 1, len(spray)) * range_m.take(spray).clip(
+                max=30
+            )
+            strength.ravel()[spray] = rng.uniform(0.01, 0.3, len(spray))
         heard = (strength > 0) & (range_m < MAX_RANGE_M)
         noise = self._noise[rng.integers(range_m.size) :][: range_m.size].reshape(range_m.shape)
         units = np.minimum(range_m, MAX_RANGE_M) * (1 / _UNIT_M) + noise
