@@ -2,7 +2,8 @@
 
 import gc
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ class Input:
             self._bit_depth: int = description["bit_depth"]
             self._shape = tuple(description["shape"])
             self._dtype = np.dtype(description["dtype"])
+            self._vignette = cache(partial(_spread, description.get("vignette"), self._shape))
         if "type" in description:
             self._message_class = ros_class(description["type"])
 
@@ -63,7 +65,8 @@ class Input:
         slot, _, _, stamp_ns, _, exposure_s, gain_db = DESCRIPTOR.unpack_from(body, start)
         pixels, camera = self._borrow(slot, self._shape, self._dtype), self._camera
         assert camera is not None
-        return Frame(pixels, self._encoding, self._bit_depth, exposure_s, gain_db, stamp_ns, camera)
+        encoding, depth = self._encoding, self._bit_depth
+        return Frame(pixels, encoding, depth, exposure_s, gain_db, stamp_ns, camera, self._vignette)
 
     def _borrow(self, slot: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         # NumPy makes this array the base of all its views, so it lives exactly as long as they do.
@@ -87,3 +90,19 @@ class Input:
             else:
                 kept.append(loan)
         self._loans = kept
+
+
+def _spread(
+    grid: Sequence[Sequence[float]] | None, shape: tuple[int, ...]
+) -> NDArray[np.float32] | None:
+    """Interpolates a grid whose corners are the centres of the picture's corner pixels."""
+    if grid is None:
+        return None
+    shares = np.array(grid, np.float32)
+    down, across = (
+        (1 - np.abs(np.linspace(0, count - 1, side)[:, None] - np.arange(count))).clip(min=0)
+        for count, side in zip(shares.shape, shape, strict=False)
+    )
+    spread = down.astype(np.float32) @ shares @ across.T.astype(np.float32)
+    spread.flags.writeable = False
+    return np.asarray(spread)

@@ -1,5 +1,6 @@
 """What a callback is given for a camera, a lidar or a radar."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +36,7 @@ class Frame:
         gain_db: float,
         stamp_ns: int,
         camera: Camera,
+        vignette: Callable[[], NDArray[np.float32] | None],
     ) -> None:
         self.pixels = pixels
         self.encoding = encoding
@@ -43,6 +45,15 @@ class Frame:
         self.gain_db = gain_db
         self._stamp_ns = stamp_ns
         self._camera = camera
+        self._vignette = vignette
+
+    @property
+    def vignette(self) -> NDArray[np.float32] | None:
+        """Read-only, (height, width): the share of the light that reaches each pixel.
+
+        Divide linear pixels by it. None if the run has no photometric calibration.
+        """
+        return self._vignette()
 
     # ROS messages cost more to build than the rest of a delivery, so they wait to be asked for.
     @cached_property

@@ -7,9 +7,9 @@ from pathlib import Path
 import cv2
 
 from reeds_ros.errors import CodecError
-from reeds_ros.export.footage import Footage, only_footage
+from reeds_ros.export.footage import only_footage
 from reeds_ros.export.selection import Selection
-from reeds_ros.log.documents import yaml_text
+from reeds_ros.log.camera_files import camera_file_text
 
 
 def write_images(selection: Selection, folder: Path) -> None:
@@ -33,30 +33,12 @@ def write_images(selection: Selection, folder: Path) -> None:
             count += 1
     if not count:
         raise selection.nothing_to_export("frames at this rate in this span")
-    (folder / "camera_info.yaml").write_text(_camera_file(footage), encoding="utf-8")
+    camera, form = footage.camera, footage.form
+    encoding = (form._replace(layout="rgb") if form.layout == "bgr" else form).encoding
+    text = camera_file_text(camera, camera.frame_id, encoding=encoding)
+    (folder / "camera_info.yaml").write_text(text, encoding="utf-8")
     selection.report.written[footage.stream.topic] = f"{count} pictures, {footage.describe()}"
     if footage.form.is_bayer:
         selection.report.notes.append(
             "The pictures are the sensor's raw mosaic. For colour, add --encoding rgb8 or rgb16."
         )
-
-
-def _camera_file(footage: Footage) -> str:
-    """As ROS's camera calibrator writes it, and with the encoding."""
-
-    def matrix(rows: int, values: tuple[float, ...]) -> dict[str, object]:
-        return {"rows": rows, "cols": len(values) // rows, "data": list(map(float, values))}
-
-    camera, form = footage.camera, footage.form
-    content = {
-        "image_width": camera.width,
-        "image_height": camera.height,
-        "camera_name": camera.frame_id,
-        "camera_matrix": matrix(3, camera.k),
-        "distortion_model": camera.distortion_model,
-        "distortion_coefficients": matrix(1, camera.d),
-        "rectification_matrix": matrix(3, camera.r),
-        "projection_matrix": matrix(3, camera.p),
-        "encoding": (form._replace(layout="rgb") if form.layout == "bgr" else form).encoding,
-    }
-    return yaml_text(content, compact=True)

@@ -8,6 +8,9 @@ from reeds_ros.geometry.camera import Camera
 
 FISHEYE = "equidistant"
 _COEFFICIENTS = {"plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14), FISHEYE: (4,)}
+# OpenCV's usual five rounds leave pixels of error in the corners of a wide lens.
+_UNTIL_SETTLED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-4)
+_undistorted = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # its name before OpenCV 5
 
 
 def lens_fault(camera: Camera) -> str | None:
@@ -17,12 +20,16 @@ def lens_fault(camera: Camera) -> str | None:
             f"the camera {camera.frame_id!r} is uncalibrated (its camera info has no focal length)"
         )
     lengths = _COEFFICIENTS.get(camera.distortion_model, ())
-    if (any(camera.d) or camera.distortion_model == FISHEYE) and len(camera.d) not in lengths:
+    if has_distortion(camera) and len(camera.d) not in lengths:
         return (
             f"the distortion model {camera.distortion_model!r} with {len(camera.d)} coefficients "
             "is not plumb_bob (4 or 5), rational_polynomial (8, 12 or 14) or equidistant (4)"
         )
     return None
+
+
+def has_distortion(camera: Camera) -> bool:
+    return any(camera.d) or camera.distortion_model == FISHEYE
 
 
 def to_rays(camera: Camera, pixels_px: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -32,7 +39,7 @@ def to_rays(camera: Camera, pixels_px: NDArray[np.float64]) -> NDArray[np.float6
     if len(points) and camera.distortion_model == FISHEYE:
         flat = cv2.fisheye.undistortPoints(points, k, d)
     elif len(points) and d.any():
-        flat = cv2.undistortPoints(points, k, d)
+        flat = _undistorted(points, k, d, R=None, P=None, criteria=_UNTIL_SETTLED)
     else:
         flat = (points - k[:2, 2]) / k.diagonal()[:2]
     return np.column_stack([flat.reshape(-1, 2), np.ones(len(points))])

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from reeds_ros.errors import ReedsError
 from reeds_ros.geometry.camera import Camera
-from reeds_ros.geometry.lenses import FISHEYE, lens_fault
+from reeds_ros.geometry.lenses import FISHEYE, has_distortion, lens_fault
 
 _LEAST_BASELINE_M = 0.001
 _MOST_TURN_DEG = 45.0
@@ -24,7 +24,7 @@ def rectified_pair(
     baseline_m = float(np.linalg.norm(right_from_left[:3, 3]))
     side_by_side = np.eye(4)
     side_by_side[0, 3] = -baseline_m
-    is_pinhole = not any(left.d + right.d) and left.distortion_model != FISHEYE
+    is_pinhole = not (has_distortion(left) or has_distortion(right))
     if is_pinhole and left.k == right.k and np.allclose(right_from_left, side_by_side, 0, 1e-9):
         turns, k = (np.eye(3), np.eye(3)), np.reshape(left.k, (3, 3))
     else:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from reeds_ros.errors import UsageError
 from reeds_ros.geometry import Camera
 from reeds_ros.geometry.poses import is_rigid
+from reeds_ros.geometry.vignette import Vignette
 from reeds_ros.log.messages import (
     CAMERA_INFO,
     TF_MESSAGE,
@@ -64,7 +65,7 @@ class Transform:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """`cameras` is keyed by image topic. In `transforms`, a frame has at most one parent.
+    """`cameras` and `vignettes` are by image topic. In `transforms`, no frame has two parents.
 
     `time_offsets_ns`, by topic, is what to add to a stream's stamps to get the time of the poses.
     """
@@ -72,6 +73,7 @@ class Calibration:
     cameras: Mapping[str, Camera] = field(default_factory=dict)
     transforms: Sequence[Transform] = ()
     time_offsets_ns: Mapping[str, int] = field(default_factory=dict)
+    vignettes: Mapping[str, Vignette] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         children = set()
@@ -93,13 +95,19 @@ class Calibration:
         return np.linalg.solve(root_from_target, root_from_source).astype(np.float64)
 
     def remounted(self, frame: str, target_frame: str, pose: NDArray[np.float64]) -> Self:
-        """With `pose` as target_from_frame, by moving all that hangs with `frame` from the root.
+        """With `pose` as target_from_frame, by moving the branch that holds `frame` alone.
 
-        So a camera's body follows its optical frame. The two frames must be connected.
+        So a camera's body follows its optical frame. The two frames must be connected, and
+        `target_frame` must not hang from `frame`.
         """
         above = {transform.child: transform for transform in self.transforms}
+        trunk = [target_frame]
+        while trunk[-1] in above:
+            trunk.append(above[trunk[-1]].parent)
+        if frame in trunk:
+            raise UsageError(f"the frame {target_frame} hangs from {frame}, and would move with it")
         mount = above[frame]
-        while mount.parent != target_frame and mount.parent in above:
+        while mount.parent not in trunk and mount.parent in above:
             mount = above[mount.parent]
         parent_from_target = self.transform(mount.parent, target_frame)
         frame_from_child = self.transform(frame, mount.child)

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, PositiveInt
 
 from reeds_ros.errors import DataError, UsageError
 from reeds_ros.geometry import Camera
+from reeds_ros.geometry.vignette import TERMS, Vignette
 from reeds_ros.log.calibration import Calibration, Transform
 from reeds_ros.log.documents import FORMAT, read_yaml, yaml_text
 
@@ -40,6 +41,10 @@ class RunFile(BaseModel):
 
 _Nine = Annotated[tuple[FiniteFloat, ...], Field(min_length=9, max_length=9)]
 _Row = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+_Coefficients = Annotated[
+    tuple[Annotated[float, Field(ge=-50, le=50)], ...],
+    Field(min_length=len(TERMS), max_length=len(TERMS)),
+]
 
 
 class _Camera(BaseModel):
@@ -64,6 +69,7 @@ class _CalibrationFile(BaseModel):
     cameras: dict[str, _Camera]
     transforms: list[_Transform] = Field(max_length=1000)
     time_offsets_ns: dict[str, Annotated[int, Field(ge=-(10**10), le=10**10)]] = {}
+    vignettes: dict[str, _Coefficients] = {}
 
 
 def write_run_file(folder: Path, content: RunFile) -> None:
@@ -83,6 +89,7 @@ def calibration_text(calibration: Calibration) -> str:
             for each in calibration.transforms
         ],
         "time_offsets_ns": dict(sorted(calibration.time_offsets_ns.items())),
+        "vignettes": {topic: v.coefficients for topic, v in sorted(calibration.vignettes.items())},
     }
     plain = _CalibrationFile.model_validate(content).model_dump(mode="json", exclude_defaults=True)
     return yaml_text(plain, compact=True)
@@ -99,6 +106,7 @@ def read_calibration(folder: Path) -> Calibration:
                 for t in content.transforms
             ],
             content.time_offsets_ns,
+            {topic: Vignette(values) for topic, values in content.vignettes.items()},
         )
     except UsageError as error:
         raise DataError(path, str(error), place="key transforms") from error

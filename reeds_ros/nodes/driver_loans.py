@@ -8,6 +8,7 @@ from reeds_ros.drivers.sink import Output
 from reeds_ros.errors import ReedsError
 from reeds_ros.log import Calibration, Message
 from reeds_ros.log.header_stamps import header_stamp_ns
+from reeds_ros.log.stereo_pair import StereoPair
 from reeds_ros.replay.live.lender import LiveLender
 from reeds_ros.replay.live.streams import LENT_TYPES, LiveStream, Source, live_stream
 
@@ -34,7 +35,7 @@ class DriverLoans:
         run: Path,
         calibration: Calibration,
     ) -> None:
-        source = Source(run, calibration, Message._fields)
+        source = Source(run, calibration, StereoPair(calibration, roles), Message._fields)
         for output in outputs:
             if output.stored and output.type in LENT_TYPES and output.topic not in self._streams:
                 stream = live_stream(source, output.topic, output.type)

@@ -37,13 +37,17 @@ def heard_instance(casting: Casting, name: str, task: Task, role: str | None) ->
         if why := preset.why_unfilled(*size, casting.timing.rate_hz(topic)):
             raise UsageError(f"{topic} cannot fill the preset {preset}: {why}")
         period_ns = round(1e9 / preset.rate_hz) if preset.rate_hz else period_ns
+    inputs, frame_id = {role: topic}, casting.frame_id(topic)
+    found = casting.pair.rectified(role, topic) if task.rectifies else None
+    if found and found.camera.frame_id != frame_id:
+        inputs, frame_id = inputs | casting.pair.topics, found.camera.frame_id
     return Instance(
         name,
         task.name,
         str(preset) if preset else None,
-        inputs={role: topic},
+        inputs=inputs,
         scored_role=role,
-        frame_id=casting.frame_id(topic),
+        frame_id=frame_id,
         source_size=size,
         period_ns=period_ns,
         transport="unknown",

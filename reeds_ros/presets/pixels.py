@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from reeds_ros.codec.frame_format import BAYER_PATTERNS, FrameFormat
 from reeds_ros.errors import UsageError, suggest
+from reeds_ros.geometry import Camera
 from reeds_ros.presets import _kernel
 from reeds_ros.presets.crop import Crop
 from reeds_ros.presets.raindrops import lay_raindrops
+from reeds_ros.presets.rectifying import rectify
 
 Pixels = NDArray[Any]
 
@@ -33,13 +35,14 @@ COLOUR_CODES = {
 class Form(NamedTuple):
     """A size and an encoding. `layout` is mono, rgb, bgr or a Bayer pattern; `bits` is 8 or 16.
 
-    A `wet` form has raindrops laid on it.
+    A `wet` form has raindrops laid on it. One with a `lens` is rectified by that.
     """
 
     size: tuple[int, int]
     layout: str
     bits: int
     wet: bool = False
+    lens: Camera | None = None
 
     @classmethod
     def asked(cls, source: FrameFormat, size: tuple[int, int], encoding: str) -> Self:
@@ -53,6 +56,19 @@ class Form(NamedTuple):
                 + suggest(encoding, by_encoding)
             )
         return by_encoding[encoding]
+
+    def rectified(self, lens: Camera | None) -> Self:
+        """Raises UsageError for a mosaic."""
+        if lens and self.is_bayer:
+            raise UsageError(
+                "raw Bayer frames cannot be rectified: ask for mono or colour, or the role camera"
+            )
+        return self._replace(lens=lens)
+
+    @property
+    def name(self) -> str:
+        marks = " wet" * self.wet + " rectified" * bool(self.lens)
+        return f"{self.size[0]}x{self.size[1]} {self.encoding}{marks}"
 
     @property
     def is_bayer(self) -> bool:
@@ -83,9 +99,11 @@ class Form(NamedTuple):
         if self.wet:
             return self._replace(wet=False)
         if source.layout == "mono" and self.layout != "mono":
-            return Form(self.size, "mono", self.bits)
+            return self._replace(layout="mono")
         if self.size != full_size:
-            return Form(full_size, self.layout, self.bits)
+            return self._replace(size=full_size)
+        if self.lens:
+            return self._replace(lens=None)
         if self.layout != source.layout:
             return Form(full_size, source.layout, self.bits)
         return None
@@ -137,10 +155,12 @@ def wet(
 
 
 def convert(source: Form, source_pixels: Pixels, target: Form, target_pixels: Pixels) -> None:
-    """Changes one thing: the size, the layout, or 16 bits to their top eight."""
+    """Changes one thing: the size, the lens, the layout, or 16 bits to their top eight."""
     assert not target.wet, "a wet form is made by `wet`"
     if source.size != target.size:
         scale_by_area(source_pixels, target_pixels)
+    elif target.lens and not source.lens:
+        rectify(target.lens, source_pixels, target_pixels)
     elif source.layout != target.layout:
         code = COLOUR_CODES[source.layout, target.layout]
         cv2.cvtColor(source_pixels, code, dst=target_pixels)

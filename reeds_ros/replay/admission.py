@@ -81,7 +81,7 @@ class _Admission:
         self._welcome = {
             "version": VERSION,
             "start_ns": casting.start_ns,
-            "tf_static": casting.run.calibration.tf_static().hex(),
+            "tf_static": casting.pair.rig.tf_static().hex(),
         }
         self.left_out: dict[str, str] = {}
 
@@ -246,11 +246,18 @@ class _Admission:
         period_ns = self._period_ns(scored)
         if seat.rate_hz and scored.form:
             period_ns = round(1e9 / seat.rate_hz)
+        topics = {each.role: each.topic for each in seat.inputs}
+        frame_id = casting.frame_id(scored.topic) if scored.topic else ""
+        if scored.pinhole and scored.pinhole.frame_id != frame_id:
+            frame_id = scored.pinhole.frame_id
+            # The scorer knows the pair from these alone.
+            if not casting.pair.topics.items() <= {**casting.run.roles, **topics}.items():
+                raise UsageError("with a pair that --input names, it must take both left and right")
         seat.instance = replace(
             seat.instance,
-            inputs={each.role: each.topic for each in seat.inputs},
+            inputs=topics,
             scored_role=scored.role,
-            frame_id=casting.frame_id(scored.topic) if scored.topic else "",
+            frame_id=frame_id,
             source_size=casting.size(scored.topic) if scored.form else None,
             period_ns=period_ns,
         )
@@ -267,6 +274,8 @@ class _Admission:
             raise UsageError("its instances must all subscribe to the same roles")
         sized = preset.for_camera(source.width, source.height)
         form = Form.asked(source, (sized.width, sized.height), encoding)
+        if task.rectifies and (found := self._casting.pair.rectified(role, topic)):
+            return Input(role, topic, form.rectified(found.lens), found.camera)
         return Input(role, topic, form._replace(wet=task.name == "restoration"))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import DataError
 from reeds_ros.geometry import Camera
+from reeds_ros.geometry.vignette import Vignette
 from reeds_ros.lending.pool import Pool
 from reeds_ros.lending.protocol import DESCRIPTOR
 from reeds_ros.log import Calibration, Message
@@ -16,6 +17,7 @@ from reeds_ros.log.frames import FrameDecoder, StoredFrame
 from reeds_ros.log.reaches import Reaches
 from reeds_ros.presets import Crop
 from reeds_ros.presets.pixels import Form, Pixels, Route, make_forms, route
+from reeds_ros.presets.rectifying import vignette_grid
 from reeds_ros.presets.ticks import Reach
 from reeds_ros.replay.feed import Arrival, Feed, Round, Taker
 from reeds_ros.replay.plan import Casting
@@ -37,15 +39,17 @@ def calibrated_camera(
 
 
 def describe_frames(
-    role: str, form: Form, source: FrameFormat, camera: Camera
+    role: str, form: Form, source: FrameFormat, camera: Camera, vignette: Vignette | None
 ) -> dict[str, object]:
+    crop = Crop.centred((source.width, source.height), form.size)
     return {
         "role": role,
         "encoding": form.encoding,
         "shape": form.shape,
         "dtype": form.dtype,
         "bit_depth": min(source.bit_depth, form.bits),
-        "camera": asdict(Crop.centred((source.width, source.height), form.size).camera(camera)),
+        "camera": asdict(crop.camera(camera)),
+        **({"vignette": vignette_grid(vignette, crop, form.lens)} if vignette else {}),
     }
 
 
@@ -84,13 +88,16 @@ class CameraFeed(Feed):
         forms = frozenset(each.form for each in inputs if each.form)
         for form, _ in route(self._format, forms) + route(self._format, frozenset()):
             if form not in self._pool_of:
-                name = f"{form.size[0]}x{form.size[1]} {form.encoding}{' wet' * form.wet}"
                 borrowing = [each for each in inputs if each.form == form]
-                self._pool_of[form] = self.new_pool(name, form.size_bytes, window, borrowing)
+                self._pool_of[form] = self.new_pool(form.name, form.size_bytes, window, borrowing)
 
     def describe(self, each: Input) -> dict[str, object]:
         assert each.form is not None
-        return describe_frames(each.role, each.form, self._format, self._camera)
+        camera, vignette = (
+            each.pinhole or self._camera,
+            self.run.calibration.vignettes.get(self.topic),
+        )
+        return describe_frames(each.role, each.form, self._format, camera, vignette)
 
     def arrive(self, message: Message) -> Arrival:
         stored = self._parser.parse(message)

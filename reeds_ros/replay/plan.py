@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from reeds_ros.errors import UsageError, suggest
 from reeds_ros.log import Run, Stream, open_run
 from reeds_ros.log.given_truth import RunWithTruth, find_truth
+from reeds_ros.log.stereo_pair import StereoPair
 from reeds_ros.log.timing import Timing
 from reeds_ros.presets import SOURCE, STANDARD_PRESETS, Preset
 from reeds_ros.tasks import ROLES, Delivery
@@ -98,7 +99,12 @@ class Casting:
     @cached_property
     def questions(self) -> Questions:
         rig = self.run.calibration
-        return Questions(self.run.truth(), rig.cameras, rig.transform, self.timing.stamps_ns)
+        stamps_ns, offsets_ns = self.timing.stamps_ns, rig.time_offsets_ns
+        return Questions(self.run.truth(), rig.cameras, rig.transform, stamps_ns, offsets_ns)
+
+    @cached_property
+    def pair(self) -> StereoPair:
+        return StereoPair(self.run.calibration, self._topics, self.frame_id)
 
     def topic(self, role: str) -> str:
         if role not in self._topics:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from reeds_ros.geometry import Camera
 from reeds_ros.lending.pool import Pool
 from reeds_ros.lending.protocol import NO_TIMER
 from reeds_ros.presets.pixels import Form
@@ -13,11 +14,15 @@ MAX_WAITING = 8
 
 @dataclass(eq=False)
 class Input:
-    """One role of one subscription. Only frames have a `form`; a small message has no `pool`."""
+    """One role of one subscription. Only frames have a `form`; a small message has no `pool`.
+
+    `pinhole` is the camera of frames that are lent rectified, at the recorded size.
+    """
 
     role: str
     topic: str
     form: Form | None = None
+    pinhole: Camera | None = None
     pool: Pool | None = None
     held_slots: list[int] = field(default_factory=list)  # prompts can lend one slot twice
     waiting: list["Item"] = field(default_factory=list)

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -11,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reeds_ros.errors import ReedsError, UsageError
-from reeds_ros.log import Run
+from reeds_ros.log import Calibration, Run
+from reeds_ros.log.stereo_pair import StereoPair
 from reeds_ros.presets import Crop, Preset
-from reeds_ros.tasks import PROMPT, Instance
+from reeds_ros.tasks import PROMPT, TASKS, Instance
 from reeds_ros.tasks.options import Option, Options
 from reeds_ros.truth import Question, Truth
 
@@ -66,7 +68,18 @@ class Setting:
         return self.instance.scored_role == PROMPT
 
     def transform(self, target_frame: str, source_frame: str) -> NDArray[np.float64] | None:
-        return self.run.calibration.transform(target_frame, source_frame)
+        return self.rig.transform(target_frame, source_frame)
+
+    @cached_property
+    def rig(self) -> Calibration:
+        """The calibration as the instance knew it, if it was lent a rectified pair."""
+        run, instance = self.run, self.instance
+        if not (instance.task and TASKS[instance.task].rectifies):
+            return run.calibration
+        pair = StereoPair(run.calibration, {**run.roles, **instance.inputs}, run.frame_id)
+        if not pair.fault and (found := pair.rectified(instance.scored_role, self.topic)):
+            return replace(pair.rig, cameras={**pair.rig.cameras, self.topic: found.camera})
+        return pair.rig
 
 
 class Moment(NamedTuple):

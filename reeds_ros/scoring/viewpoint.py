@@ -26,6 +26,7 @@ class Viewpoint:
         self._path = None if truth_frame or poses is None else poses.trajectory
         body = truth_frame or (poses.frame_id if poses else "")
         self._body_from_sensor = setting.transform(body, self._sensor)
+        self._offset_ns = setting.rig.time_offsets_ns.get(setting.topic, 0)
         self._known = {"": np.eye(4)}
         deliveries = {ROLES[role].delivery for role in setting.instance.inputs}
         is_camera = setting.crop is not None and not deliveries & {Delivery.CLOUD, Delivery.TURN}
@@ -59,14 +60,14 @@ class Viewpoint:
     def covers(self, stamps_ns: NDArray[np.int64]) -> NDArray[np.bool_]:
         if self.obstacle or self._path is None:
             return np.full(len(stamps_ns), not self.obstacle)
-        return covers(self._path, stamps_ns)
+        return covers(self._path, stamps_ns + self._offset_ns)
 
     def poses(self, stamps_ns: NDArray[np.int64]) -> Poses:
         """truth_from_sensor, at stamps that it `covers`."""
         assert self._body_from_sensor is not None
         if self._path is None:
             return np.tile(self._body_from_sensor, (len(stamps_ns), 1, 1))
-        return poses_at(self._path, stamps_ns) @ self._body_from_sensor
+        return poses_at(self._path, stamps_ns + self._offset_ns) @ self._body_from_sensor
 
     def sees(self, points_m: Points, poses: Poses) -> NDArray[np.bool_]:
         """Whether each point is in view from its pose, or from the only one. Nothing hides it."""
@@ -90,7 +91,7 @@ class Viewpoint:
 
 def _inwards(setting: Setting) -> NDArray[np.float64]:
     """The normals of the planes through the middles of the crop's sides, in the camera's frame."""
-    camera, crop = setting.run.calibration.cameras.get(setting.topic), setting.crop
+    camera, crop = setting.rig.cameras.get(setting.topic), setting.crop
     if camera is None or crop is None or not (camera.k[0] and camera.k[4]):
         return _ALL_ROUND
     shares = np.array([(0, 0.5), (1, 0.5), (0.5, 0), (0.5, 1)])

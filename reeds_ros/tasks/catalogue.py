@@ -29,6 +29,7 @@ class Task:
         takes_path: A nav_msgs/Path from the run's end counts as an output for each of its poses.
         causal: What comes later gives the answer away, so only the frame's own step can answer.
         dense: Outputs are as large as inputs, so only those of whole seconds are stored.
+        rectifies: The roles left and right are lent rectified. Other truth is in raw pixels.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Task:
     takes_path: bool = False
     causal: bool = False
     dense: bool = False
+    rectifies: bool = False
 
     def check_role(self, role: str) -> None:
         if role not in self.roles:
@@ -60,6 +62,7 @@ _TASKS = (
         "ate_rmse_m",
         revisable=True,
         takes_path=True,
+        rectifies=True,
     ),
     Task(
         "reconstruction_3d",
@@ -69,6 +72,7 @@ _TASKS = (
         "fscore",
         higher_is_better=True,
         revisable=True,
+        rectifies=True,
     ),
     Task(
         "stereo_disparity",
@@ -78,6 +82,7 @@ _TASKS = (
         "d1_percent",
         needs="left",
         dense=True,
+        rectifies=True,
     ),
     Task(
         "optical_flow",
@@ -95,9 +100,18 @@ _TASKS = (
         "epe_m",
         needs="lidar",
         dense=True,
+        rectifies=True,
     ),
     Task("detection_2d", _SENSORS, _BOXES_2D, "boxes in pixels", "ap", higher_is_better=True),
-    Task("detection_3d", _SENSORS, _BOXES_3D, "boxes in metres", "ap", higher_is_better=True),
+    Task(
+        "detection_3d",
+        _SENSORS,
+        _BOXES_3D,
+        "boxes in metres",
+        "ap",
+        higher_is_better=True,
+        rectifies=True,
+    ),
     Task(
         "tracking_2d",
         _SENSORS,
@@ -113,6 +127,7 @@ _TASKS = (
         "boxes in metres, each with its track's id",
         "hota",
         higher_is_better=True,
+        rectifies=True,
     ),
     Task(
         "semantic_segmentation",

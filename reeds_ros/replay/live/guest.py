@@ -125,7 +125,7 @@ class Guest:
         (role,) = request.roles
         if stream.type not in _TYPES.get(role, ()):
             raise UsageError(f"{stream.topic} holds {stream.type}, so it cannot be the {role!r}")
-        self.inbox = inbox = stream.join(role, preset, request.encoding)
+        self.inbox = inbox = stream.join(role, preset, request.encoding, hello.task)
         description = inbox.description
         if pool := inbox.pool:
             self._ask(Kind.POOL, {"pool": 0, "slot_bytes": pool.slot_bytes}, pool.fd)

@@ -124,7 +124,7 @@ class LiveLender:
         topic, was_connected, failure = guest.stream.topic, False, None
 
         def welcome() -> object:
-            tf_static = guest.stream.source.calibration.tf_static().hex()
+            tf_static = guest.stream.source.pair.rig.tf_static().hex()
             return {"version": VERSION, "start_ns": self._start_ns, "tf_static": tf_static}
 
         def on_change() -> None:

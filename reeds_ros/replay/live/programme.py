@@ -52,7 +52,9 @@ class Programme:
         self._casting, self._topics, self._lender = casting, topics, lender
         self._warn, self._as_stored = warn, as_stored
         run = self._run = casting.run
-        self._source = Source(run.path, run.calibration, run.deserialize, is_replay=True)
+        self._source = Source(
+            run.path, run.calibration, casting.pair, run.deserialize, is_replay=True
+        )
         self._infos = {topic: camera_info_topic(topic) for topic in run.calibration.cameras}
         # These come from the newest calibration, and from the player's own clock.
         replaced = {TF_STATIC_TOPIC, CLOCK_TOPIC, *self._infos.values()}
@@ -65,7 +67,7 @@ class Programme:
                 self.roles[role] = casting.topic(role)
         if as_stored:
             topics.advertise(TF_STATIC_TOPIC, TF_MESSAGE, latched=True)
-            topics.publish(TF_STATIC_TOPIC, run.calibration.tf_static(casting.start_ns))
+            topics.publish(TF_STATIC_TOPIC, casting.pair.rig.tf_static(casting.start_ns))
         self.tracks = [self._track(stream) for stream in streams]
         if as_stored and run.truth_hash:
             self._lend_prompts()

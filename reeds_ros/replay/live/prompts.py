@@ -99,7 +99,7 @@ class TaskPrompts(LiveStream):
         casting = self._casting
         return filled_preset(preset, topic, casting.size(topic), casting.timing.rate_hz(topic))
 
-    def _new_inbox(self, role: str, preset: Preset | None, encoding: str) -> Inbox:
+    def _new_inbox(self, role: str, preset: Preset | None, encoding: str, task: str) -> Inbox:
         casting, topic, view = self._casting, self._camera, View(self._task, None, None)
         inbox = Inbox(deque(maxlen=_WAITING_PROMPTS), {"role": role, "type": self.type})
         if preset:
@@ -107,7 +107,8 @@ class TaskPrompts(LiveStream):
             inbox.form = form = lent_form(source, preset, encoding)
             frame_id = casting.frame_id(topic)
             camera = calibrated_camera(run.calibration, topic, source, frame_id, run.path)
-            inbox.description |= describe_frames(role, form, source, camera)
+            vignette = run.calibration.vignettes.get(topic)
+            inbox.description |= describe_frames(role, form, source, camera, vignette)
             view = View(self._task, Crop.centred(casting.size(topic), form.size), preset.rate_hz)
         self._viewers[inbox] = viewer = _Viewer(casting, topic, view, inbox.form)
         inbox.pool = viewer.pools[inbox.form] if inbox.form else None

@@ -17,13 +17,14 @@ from reeds_ros.log.array_reader import LAYOUT_TYPES, ArrayReader
 from reeds_ros.log.arrays import StoredArray
 from reeds_ros.log.frames import FrameDecoder, parse_frame
 from reeds_ros.log.messages import FRAME_TYPES, RADAR_SPOKES, nanoseconds
+from reeds_ros.log.stereo_pair import StereoPair
 from reeds_ros.presets import Preset
 from reeds_ros.presets.pixels import Form, Pixels, route
 from reeds_ros.presets.ticks import Reach
 from reeds_ros.replay.array_feed import ArrayFeed, SpokeFeed
 from reeds_ros.replay.camera_feed import calibrated_camera, describe_frames
 from reeds_ros.replay.live.offers import ArrayOffer, FrameOffer, MessageOffer, Offer, open_pool
-from reeds_ros.tasks import ROLES
+from reeds_ros.tasks import ROLES, TASKS
 
 LENT_TYPES = frozenset(type_name for role in ROLES.values() for type_name in role.types)
 
@@ -39,6 +40,7 @@ class Source:
 
     path: Path
     calibration: Calibration
+    pair: StereoPair
     deserialize: Callable[[Message], Any]
     is_replay: bool = False
 
@@ -90,13 +92,13 @@ class LiveStream:
         """The preset that a borrower gets. Raises UsageError if the stream cannot fill it."""
         return None
 
-    def join(self, role: str, preset: Preset | None, encoding: str) -> Inbox:
+    def join(self, role: str, preset: Preset | None, encoding: str, task: str) -> Inbox:
         """Raises UsageError if the stream cannot be had in that encoding."""
         with self._joining:
-            self.inboxes += (inbox := self._new_inbox(role, preset, encoding),)
+            self.inboxes += (inbox := self._new_inbox(role, preset, encoding, task),)
         return inbox
 
-    def _new_inbox(self, role: str, preset: Preset | None, encoding: str) -> Inbox:
+    def _new_inbox(self, role: str, preset: Preset | None, encoding: str, task: str) -> Inbox:
         return Inbox(deque(maxlen=_WAITING_MESSAGES), {"role": role, "type": self.type})
 
     def leave(self, inbox: Inbox) -> None:
@@ -123,7 +125,7 @@ class LiveArrays(LiveStream):
     def new_reader(self) -> ArrayReader:
         return ArrayReader(self.source.deserialize, self.rate_hz)
 
-    def _new_inbox(self, role: str, preset: Preset | None, encoding: str) -> Inbox:
+    def _new_inbox(self, role: str, preset: Preset | None, encoding: str, task: str) -> Inbox:
         if not self.inboxes:  # it may hold the start of a turn, from when someone last borrowed
             self._reader = self.new_reader()
         description: dict[str, object] = {"role": role, "type": LAYOUT_TYPES[self.type]}
@@ -175,10 +177,14 @@ class LiveCamera(LiveStream):
         size = self.format.width, self.format.height
         return filled_preset(preset, self.topic, size, self.rate_hz or preset.rate_hz)
 
-    def _new_inbox(self, role: str, preset: Preset | None, encoding: str) -> Inbox:
+    def _new_inbox(self, role: str, preset: Preset | None, encoding: str, task: str) -> Inbox:
         assert preset is not None
-        form = lent_form(self.format, preset, encoding)
-        description = describe_frames(role, form, self.format, self.camera)
+        form, camera = lent_form(self.format, preset, encoding), self.camera
+        rectifies = task in TASKS and TASKS[task].rectifies
+        if rectifies and (found := self.source.pair.rectified(role, self.topic)):
+            form, camera = form.rectified(found.lens), found.camera
+        vignette = self.source.calibration.vignettes.get(self.topic)
+        description = describe_frames(role, form, self.format, camera, vignette)
         description["period_ns"] = self._period_ns
         return Inbox(deque(maxlen=1), description, self._pool(form), form, preset.rate_hz)
 
@@ -232,8 +238,7 @@ class LiveCamera(LiveStream):
 
     def _pool(self, form: Form) -> Pool:
         if form not in self._pools:
-            name = f"{self.topic} {form.size[0]}x{form.size[1]} {form.encoding}"
-            self._pools[form] = open_pool(name, form.size_bytes)
+            self._pools[form] = open_pool(f"{self.topic} {form.name}", form.size_bytes)
         return self._pools[form]
 
     def _decode(self, stored: StoredFrame, out: Pixels) -> None:

@@ -67,4 +67,4 @@ def _camera(casting: Casting, each: Input) -> dict[str, object]:
     run, topic = casting.run, each.topic
     source = casting.frame_format(topic)
     camera = calibrated_camera(run.calibration, topic, source, casting.frame_id(topic), run.path)
-    return asdict(Crop.centred(casting.size(topic), each.form.size).camera(camera))
+    return asdict(Crop.centred(casting.size(topic), each.form.size).camera(each.pinhole or camera))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from reeds_ros.errors import UsageError
 from reeds_ros.geometry import Camera
-from reeds_ros.log.documents import yaml_text
+from reeds_ros.log.camera_files import camera_file_text
 
 # `{{name}}` is the text `{name}`. Other braces, as in YAML or `${HOME}`, are text as they stand.
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\{)?([A-Za-z_][\w.]*)\}(?(1)\})", re.ASCII)
@@ -55,7 +55,7 @@ def camera_value(name: str, cameras: Mapping[str, Camera], scratch: Path) -> obj
         raise UsageError(f"{{{name}}} has no value: the run has no calibration for the role {role}")
     if key == "camera_info":
         path = scratch / f"{role}.camera_info.yaml"
-        path.write_text(_calibration_text(role, camera), encoding="utf-8")
+        path.write_text(camera_file_text(camera, role), encoding="utf-8")
         return path
     if key in _PINHOLE:
         return float(camera.k[_PINHOLE[key]])
@@ -72,25 +72,6 @@ def _stereo_value(key: str, right: Camera) -> float:
     if not (bf and right.p[0]):
         raise UsageError(f"{{{key}}} has no value: the right camera's P matrix has no baseline")
     return bf if key == "bf" else bf / right.p[0]
-
-
-def _calibration_text(name: str, camera: Camera) -> str:
-    """As camera_calibration writes it and camera_info_manager reads it."""
-
-    def matrix(rows: int, values: tuple[float, ...]) -> dict[str, object]:
-        return {"rows": rows, "cols": len(values) // rows, "data": [float(x) for x in values]}
-
-    content = {
-        "image_width": camera.width,
-        "image_height": camera.height,
-        "camera_name": name,
-        "camera_matrix": matrix(3, camera.k),
-        "distortion_model": camera.distortion_model or "plumb_bob",
-        "distortion_coefficients": matrix(1, camera.d or (0.0,) * 5),
-        "rectification_matrix": matrix(3, camera.r),
-        "projection_matrix": matrix(3, camera.p),
-    }
-    return yaml_text(content, compact=True)
 
 
 def is_parameter(value: object) -> bool:

@@ -84,6 +84,7 @@ class OdometryScorer(TaskScorer):
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
         self._frame_id: str | None = None
+        self._offset_ns = setting.run.calibration.time_offsets_ns.get(setting.topic, 0)
         inputs = [ROLES[role].delivery for role in setting.instance.inputs]
         self._alignment = Alignment.SIM3 if inputs == [Delivery.FRAME] else Alignment.SE3
         if setting.options["align"] != _AUTO:
@@ -111,7 +112,7 @@ class OdometryScorer(TaskScorer):
     def has_truth(self, frames_ns: NDArray[np.int64]) -> NDArray[np.bool_]:
         if (truth := self.setting.truth.poses) is None:
             return np.zeros(len(frames_ns), np.bool_)
-        return covers(truth.trajectory, frames_ns)
+        return covers(truth.trajectory, frames_ns + self._offset_ns)
 
     def judge(self, answers: Answers) -> Judgement:
         if (truth := self.setting.truth.poses) is None:
@@ -130,7 +131,8 @@ class OdometryScorer(TaskScorer):
         known = self.has_truth(answers.frames_ns[answers.frames])
         frames, rows = answers.frames[known], answers.rows[known]
         # The lever arm is in metres, and so is the truth; one camera's estimate is not.
-        true_poses = poses_at(truth.trajectory, answers.frames_ns[frames]) @ body_from_own
+        stamps_ns = answers.frames_ns[frames] + self._offset_ns
+        true_poses = poses_at(truth.trajectory, stamps_ns) @ body_from_own
         estimate = from_quaternions(rows["position_m"], rows["xyzw"])
         judgement = judge_path(estimate, true_poses, self._alignment)
 
