@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 from pydantic import AfterValidator, Field, PositiveFloat
 
-from reeds_ros.drivers.settings import DeviceSettings, Section
+from reeds_ros.drivers.settings import BASE_FRAME, DeviceSettings, RigPath, Section
 from reeds_ros.errors import UsageError, suggest
 from reeds_ros.log import Calibration
+from reeds_ros.log.carrying import Carried, Source
 
 
 def _ros_name(name: str) -> str:
@@ -36,6 +38,7 @@ class RigFile(Section):
     name: str = Field(min_length=1, max_length=40)
     simulated: bool = False
     placeholder_mounts: bool = False
+    calibration: RigPath | None = None
     roles: dict[str, str] = Field(default_factory=dict)
     hosts: dict[Name, HostSettings | None] = Field(min_length=1, max_length=100)
     devices: dict[Name, dict[str, object]] = Field(min_length=1, max_length=500)
@@ -43,7 +46,10 @@ class RigFile(Section):
 
 @dataclass(frozen=True)
 class Rig:
-    """`text` may hold passwords, so it goes only to the drivers."""
+    """`text` may hold passwords, so it goes only to the drivers.
+
+    `source` is the earlier calibration that it names, and `carried` what that makes of this rig.
+    """
 
     path: Path
     text: str
@@ -53,6 +59,8 @@ class Rig:
     roles: Mapping[str, str]
     hosts: Mapping[str, HostSettings]
     devices: Mapping[str, DeviceSettings]
+    source: Source | None = None
+    carried: Carried | None = None
 
     def __repr__(self) -> str:
         return f"Rig({self.path})"
@@ -78,6 +86,27 @@ class Rig:
         )
 
     def calibration(self) -> Calibration:
+        """That with which a run begins."""
+        return self.carried.calibration if self.carried else self.own_calibration()
+
+    def unmeasured(self) -> list[str]:
+        """The devices whose mounts are placeholders still."""
+        mounted = [
+            n for n, device in self.devices.items() if self.placeholder_mounts and device.mount
+        ]
+        if not self.carried:
+            return mounted
+        pairs = (
+            [each.transform(BASE_FRAME, name) for name in mounted]
+            for each in (self.own_calibration(), self.calibration())
+        )
+        # One device holds base_link through a calibration. If all stayed, there was none.
+        if all(map(np.array_equal, *pairs)):
+            return mounted
+        return [name for name in mounted if name not in self.carried.frames]
+
+    def own_calibration(self) -> Calibration:
+        """Of the mounts and lenses in the file."""
         devices = self.devices.items()
         return Calibration(
             {t: camera for name, device in devices for t, camera in device.cameras(name).items()},
@@ -90,6 +119,8 @@ class Rig:
             "name": self.name,
             "simulated": self.simulated,
             "placeholder_mounts": self.placeholder_mounts,
+            "calibration": self.source
+            and {"path": str(self.source.folder), "hash": self.source.hash},
             "roles": dict(self.roles),
             "hosts": {name: host.model_dump() for name, host in self.hosts.items()},
             "devices": {

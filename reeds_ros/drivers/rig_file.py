@@ -1,5 +1,7 @@
 """Reads a rig file. A fault is named with its line, and never quotes a value that may be secret."""
 
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,8 @@ from reeds_ros.drivers.driver import Context
 from reeds_ros.drivers.rig import HostSettings, Rig, RigFile
 from reeds_ros.drivers.settings import BASE_FRAME, DeviceSettings
 from reeds_ros.drivers.tally import TallySink
-from reeds_ros.errors import suggest
+from reeds_ros.errors import ReedsError, suggest
+from reeds_ros.log.carrying import carry, read_source
 from reeds_ros.log.documents import read_text
 from reeds_ros.log.written_files import Fault, checked, nearest_name, parse_written
 from reeds_ros.tasks.roles import ROLES
@@ -20,7 +23,7 @@ def read_rig(path: Path) -> Rig:
 
 
 def parse_rig(text: str, path: Path, only: str | None = None) -> Rig:
-    """With `only`, that is the one device read, and the other drivers are not imported."""
+    """With `only`, that is the one device read, with no other driver and no calibration."""
     return parse_written(text, path, "name, hosts and devices", partial(_build, path, text, only))
 
 
@@ -35,10 +38,32 @@ def _build(path: Path, text: str, only: str | None, content: dict[str, Any]) -> 
     rig = Rig(
         path, text, top.name, top.simulated, top.placeholder_mounts, top.roles, hosts, devices
     )
-    if only is None:
-        _check_hosts(rig)
-        _check_roles(rig)
-    return rig
+    if only is not None:
+        return rig
+    _check_hosts(rig)
+    stored = {
+        output.topic: output.type
+        for name, device in rig.devices.items()
+        for output in driver_class(device.driver)(name, device, TallySink(), Context()).outputs
+        if output.stored
+    }
+    _check_roles(rig, stored)
+    return _calibrated(rig, top.calibration, stored) if top.calibration else rig
+
+
+def _calibrated(rig: Rig, path: Path, topics: Collection[str]) -> Rig:
+    try:
+        source = read_source(path)
+        carried = carry(source, rig.own_calibration(), rig.name, topics, rig.devices)
+    except ReedsError as error:
+        raise Fault(("calibration",), str(error)) from None
+    if len(rig.hosts) > 1 and source.folder.is_relative_to(path / "calibration"):
+        cause = (
+            "the hosts' copies of a run may differ in their newest version; name the version, "
+            f"here {source.folder}"
+        )
+        raise Fault(("calibration",), cause)
+    return replace(rig, source=source, carried=carried)
 
 
 def _device(name: str, entry: dict[str, object], top: RigFile, path: Path) -> DeviceSettings:
@@ -77,13 +102,7 @@ def _check_hosts(rig: Rig) -> None:
             raise Fault(("hosts", host), "no device is on this host")
 
 
-def _check_roles(rig: Rig) -> None:
-    stored = {
-        output.topic: output.type
-        for name, device in rig.devices.items()
-        for output in driver_class(device.driver)(name, device, TallySink(), Context()).outputs
-        if output.stored
-    }
+def _check_roles(rig: Rig, stored: Mapping[str, str]) -> None:
     for role, topic in rig.roles.items():
         if role not in ROLES:
             raise Fault(("roles", role), f"there is no such role; {suggest(role, ROLES)}")

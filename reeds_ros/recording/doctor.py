@@ -61,7 +61,7 @@ def examine(
         findings += [Finding.of(name, c) for c in checks + scheduling_checks(rig.devices[name])]
     # Only now, so that the disks' load costs the devices no data.
     findings += _disk_findings(rig, host, folder, minutes)
-    return findings + [Finding.of("rig", warning) for warning in _rig_warnings(rig, host)]
+    return findings + [Finding.of("rig", check) for check in _rig_checks(rig, host)]
 
 
 def _probe(
@@ -105,10 +105,15 @@ def _disk_findings(rig: Rig, host: str, folder: Path, minutes: float) -> list[Fi
     return [Finding.of(f"disk {folder}", check) for folder, check in checks]
 
 
-def _rig_warnings(rig: Rig, host: str) -> Iterator[Warn]:
-    if rig.placeholder_mounts:
+def _rig_checks(rig: Rig, host: str) -> Iterator[Check]:
+    if rig.source:
+        yield Check("calibration", f"{rig.source.folder}, with the hash {rig.source.hash[:12]}")
+    if rig.placeholder_mounts and ((unmeasured := rig.unmeasured()) or not rig.source):
         fix = "measure them, enter them under mount, and remove placeholder_mounts"
-        yield Warn("mounts", "the devices' positions are placeholders", fix)
+        whose = (
+            f"the positions of {', '.join(unmeasured)}" if rig.source else "the devices' positions"
+        )
+        yield Warn("mounts", f"{whose} are placeholders", fix)
     if not rig.simulated and not rig.ptp_of(host):
         finding = f"nothing watches the clock of {host}, so its stamps are marked as not locked"
         yield Warn("clock", finding, "run ptp4l, and add a device with driver: ptp")

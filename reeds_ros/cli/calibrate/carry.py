@@ -1,0 +1,29 @@
+"""`reeds calibrate carry`: gives a run the calibration that was found in another."""
+
+import argparse
+from pathlib import Path
+
+from reeds_ros.calibration.carry import carry_to
+from reeds_ros.calibration.findings import check_versioned
+from reeds_ros.cli.calibrate.outcome import add_outcome_arguments, conclude
+from reeds_ros.errors import printable
+from reeds_ros.log import open_run
+from reeds_ros.log.carrying import read_source
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", type=Path, metavar="FROM", help="a run, or a version: RUN/calibration/0002")
+    add("run", type=Path, metavar="TO", help="a run of the same rig, which gets a new version")
+    add_outcome_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    source = read_source(arguments.source)
+    with open_run(arguments.run) as opened:
+        check_versioned(opened)
+        calibration, findings = carry_to(opened, source)
+        if not arguments.json:
+            print(printable(f"From {source.folder}"))
+        conclude(opened, calibration, findings, arguments)
+    return 0
