@@ -3,7 +3,10 @@
 import argparse
 from importlib import import_module
 
-STEPS: dict[str, str] = {}
+STEPS: dict[str, str] = {
+    "antennas": "find the GNSS antennas and the IMU from the lidar's motion",
+    "carry": "give a run the calibration of another",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

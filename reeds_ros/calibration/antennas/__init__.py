@@ -1,0 +1,1 @@
+"""The mounts of the GNSS receiver and the IMU, from how the lidar moves along the shore."""
