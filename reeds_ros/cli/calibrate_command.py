@@ -4,7 +4,10 @@ import argparse
 from importlib import import_module
 
 STEPS: dict[str, str] = {
+    "intrinsics": "find each camera's lens, and a pair's pose, from a hand-held checkerboard",
+    "photometric": "find each camera's vignette and exposures from a sweep over a still scene",
     "antennas": "find the GNSS antennas and the IMU from the lidar's motion",
+    "extrinsics": "find the mounts and time offsets of cameras, lidars and radars from a board",
     "carry": "give a run the calibration of another",
 }
 

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import shlex
 from pathlib import Path
 
 from reeds_ros.cli.terminal import positive, progress_bar
@@ -48,6 +49,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         f"(default: {ALL} that the sensors allow)",
     )
     parser.add_argument(
+        "--calibration",
+        action="store_true",
+        help="circle before a checkerboard, with misplaced sensors, for `reeds calibrate`; "
+        "by default for 180 s, with all of that rig's sensors",
+    )
+    parser.add_argument(
         "--live",
         action="store_true",
         help="play a rig's devices in real time, on loopback sockets and pseudo-terminals",
@@ -61,6 +68,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.calibration and (arguments.live or arguments.truth is not None):
+        raise UsageError("a calibration run is not live and has no truth; leave those options out")
     if arguments.live and arguments.truth is not None:
         raise UsageError("a live voyage has only poses and 2D boxes as truth; leave --truth out")
     if arguments.live:
@@ -69,6 +78,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("--config names the rig to play; add --live")
     if not arguments.run:
         raise UsageError("name the RUN to write, or add --live")
+    if arguments.calibration:
+        return _trial(arguments)
     seconds = arguments.seconds or DEMO_SECONDS
     with progress_bar("Simulating") as progress:
         simulate(
@@ -80,6 +91,32 @@ def run(arguments: argparse.Namespace) -> int:
             progress=progress,
         )
     print(f"Wrote {seconds:g} s of simulated voyage to {arguments.run}")
+    return 0
+
+
+def _trial(arguments: argparse.Namespace) -> int:
+    # Slow to import, and of no use without --calibration.
+    from reeds_ros.log.run_files import CALIBRATION_FILE, calibration_text
+    from reeds_ros.simulation.trial import TRIAL_SECONDS, simulate_trial
+    from reeds_ros.simulation.trial_scene import survey
+
+    path, seconds = arguments.run, arguments.seconds or TRIAL_SECONDS
+    sensors = [ALL] if arguments.sensors is None else arguments.sensors
+    with progress_bar("Simulating") as progress:
+        true = simulate_trial(
+            path, seconds=seconds, seed=arguments.seed, sensors=sensors, progress=progress
+        )
+    (answer := path / f"true_{CALIBRATION_FILE}").write_text(calibration_text(true), "utf-8")
+    board, name = survey(arguments.seed), shlex.quote(str(path))
+    flags = "--place {:.9f} {:.9f} {:.3f} --heading-deg {:.1f}".format(
+        *board.place, board.heading_deg
+    )
+    print(
+        f"Wrote {seconds:g} s of simulated calibration run to {path}. To calibrate it:\n"
+        f"  reeds calibrate antennas {name} --keep gnss\n"
+        f"  reeds calibrate extrinsics {name} {flags}\n"
+        f"What they should find is in {answer}"
+    )
     return 0
 
 

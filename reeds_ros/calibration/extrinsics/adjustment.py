@@ -6,6 +6,7 @@ that see the board at about the same time share those errors, and the deviations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from scipy.linalg import block_diag
 from scipy.optimize import least_squares
 
 from reeds_ros.calibration.extrinsics.search import Survey
-from reeds_ros.calibration.extrinsics.sensor import LATE, OWN, SIZE, corrected
+from reeds_ros.calibration.extrinsics.sensor import LATE, OWN, SIZE, Sensor, corrected
 from reeds_ros.calibration.increments import Floats
 from reeds_ros.geometry.poses import inverse
 from reeds_ros.geometry.trajectory import nearest
@@ -22,6 +23,7 @@ BOARD_DEG = 3.0  # How well it is taken to face its heading, and to stand uprigh
 
 _KNOT_NS, _MOST_KNOTS = 4 * 10**9, 100
 _WANDER_S = 30.0
+_STEADY_M, _STEADY_S = 0.002, 0.0001
 _ROUNDS = 3
 _GATE = 5.0  # deviations
 _STEP = 1e-4  # of the differences: radians, metres and seconds
@@ -38,6 +40,10 @@ class Fit:
     is_inlier: NDArray[np.bool_]
     scatter: Floats
 
+    @property
+    def sensor(self) -> Sensor:
+        return self.survey.sensor
+
 
 @dataclass(frozen=True, eq=False)
 class Adjustment:
@@ -52,27 +58,19 @@ def adjust(surveys: Sequence[Survey], pose_covariances: NDArray[np.void]) -> Adj
     problem = _Problem(surveys, pose_covariances)
     values = np.zeros(len(problem.prior))
     values[: problem.board.start] = np.ravel([each.correction for each in surveys])
-    for loss in ("cauchy", *["linear"] * _ROUNDS):
-        if loss == "linear":
-            problem.reweigh(values)
-        solved = least_squares(
-            problem.residuals,
-            values,
-            problem.slopes,
-            loss=loss,
-            x_scale="jac",
-            max_nfev=12,
-            ftol=1e-5,
-        )
-        values = solved.x
-    covariance = np.linalg.inv(solved.jac.T @ solved.jac)
+    values = problem.solve(values, "cauchy")
+    for _ in range(_ROUNDS):
+        problem.reweigh(values)
+        values = problem.solve(values, "linear")
+    slopes = problem.slopes(values)
+    covariance = np.linalg.inv(slopes.T @ slopes)
+    # What the poses have wrong throughout, in the boat's frame and on its clock, leaves no miss.
+    steady = np.diag(np.r_[problem.attitude_variances, _STEADY_M**2 * np.ones(3), _STEADY_S**2, 0])
     fits = []
     for index, survey in enumerate(surveys):
         own, misses = problem.own(index), problem.misses(index, *problem.parts(index, values))
-        inliers = problem.inliers[index]
-        fits.append(
-            Fit(survey, values[own], covariance[own, own], misses, inliers, _scatter(misses))
-        )
+        spread, inliers = covariance[own, own] + steady, problem.inliers[index]
+        fits.append(Fit(survey, values[own], spread, misses, inliers, _scatter(misses)))
     return Adjustment(fits, values[problem.board], np.sqrt(covariance.diagonal()[problem.board]))
 
 
@@ -95,6 +93,7 @@ class _Problem:
         ]
         at_knots = pose_covariances[nearest(pose_covariances["stamp_ns"], knots_ns, 2**62)]
         variances = np.roll(np.diagonal(at_knots["covariance"], axis1=1, axis2=2), 3, axis=1)
+        self.attitude_variances = np.full(3, np.median(variances[:, :3].max(axis=1)))
         doubts = [each.sensor.doubts for each in surveys]
         doubts.append(np.repeat([np.radians(BOARD_DEG), board.deviation_m], 3))
         self.prior = block_diag(np.diag(1 / np.concatenate(doubts)), _wander(knots_s, variances))
@@ -115,6 +114,11 @@ class _Problem:
         sensor_from_world = inverse(boat @ corrected(sensor.base_from_sensor, correction))
         sensor_from_board = sensor_from_world @ corrected(self._world_from_board, board)
         return sensor.misses(survey.marks, sensor_from_board, correction[OWN])
+
+    def solve(self, values: Floats, loss: Literal["cauchy", "linear"]) -> Floats:
+        return least_squares(
+            self.residuals, values, self.slopes, loss=loss, x_scale="jac", max_nfev=12, ftol=1e-5
+        ).x
 
     def reweigh(self, values: Floats) -> None:
         """By how the misses scatter now. An outlier gets no weight."""

@@ -10,7 +10,7 @@ from reeds_ros.truth.records import Place
 
 
 @dataclass(frozen=True)
-class Board:
+class SurveyedBoard:
     """`place` is its middle, good to `deviation_m`. It faces `heading_deg`, from true north.
 
     Its frame has x to the viewer's right, y up and z to the viewer. The world's origin is `place`.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
-from reeds_ros.calibration.extrinsics.board import Board
+from reeds_ros.calibration.extrinsics.board import SurveyedBoard
 from reeds_ros.calibration.extrinsics.sensor import BOUNDS, Guess, Sensor, Sighting
 from reeds_ros.calibration.increments import Floats
 from reeds_ros.errors import DataError
@@ -89,7 +89,7 @@ def _planes(points_m: Floats, normal: Floats, slack_deg: float) -> Iterator[NDAr
 
 
 def _find(
-    board: Board, points_m: Floats, strengths: Floats, expected: Floats, slack_deg: float
+    board: SurveyedBoard, points_m: Floats, strengths: Floats, expected: Floats, slack_deg: float
 ) -> tuple[Floats, NDArray[np.bool_], Floats] | None:
     """The board's middle, which points are on it, and the places of all in its plane."""
     dark, bright = np.percentile(strengths, [15, 85])
@@ -106,14 +106,18 @@ def _find(
     plane = _plane(points_m[on_board], expected)
     pose[:2] = _onto(plane, centre_m)[0]
     flat_m, tones = _onto(plane, points_m), sign * tones[on_board]
-    fit = least_squares(lambda at: _pattern(board, _placed(flat_m[on_board], at)) - tones, pose)
+    fit = least_squares(_mismatch, pose, args=(board, flat_m[on_board], tones))
     agreement = np.mean(tones * np.sign(fit.fun + tones)) / np.abs(tones).mean()
     places_m = _placed(flat_m, fit.x)
     # A part of the board would fit a square further along just as well.
     is_whole = (np.ptp(places_m[on_board], axis=0) > 2 * board.half_size_m - board.square_m).all()
     if not (agreement > _LEAST_AGREEMENT and is_whole):
         return None
-    return moved(np.array([[*fit.x[:2], 0]]), plane)[0], on_board, places_m
+    return moved(np.array([[*fit.x[:2], 0]]), plane)[0], np.asarray(on_board), places_m
+
+
+def _mismatch(pose: Floats, board: SurveyedBoard, flat_m: Floats, tones: Floats) -> Floats:
+    return _pattern(board, _placed(flat_m, pose)) - tones
 
 
 def _plane(points_m: Floats, expected: Floats) -> Floats:
@@ -143,13 +147,15 @@ def _placed(flat_m: Floats, pose: Floats) -> Floats:
     return np.asarray((flat_m - pose[:2]) @ np.array([[cos, -sin], [sin, cos]]))
 
 
-def _pattern(board: Board, places_m: Floats) -> Floats:
+def _pattern(board: SurveyedBoard, places_m: Floats) -> Floats:
     """From -1 to 1."""
     sines = np.sin((places_m + board.half_size_m) * (np.pi / board.square_m))
     return np.asarray(np.tanh(sines * (board.square_m / np.pi / _EDGE_M)).prod(axis=-1))
 
 
-def _search(board: Board, flat_m: Floats, tones: Floats, slack_deg: float) -> tuple[Floats, float]:
+def _search(
+    board: SurveyedBoard, flat_m: Floats, tones: Floats, slack_deg: float
+) -> tuple[Floats, float]:
     """The pose at which the whole pattern agrees best, and -1 if its colours are swapped."""
     cell_m, half_m = board.square_m / _CELLS, board.half_size_m
     cells = np.indices((board.columns * _CELLS, board.rows * _CELLS)).transpose(1, 2, 0)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import differential_evolution
+from scipy.optimize import Bounds, differential_evolution
 from scipy.spatial.transform import Rotation
 
 from reeds_ros.calibration.extrinsics.sensor import (
@@ -93,8 +93,13 @@ def _evolve(sensor: Sensor, sightings: Sequence[Sighting]) -> Floats:
         unlikely = np.square(corrections / sensor.doubts[: len(BOUNDS)]).sum(axis=1)
         return np.asarray(np.log1p(np.square(misses).sum(axis=-1)).sum(axis=1) + unlikely)
 
-    bounds = list(zip(-BOUNDS, BOUNDS, strict=True))
     best = differential_evolution(
-        costs, bounds, tol=1e-3, rng=0, polish=False, updating="deferred", vectorized=True
+        costs,  # type: ignore[arg-type]  # the stubs know no vectorised function
+        Bounds(-BOUNDS, BOUNDS),
+        tol=1e-3,
+        rng=0,
+        polish=False,
+        updating="deferred",
+        vectorized=True,
     )
     return np.append(best.x, 0.0)

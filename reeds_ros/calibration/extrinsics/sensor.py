@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from reeds_ros.calibration.extrinsics.board import Board
+from reeds_ros.calibration.extrinsics.board import SurveyedBoard
 from reeds_ros.calibration.increments import Floats
 from reeds_ros.geometry import Trajectory
 from reeds_ros.geometry.interpolation import covers, poses_at
@@ -64,7 +64,7 @@ class Sensor:
     base_from_sensor: Floats
     offset_ns: int
     path: Trajectory
-    board: Board
+    board: SurveyedBoard
 
     spacing_ns: ClassVar[int]
     most_looks: ClassVar[int]
@@ -118,7 +118,7 @@ class Sensor:
         stamps_ns = stamps_ns[self.is_posed(stamps_ns)]
         stamps_ns = stamps_ns[self.in_view(self.predict(stamps_ns, correction))]
         count = min(len(stamps_ns), self.most_looks)
-        return stamps_ns[np.linspace(0, len(stamps_ns) - 1, count).round().astype(int)]
+        return stamps_ns.take(np.linspace(0, len(stamps_ns) - 1, count).round().astype(int))
 
     def is_posed(self, stamps_ns: Stamps) -> NDArray[np.bool_]:
         around_ns = np.add.outer(stamps_ns + self.offset_ns, _MARGINS_NS)

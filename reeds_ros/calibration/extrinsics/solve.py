@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from statistics import median_low
 
 import numpy as np
 
 from reeds_ros.calibration.extrinsics import verdict
 from reeds_ros.calibration.extrinsics.adjustment import Fit, adjust
-from reeds_ros.calibration.extrinsics.board import Board
+from reeds_ros.calibration.extrinsics.board import SurveyedBoard
 from reeds_ros.calibration.extrinsics.cameras import CameraSensor
 from reeds_ros.calibration.extrinsics.lidars import LidarSensor
 from reeds_ros.calibration.extrinsics.radars import RadarSensor
@@ -47,7 +48,7 @@ class Extrinsics:
 
 def calibrate_extrinsics(
     run: Run,
-    board: Board,
+    board: SurveyedBoard,
     topics: Sequence[str] = (),
     sources: Sources | None = None,
     progress: Callable[[float], None] = lambda _: None,
@@ -70,26 +71,24 @@ def calibrate_extrinsics(
     assert poses.covariances is not None
     adjustment = adjust(seen, poses.covariances)
     causes += [cause for fit in adjustment.fits for cause in verdict.faults(fit)]
-    sound = [fit.survey.sensor.topic for fit in adjustment.fits if not any(verdict.faults(fit))]
+    sound = [fit.sensor.topic for fit in adjustment.fits if not any(verdict.faults(fit))]
     if board_causes := list(verdict.board_faults(board, adjustment)):
         raise UndeterminedError(*board_causes, *causes)
     if causes:
         others = " ".join(f"--sensor {topic}" for topic in sound)
         raise UndeterminedError(*causes, *[f"To calibrate the others, add {others}"] * bool(sound))
 
-    found = {fit.survey.sensor.topic: verdict.sensor_findings(fit) for fit in adjustment.fits}
+    found = {fit.sensor.topic: verdict.sensor_findings(fit) for fit in adjustment.fits}
     found |= {topic: SensorFindings(kept={"mount": why}) for topic, why in left_out.items()}
     found["board"] = verdict.board_findings(board, adjustment)
+    calibration = _applied(run, adjustment.fits, poses.frame_id, found)
+    stamps_ns = {
+        fit.sensor.topic: median_low(fit.survey.stamps_ns[fit.is_inlier].tolist())
+        for fit in adjustment.fits
+        if isinstance(fit.sensor, CameraSensor)
+    }
     return Extrinsics(
-        _applied(run, adjustment.fits, poses.frame_id, found),
-        Findings(method="extrinsics", run=run.id, sensors=found),
-        {
-            fit.survey.sensor.topic: int(
-                np.sort(fit.survey.stamps_ns[fit.is_inlier])[fit.is_inlier.sum() // 2]
-            )
-            for fit in adjustment.fits
-            if isinstance(fit.survey.sensor, CameraSensor)
-        },
+        calibration, Findings(method="extrinsics", run=run.id, sensors=found), stamps_ns
     )
 
 
@@ -102,10 +101,9 @@ def _choose(run: Run, topics: Sequence[str]) -> tuple[list[str], dict[str, str]]
     for stream in sorted(streams, key=lambda each: each.topic):
         if stream.type not in _KINDS:
             raise UsageError(f"{stream.topic} holds {stream.type}: no camera, lidar or radar")
-        frame, camera = run.frame_id(stream.topic), run.calibration.cameras.get(stream.topic)
-        why = None
-        if _KINDS[stream.type] is CameraSensor and (camera is None or lens_fault(camera)):
-            why = "its lens is not known; run `reeds calibrate intrinsics` first"
+        frame, why = run.frame_id(stream.topic), None
+        if _KINDS[stream.type] is CameraSensor and not _has_lens(run, stream.topic):
+            why = "no lens is known for its frames; run `reeds calibrate intrinsics` first"
         elif not any(each.child == frame for each in run.calibration.transforms):
             why = f"the frame {frame!r} has no mount to start from; give it one in the rig file"
         elif by_frame.setdefault(frame, stream.topic) != stream.topic:
@@ -120,7 +118,14 @@ def _choose(run: Run, topics: Sequence[str]) -> tuple[list[str], dict[str, str]]
     return list(by_frame.values()), left_out
 
 
-def _boat_poses(run: Run, board: Board, sources: Sources) -> PoseTruth:
+def _has_lens(run: Run, topic: str) -> bool:
+    camera, frames = run.calibration.cameras.get(topic), run.frame_format(topic)
+    if camera is None or lens_fault(camera):
+        return False
+    return (camera.width, camera.height) == (frames.width, frames.height)
+
+
+def _boat_poses(run: Run, board: SurveyedBoard, sources: Sources) -> PoseTruth:
     """Computed anew, since the run's truth may be older than its calibration."""
     navigation, frame = read_navigation(run, sources), LocalFrame(board.place)
     east_m, north_m, up_m = frame.positions_m(navigation.fixes["place"]).T
@@ -146,7 +151,7 @@ def _boat_poses(run: Run, board: Board, sources: Sources) -> PoseTruth:
         ) from error
 
 
-def _sensor(run: Run, topic: str, poses: PoseTruth, board: Board) -> Sensor:
+def _sensor(run: Run, topic: str, poses: PoseTruth, board: SurveyedBoard) -> Sensor:
     frame, calibration = run.frame_id(topic), run.calibration
     if (mount := calibration.transform(poses.frame_id, frame)) is None:
         raise UsageError(f"{topic}: no transforms connect {frame!r} with {poses.frame_id!r}")
@@ -160,12 +165,12 @@ def _applied(
     """A stereo pair that has moved is rectified again, or else `found` says why not."""
     calibration, offsets_ns = run.calibration, dict(run.calibration.time_offsets_ns)
     for fit in fits:
-        sensor = fit.survey.sensor
+        sensor = fit.sensor
         calibration = calibration.remounted(sensor.frame_id, base_frame, verdict.stored_mount(fit))
         offsets_ns[sensor.topic] = sensor.offset_ns + round(fit.correction[LATE] * 1e9)
     calibration = replace(calibration, time_offsets_ns=offsets_ns)
     left, right = run.roles.get("left"), run.roles.get("right")
-    if left and right and (moved := {left, right} & {fit.survey.sensor.topic for fit in fits}):
+    if left and right and (moved := {left, right} & {fit.sensor.topic for fit in fits}):
         try:
             return rectified(calibration, left, right)
         except ReedsError as error:

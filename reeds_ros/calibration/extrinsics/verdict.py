@@ -7,7 +7,7 @@ from scipy.optimize import approx_fprime
 from scipy.spatial.transform import Rotation
 
 from reeds_ros.calibration.extrinsics.adjustment import BOARD_DEG, Adjustment, Fit
-from reeds_ros.calibration.extrinsics.board import Board
+from reeds_ros.calibration.extrinsics.board import SurveyedBoard
 from reeds_ros.calibration.extrinsics.search import LEAST_SIGHTINGS, Survey
 from reeds_ros.calibration.extrinsics.sensor import (
     BOUNDS,
@@ -52,7 +52,7 @@ def unseen(survey: Survey) -> str | None:
 
 
 def faults(fit: Fit) -> Iterator[str]:
-    sensor, inliers = fit.survey.sensor, int(fit.is_inlier.sum())
+    sensor, inliers = fit.sensor, int(fit.is_inlier.sum())
     is_scattered = (fit.scatter > sensor.scatters[1]).any()
     if cause := sensor.own_fault(fit.correction[OWN], float(np.sqrt(fit.covariance[OWN, OWN]))):
         yield f"{sensor.topic}: {cause}"
@@ -73,7 +73,7 @@ def faults(fit: Fit) -> Iterator[str]:
             yield f"{sensor.topic}: the motion does not determine {', '.join(names)}; {remedy}"
 
 
-def board_faults(board: Board, adjustment: Adjustment) -> Iterator[str]:
+def board_faults(board: SurveyedBoard, adjustment: Adjustment) -> Iterator[str]:
     east_m, north_m, up_m = shift_m = adjustment.board[SHIFT]
     if np.abs(shift_m).max() > _LIKELY_DEVIATIONS * board.deviation_m:
         yield (
@@ -87,7 +87,7 @@ def board_faults(board: Board, adjustment: Adjustment) -> Iterator[str]:
         yield f"The board seems turned by {off_deg:.0f}°. Stand it upright, and check its heading"
 
 
-def board_findings(board: Board, adjustment: Adjustment) -> SensorFindings:
+def board_findings(board: SurveyedBoard, adjustment: Adjustment) -> SensorFindings:
     values, deviations = adjustment.board, adjustment.board_deviations
     estimates = {
         name: Estimate(value=values[index], deviation=deviations[index], before=0.0)
@@ -101,7 +101,7 @@ def board_findings(board: Board, adjustment: Adjustment) -> SensorFindings:
 
 
 def sensor_findings(fit: Fit) -> SensorFindings:
-    sensor = fit.survey.sensor
+    sensor = fit.sensor
     before, after = _shown(np.zeros(SIZE), sensor), _shown(fit.correction, sensor)
     slopes = approx_fprime(fit.correction, _shown, 1e-7, sensor)
     deviations = np.sqrt(np.diagonal(slopes @ fit.covariance @ slopes.T))
@@ -122,7 +122,7 @@ def sensor_findings(fit: Fit) -> SensorFindings:
 
 def stored_mount(fit: Fit) -> Floats:
     """base_from_sensor, in which what the sensor cannot measure stays as it was."""
-    sensor = fit.survey.sensor
+    sensor = fit.sensor
     is_found = [name in sensor.limits for name in _NAMES]
     values = np.where(is_found, _shown(fit.correction, sensor), _shown(np.zeros(SIZE), sensor))
     pose = np.eye(4)
