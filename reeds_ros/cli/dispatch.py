@@ -27,7 +27,7 @@ COMMANDS = {
     "transcode": "copy a run with its frames in another lossless codec",
     "export": "write part of a run as a bag, a preview, a video, pictures or a trajectory",
     "calibrate": "find a run's lenses, mounts and time offsets from what it recorded",
-    "truth": "compute a run's true poses from its GNSS receiver and its IMU",
+    "truth": "compute a run's true poses from GNSS and IMU, and depth and flow from lidar",
     "replay": "play a run to nodes that are started by hand",
     "tasks": "list the tasks, with their inputs, outputs and metrics",
     "evaluate": "replay runs to algorithms and score them",

@@ -17,6 +17,12 @@ def moved(points_m: Points, target_from_source: NDArray[np.float64]) -> Points:
     return np.asarray(np.einsum("nij,nj->ni", rotation, points_m) + shift_m)
 
 
+def voxel_keys(points_m: Points, voxel_m: float) -> NDArray[np.int64]:
+    """Of finite points (N, 3). Those of one cell share a key."""
+    cells = np.floor(points_m / voxel_m).astype(np.int64) & ((1 << _AXIS_BITS) - 1)
+    return np.asarray(cells @ (1 << _AXIS_BITS * np.arange(3)))
+
+
 class VoxelFilter:
     """Passes the first point of each cell. It remembers eight bytes a cell."""
 
@@ -30,8 +36,7 @@ class VoxelFilter:
 
     def new(self, points_m: Points) -> Points:
         """Of finite points (N, 3)."""
-        cells = np.floor(points_m / self._voxel_m).astype(np.int64) & ((1 << _AXIS_BITS) - 1)
-        keys, firsts = np.unique(cells @ (1 << _AXIS_BITS * np.arange(3)), return_index=True)
+        keys, firsts = np.unique(voxel_keys(points_m, self._voxel_m), return_index=True)
         for run in self._runs:
             is_new = run.take(np.searchsorted(run, keys), mode="clip") != keys
             keys, firsts = keys[is_new], firsts[is_new]

@@ -18,6 +18,7 @@ from reeds_ros.scoring.protocol import Figures, Judgement, Tally, figures_of, sp
 from reeds_ros.scoring.recording import Recording
 from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.scoring.settings import Settings
+from reeds_ros.scoring.truth_remarks import truth_remarks
 from reeds_ros.scoring.work_files import Row, Scored, ScoredRun, work_folder
 from reeds_ros.tasks import Instance, Outcome, Status, Step, StepKind
 
@@ -237,6 +238,8 @@ def _judge(
     if not len(frames_ns := attribution.frames_ns):
         return Judgement(obstacle="no frame was offered at this preset and span"), False
     judgement = scorer.judge(recording.answers(attribution, np.arange(len(frames_ns))))
+    remarks = {**judgement.remarks, **truth_remarks(scorer.setting, frames_ns)}
+    judgement = replace(judgement, remarks=remarks)
     if scorer.COUNTS_SILENCE:
         return judgement, False
     shares = (

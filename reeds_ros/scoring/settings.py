@@ -25,7 +25,9 @@ class Settings:
         self.truth = run.truth()
         self._run = run
         rig = run.calibration
-        self._questions = Questions(self.truth, rig.cameras, rig.transform, Timing(run).stamps_ns)
+        self._questions = Questions(
+            self.truth, rig.cameras, rig.transform, Timing(run).stamps_ns, rig.time_offsets_ns
+        )
 
     def of(self, instance: Instance, scratch: Path) -> Setting:
         """Raises a ReedsError if the instance's options are wrong."""

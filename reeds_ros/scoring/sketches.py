@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from reeds_ros.scoring.protocol import Setting, Sketch
+from reeds_ros.truth.sparse_maps import is_sparse, known
 
 PANEL_WIDTH_PX = 400
 _UNKNOWN_GREY = 128
@@ -50,9 +51,13 @@ def panels_sketch(caption: str, pictures: dict[str, NDArray[np.uint8]]) -> Sketc
 
 
 def thumbnail(values: NDArray[Any]) -> NDArray[Any]:
-    """A copy of every nth pixel."""
+    """A copy of every nth pixel. A sparse map would vanish, so its points go to their nearest."""
     step = -(-max(values.shape[:2]) // PANEL_WIDTH_PX)
-    return values[::step, ::step].copy()
+    small: NDArray[Any] = values[::step, ::step].copy()
+    if values.dtype.kind == "f" and is_sparse(is_known := known(values)):
+        rows, columns = np.nonzero(is_known)
+        small[rows // step, columns // step] = values[rows, columns]
+    return small
 
 
 def heat(values: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:

@@ -14,7 +14,7 @@ from reeds_ros.geometry.lenses import lens_fault, to_pixels, to_rays
 from reeds_ros.geometry.poses import Poses
 from reeds_ros.tasks.asked_frames import AskedFrames, Indexes
 from reeds_ros.tasks.box_questions import box_questions
-from reeds_ros.truth import MapKind, MapTruth, Question, Truth
+from reeds_ros.truth import MapKind, MapTruth, Question, Truth, sparse_maps
 
 GRID = (16, 12)
 MOST_FRAMES = 3600
@@ -34,9 +34,10 @@ def derive_questions(
     camera: Camera | None,
     frames_ns: Callable[[], NDArray[np.int64]],
     transform: Transform,
+    offset_ns: int = 0,
 ) -> list[Question]:
-    """None, if the truth lacks what the task needs."""
-    asker = _Asker(task, truth, topic, camera, frames_ns, transform)
+    """None, if the truth lacks what the task needs. `offset_ns` is the camera's time offset."""
+    asker = _Asker(task, truth, topic, camera, frames_ns, transform, offset_ns)
     ask = {
         "sparse_depth": asker.depths,
         "relative_pose": asker.poses,
@@ -53,6 +54,7 @@ class _Asker:
     camera: Camera | None
     frames_ns: Callable[[], NDArray[np.int64]]
     transform: Transform
+    offset_ns: int
 
     @cached_property
     def _frames(self) -> AskedFrames:
@@ -154,14 +156,17 @@ class _Asker:
     def _pairs(self, frames: Indexes, most: int) -> Indexes:
         """Of those of the frames that have a true pose."""
         assert self.truth.poses is not None
-        posed = covers(self.truth.poses.trajectory, self._frames.stamps_ns[frames])
+        posed = covers(self.truth.poses.trajectory, self._frames.stamps_ns[frames] + self.offset_ns)
         pairs = self._frames.pairs(frames[posed])
         return pairs[self._frames.choose(pairs, most)]
 
     def _first_from_second(self, pairs: Indexes) -> Poses:
         assert self.truth.poses is not None
         assert self._body_from_camera is not None
-        path, stamps_ns = self.truth.poses.trajectory, self._frames.stamps_ns[pairs]
+        path, stamps_ns = (
+            self.truth.poses.trajectory,
+            self._frames.stamps_ns[pairs] + self.offset_ns,
+        )
         firsts, seconds = (poses_at(path, at_ns) @ self._body_from_camera for at_ns in stamps_ns.T)
         return np.asarray(np.linalg.solve(firsts, seconds), np.float64)
 
@@ -179,10 +184,20 @@ def _affordable(maps: MapTruth) -> int:
 
 
 def _on_grid(values: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The pixels at the middles of the grid's cells, and the map's values there."""
+    """The pixels at the middles of the grid's cells, and the map's values there.
+
+    In a sparse map, each cell takes its known pixel that is nearest the middle.
+    """
     sides = zip(GRID, values.shape[1::-1], strict=True)
     axes = (np.unique((2 * np.arange(cells) + 1) * side // (2 * cells)) for cells, side in sides)
     columns, lines = (each.ravel() for each in np.meshgrid(*axes))
+    if sparse_maps.is_sparse(is_known := sparse_maps.known(values)):
+        lines, columns = np.nonzero(is_known)
+        places = np.column_stack([columns + 0.5, lines + 0.5]) * GRID / values.shape[1::-1]
+        order = np.argsort(np.hypot(*(places % 1 - 0.5).T), kind="stable")
+        cells = places[order].astype(np.int64) @ (1, GRID[0])
+        chosen = order[np.unique(cells, return_index=True)[1]]
+        columns, lines = columns[chosen], lines[chosen]
     pixels_px = np.column_stack([columns, lines]).astype(np.float64)
     return pixels_px, values[lines, columns].astype(np.float64)
 

@@ -24,6 +24,7 @@ class Questions:
     cameras: Mapping[str, Camera]
     transform: Callable[[str, str], NDArray[np.float64] | None]
     stamps_ns: Callable[[str, int], Iterable[int]]
+    time_offsets_ns: Mapping[str, int] = field(default_factory=dict)
     _known: dict[tuple[str, str], list[Question]] = field(default_factory=dict)
 
     def of(self, task: str, topic: str) -> list[Question]:
@@ -47,8 +48,10 @@ class Questions:
         def frames_ns() -> NDArray[np.int64]:
             return np.fromiter(self.stamps_ns(topic, 0), np.int64)
 
-        camera = self.cameras.get(topic)
-        return derive_questions(task, self.truth, topic, camera, frames_ns, self.transform)
+        camera, offset_ns = self.cameras.get(topic), self.time_offsets_ns.get(topic, 0)
+        return derive_questions(
+            task, self.truth, topic, camera, frames_ns, self.transform, offset_ns
+        )
 
 
 def asking_hash(questions: Iterable[Question]) -> str:

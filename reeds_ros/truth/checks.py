@@ -56,7 +56,10 @@ def _check_labels(
 
 
 def check_surface(path: Path, truth: SurfaceTruth) -> None:
-    check_rows(path, "point", np.isfinite(truth.points_m).all(axis=1), "a number is not finite")
+    points_m = truth.points_m
+    # The extremes tell of a fault without an array as long as the surface.
+    if not np.isfinite([points_m.min(initial=0), points_m.max(initial=0)]).all():
+        check_rows(path, "point", np.isfinite(points_m).all(axis=1), "a number is not finite")
 
 
 def check_questions(path: Path, questions: Sequence[Question]) -> None:

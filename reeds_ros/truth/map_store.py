@@ -1,6 +1,8 @@
 """A map as a file: one NumPy array, compressed with zstd, which has a checksum of its own."""
 
 import io
+import shutil
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import zstandard
 from numpy.typing import NDArray
 
 from reeds_ros.errors import DataError
-from reeds_ros.truth.records import POINT_FLOW, MapKind
+from reeds_ros.truth.records import POINT_FLOW, MapKind, MapTruth
 
 MAPS_FOLDER = "maps"
 MAX_MAP_BYTES = 1 << 30
@@ -25,8 +27,36 @@ _LAYOUTS: dict[MapKind, tuple[np.dtype[Any], int, tuple[int, ...]]] = {
 }
 
 
-def map_path(folder: Path, name: str, index: int) -> Path:
-    return folder / MAPS_FOLDER / name / f"{index:06}.npy.zst"
+@dataclass(frozen=True)
+class StoredMaps:
+    """A MapTruth's `load`, for maps that are files in one folder."""
+
+    folder: Path
+    kind: MapKind
+
+    def __call__(self, index: int) -> NDArray[Any]:
+        return read_map(self.path(index), self.kind)
+
+    def path(self, index: int) -> Path:
+        return self.folder / f"{index:06}.npy.zst"
+
+    def fill(self, truth: MapTruth) -> None:
+        """Maps that are files already are linked: a long run has gigabytes, and none changes."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for index in range(len(truth.stamps_ns)):
+            if isinstance(truth.load, StoredMaps) and truth.load.kind == self.kind:
+                _link(truth.load.path(index), self.path(index))
+            else:
+                write_map(self.path(index), self.kind, truth.load(index))
+
+
+def _link(source: Path, target: Path) -> None:
+    if not source.is_file():
+        raise DataError(source, "the map is missing")
+    try:
+        target.hardlink_to(source)
+    except OSError:  # another disk, or one without links
+        shutil.copyfile(source, target)
 
 
 def write_map(path: Path, kind: MapKind, values: NDArray[Any]) -> None:

@@ -71,6 +71,15 @@ class Loop:
     again_ns: tuple[int, int]
 
 
+@dataclass(frozen=True)
+class MadeFrom:
+    """Of what `reeds truth` made: its streams, and the calibration's version, by name and hash."""
+
+    streams: tuple[str, ...]
+    calibration: str
+    calibration_hash: str
+
+
 @dataclass(frozen=True, eq=False)
 class PoseTruth:
     """Where the frame `frame_id` was, in a fixed world frame.
@@ -85,6 +94,7 @@ class PoseTruth:
     covariances: NDArray[np.void] | None = None
     uncertain: Sequence[UncertainSpan] = ()
     loops: Sequence[Loop] = ()
+    made_from: MadeFrom | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +132,7 @@ class MapKind(StrEnum):
     """A picture's map has its recorded size. NaN is unknown, and so is UNLABELLED."""
 
     DEPTH = "depth"  # float32 (height, width): metres along the optical axis
-    DISPARITY = "disparity"  # float32 (height, width): pixels, x_left - x_right
+    DISPARITY = "disparity"  # float32 (height, width): x_left - x_right, in the rectified left
     FLOW = "flow"  # float32 (height, width, 2): pixels, from the frame of `from_ns`
     CLASSES = "classes"  # uint16 (height, width)
     INSTANCES = "instances"  # uint16 (height, width): 0 is the background
@@ -145,6 +155,7 @@ class MapTruth:
     labelled_by: str
     from_ns: NDArray[np.int64] | None = None
     class_names: Mapping[int, str] = field(default_factory=dict)
+    made_from: MadeFrom | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,6 +164,7 @@ class SurfaceTruth:
 
     points_m: NDArray[np.float64]
     labelled_by: str
+    made_from: MadeFrom | None = None
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from pydantic import Field, TypeAdapter
 from reeds_ros.errors import DataError
 from reeds_ros.geometry import Trajectory
 from reeds_ros.truth import checks
-from reeds_ros.truth.map_store import map_path, read_map, write_map
+from reeds_ros.truth.map_store import MAPS_FOLDER, StoredMaps
 from reeds_ros.truth.records import (
     BOX,
     BOX_3D,
@@ -23,6 +23,7 @@ from reeds_ros.truth.records import (
     Box3DTruth,
     BoxTruth,
     Loop,
+    MadeFrom,
     MapKind,
     MapTruth,
     Place,
@@ -58,6 +59,7 @@ class _Poses:
     covariances: _FileName | None = None
     uncertain: list[UncertainSpan] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
+    made_from: MadeFrom | None = None
 
 
 @dataclass
@@ -79,12 +81,14 @@ class _Maps:
     frames: _FileName
     from_frames: _FileName | None = None
     class_names: dict[int, str] = field(default_factory=dict)
+    made_from: MadeFrom | None = None
 
 
 @dataclass
 class _Surface:
     labelled_by: str
     points: _FileName
+    made_from: MadeFrom | None = None
 
 
 @dataclass
@@ -120,8 +124,7 @@ def write_truth(folder: Path, truth: Truth) -> None:
     for name, array in writer.arrays.items():
         np.save(folder / name, array, allow_pickle=False)
     for entry, maps in zip(index.maps, truth.maps, strict=True):
-        for number in range(len(maps.stamps_ns)):
-            write_map(map_path(folder, entry.folder, number), maps.kind, maps.load(number))
+        StoredMaps(folder / MAPS_FOLDER / entry.folder, maps.kind).fill(maps)
     if index.questions:
         questions = _plain(list[Question], list(truth.questions))
         (folder / index.questions).write_text(json.dumps(questions) + "\n", encoding="utf-8")
@@ -148,6 +151,7 @@ class _Writer:
         rows["world_from_body"] = truth.trajectory.world_from_body[:, :3]
         entry = _Poses(truth.frame_id, self._add("poses", rows, _POSE), truth.origin)
         entry.uncertain, entry.loops = list(truth.uncertain), list(truth.loops)
+        entry.made_from = truth.made_from
         if truth.covariances is not None:
             entry.covariances = self._add("covariances", truth.covariances, POSE_COVARIANCE)
         return entry
@@ -172,7 +176,9 @@ class _Writer:
     def maps(self, name: str, truth: MapTruth) -> _Maps:
         _check_maps(self._folder, truth)
         frames = self._add(f"{name}_frames", truth.stamps_ns, _INTEGER)
-        entry = _Maps(truth.kind, truth.topic, truth.labelled_by, name, frames)
+        entry = _Maps(
+            truth.kind, truth.topic, truth.labelled_by, name, frames, made_from=truth.made_from
+        )
         entry.class_names = {int(key): name for key, name in sorted(truth.class_names.items())}
         if truth.from_ns is not None:
             entry.from_frames = self._add(f"{name}_from_frames", truth.from_ns, _INTEGER)
@@ -180,9 +186,9 @@ class _Writer:
 
     def surface(self, truth: SurfaceTruth) -> _Surface:
         checks.check_surface(self._folder, truth)
-        rows = np.zeros(len(truth.points_m), _POINT)
-        rows["point_m"] = truth.points_m
-        return _Surface(truth.labelled_by, self._add("surface", rows, _POINT))
+        # A view, since the points may be a file that is larger than memory.
+        rows = np.ascontiguousarray(truth.points_m, np.float64).reshape(-1).view(_POINT)
+        return _Surface(truth.labelled_by, self._add("surface", rows, _POINT), truth.made_from)
 
     def _add(self, name: str, array: NDArray[Any], dtype: np.dtype[Any]) -> str:
         self.arrays[f"{name}.npy"] = np.asarray(array, dtype)
@@ -217,7 +223,9 @@ def _read_poses(folder: Path, entry: _Poses) -> PoseTruth:
     name = entry.covariances
     covariances = _read_array(folder / name, POSE_COVARIANCE) if name else None
     spans, loops = tuple(entry.uncertain), tuple(entry.loops)
-    return PoseTruth(entry.frame_id, trajectory, entry.origin, covariances, spans, loops)
+    return PoseTruth(
+        entry.frame_id, trajectory, entry.origin, covariances, spans, loops, entry.made_from
+    )
 
 
 def _read_boxes(folder: Path, entry: _Boxes) -> BoxTruth:
@@ -242,17 +250,19 @@ def _read_maps(folder: Path, entry: _Maps) -> MapTruth:
         entry.kind,
         entry.topic,
         _read_array(folder / entry.frames, _INTEGER),
-        lambda index: read_map(map_path(folder, entry.folder, index), entry.kind),
+        StoredMaps(folder / MAPS_FOLDER / entry.folder, entry.kind),
         entry.labelled_by,
         _read_array(folder / entry.from_frames, _INTEGER) if entry.from_frames else None,
         entry.class_names,
+        entry.made_from,
     )
     _check_maps(folder / entry.frames, truth)
     return truth
 
 
 def _read_surface(folder: Path, entry: _Surface) -> SurfaceTruth:
-    truth = SurfaceTruth(_read_array(folder / entry.points, _POINT)["point_m"], entry.labelled_by)
+    points_m = _mapped_array(folder / entry.points, _POINT)["point_m"]
+    truth = SurfaceTruth(points_m, entry.labelled_by, entry.made_from)
     checks.check_surface(folder / entry.points, truth)
     return truth
 
@@ -275,6 +285,10 @@ def _check_maps(path: Path, truth: MapTruth) -> None:
 
 
 def _read_array(path: Path, dtype: np.dtype[_Scalar]) -> NDArray[_Scalar]:
+    return _mapped_array(path, dtype).copy()
+
+
+def _mapped_array(path: Path, dtype: np.dtype[_Scalar]) -> NDArray[_Scalar]:
     try:
         # Mapping checks the declared length against the file before anything is allocated.
         array = np.lib.format.open_memmap(path, mode="r")
@@ -282,4 +296,4 @@ def _read_array(path: Path, dtype: np.dtype[_Scalar]) -> NDArray[_Scalar]:
         raise DataError(path, f"it is not a readable NumPy array: {error}") from error
     if array.dtype != dtype or array.ndim != 1:
         raise DataError(path, f"it should be a list of {dtype}, not {array.shape} of {array.dtype}")
-    return np.array(array)
+    return np.asarray(array)

@@ -79,6 +79,7 @@ def test_the_command_adds_a_version_within_2_cm_and_its_stated_deviation(
     assert main(["truth", str(copy), "--json"]) == 0
     facts = json.loads(capsys.readouterr().out)
     assert (facts["imu_grades"], facts["uncertain"]) == (["fibre-optic"], [])
+    assert facts["notes"][0].endswith(f"did not compute, which stay in {copy}/truth/0001")
     assert sorted(each.name for each in (copy / "truth").iterdir()) == ["0001", "0002"]
     with open_run(copy) as run:
         poses = run.truth().poses
@@ -87,6 +88,7 @@ def test_the_command_adds_a_version_within_2_cm_and_its_stated_deviation(
         exact.origin,
         600,
     )
+    assert (poses.made_from.calibration, poses.made_from.streams[0]) == ("0001", "/gnss/fix")
     off_m, off_deg = errors(poses.trajectory, exact)
     assert 0 < rms(off_m) < facts["position_deviation_m"] < 0.02
     assert 0 < rms(off_deg) < facts["angle_deviation_deg"] < 0.03

@@ -11,6 +11,7 @@ from reeds_ros.geometry.trajectory import SAME_STAMP_NS
 from reeds_ros.presets import Crop
 from reeds_ros.scoring.protocol import Setting
 from reeds_ros.truth import MapKind, MapTruth
+from reeds_ros.truth.sparse_maps import is_sparse, known
 
 _IN_PIXELS = (MapKind.DISPARITY, MapKind.FLOW)
 _ROUNDING_PX = 1e-6
@@ -29,23 +30,11 @@ def map_to_preset(values: NDArray[Any], kind: MapKind, crop: Crop) -> NDArray[An
         for origin, side in zip(crop.origin_px, crop.size, strict=True)
     )
     mapped: NDArray[Any] = values.take(rows, axis=0).take(columns, axis=1)
-    if values.dtype.kind == "f" and _is_sparse(known(values)):
+    if values.dtype.kind == "f" and is_sparse(known(values)):
         _gather_sparse(values, crop, mapped)
     if kind in _IN_PIXELS:
         mapped *= crop.scale
     return mapped
-
-
-def known(values: NDArray[Any]) -> NDArray[np.bool_]:
-    """(height, width), of a map of depth, disparity or flow."""
-    finite: NDArray[np.bool_] = np.isfinite(values)
-    return finite if values.ndim == 2 else finite[..., 0] & finite[..., 1]
-
-
-def _is_sparse(is_known: NDArray[np.bool_]) -> bool:
-    """Whether most of it is lone points or lines, which could fall between a preset's centres."""
-    joined = is_known[1:, 1:] & is_known[:-1, :-1]
-    return bool(2 * np.count_nonzero(joined) < np.count_nonzero(is_known[1:, 1:]))
 
 
 def _gather_sparse(values: NDArray[Any], crop: Crop, mapped: NDArray[Any]) -> None:

@@ -149,7 +149,8 @@ class MonocularDepthScorer(MapScorer):
     def _motion(self, before_ns: int, now_ns: int) -> NDArray[np.float64] | None:
         if (poses := self.setting.truth.poses) is None:
             return None
-        stamps_ns = np.array([before_ns, now_ns])
+        offset_ns = self.setting.run.calibration.time_offsets_ns.get(self.setting.topic, 0)
+        stamps_ns = np.array([before_ns, now_ns]) + offset_ns
         body_from_camera = self.setting.transform(poses.frame_id, self.setting.instance.frame_id)
         if body_from_camera is None or not covers(poses.trajectory, stamps_ns).all():
             return None

@@ -1,0 +1,1 @@
+"""Depth, disparity, flow and a surface, derived from a run's lidars and its true poses."""
