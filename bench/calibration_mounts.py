@@ -31,14 +31,14 @@ from reeds_ros.geometry.poses import angles_deg
 from reeds_ros.log import Calibration, Run, open_run
 from reeds_ros.log.run_writer import add_calibration, add_truth
 from reeds_ros.simulation.camera import BODY_FROM_OPTICAL, FORMAT
-from reeds_ros.simulation.trial import simulate_trial
+from reeds_ros.simulation.trial import LIDAR_DENSE_S, simulate_trial
 from reeds_ros.simulation.trial_cameras import DENSE_S
 from reeds_ros.simulation.trial_scene import survey
 from reeds_ros.truth import Truth
 
 SEEDS = 10
 HALF_SIZE = FrameFormat(FORMAT.width // 2, FORMAT.height // 2, FORMAT.bit_depth)
-BASELINES = ("stereo_odometry", "kiss_icp")
+BASELINES = {"stereo_odometry": DENSE_S, "kiss_icp": LIDAR_DENSE_S}
 SHOWN = ("x_m", "y_m", "z_m", "roll_deg", "pitch_deg", "yaw_deg", "time_offset_ms")
 
 # A name, the key of a trial's result, its factor and unit, and the target.
@@ -82,13 +82,11 @@ def mount_errors(run: Run, findings: Findings, true: Calibration) -> dict[str, f
 
 
 def baseline_errors(path: Path, when: str) -> dict[str, float]:
-    end_s = DENSE_S - 0.2
-    results = evaluate(
-        path, BASELINES, presets=["source@native"], end_s=end_s, out=path.parent / when
-    )
-    return {
-        f"{row['algorithm']} {when}": row["metrics"]["rpe_rmse_m"] for row in results["results"]
-    }
+    errors_m = {}
+    for name, end_s in BASELINES.items():
+        (row,) = evaluate(path, name, presets="source@native", end_s=end_s)["results"]
+        errors_m[f"{name} {when}"] = row["metrics"]["ate_rmse_m"]
+    return errors_m
 
 
 def trial(seed: int, frame_format: FrameFormat = HALF_SIZE) -> dict[str, float]:
@@ -131,8 +129,8 @@ def measure(seed: int) -> Iterator[Figure]:
         before, after = (
             np.array([t[f"{name} {when}"] for t in trials]) for when in ("before", "after")
         )
-        yield Figure(f"{name}: RPE with the mounts as drawn, median", np.median(before), "m")
-        yield Figure(f"{name}: RPE as calibrated, median", np.median(after), "m")
+        yield Figure(f"{name}: ATE with the mounts as drawn, median", np.median(before), "m")
+        yield Figure(f"{name}: ATE as calibrated, median", np.median(after), "m")
         yield Figure(f"{name}: seeds that score better", (after < before).sum(), "", at_least=SEEDS)
     timed = trial(seed, FORMAT)
     yield Figure("antennas of a run of 180 s", timed["antennas_s"], "s")

@@ -35,6 +35,7 @@ from reeds_ros.simulation.trial_scene import build_trial_scene
 from reeds_ros.simulation.voyage import BYTES_PER_PIXEL, START_NS, check_space, drawn, finish
 
 TRIAL_SECONDS = 180
+LIDAR_DENSE_S = 20  # Half an eight: over less, an odometry's own errors hide those of the mount.
 MOST_DEG, MOST_M, MOST_LATE_S = 5.0, 0.3, 0.02
 
 _SWEEPING = {"lidar": "packets", "aft_lidar": "packets", "radar": "spokes"}
@@ -113,7 +114,9 @@ def simulate_trial(
     def sent_by(name: str) -> Iterator[Sent]:
         own = faults[name].scene(scene)
         device = devices.instrument(true_rig, name, own, START_NS, live=False, troubled=True)
-        return _some_turns(device, end_ns) if "lidar" in name else device.until(end_ns)
+        if "lidar" in name:
+            return _some_turns(device, end_ns, LIDAR_DENSE_S * 10**9 * (name == "lidar"))
+        return device.until(end_ns)
 
     def film(writer: RunWriter) -> Generator[float, None, None]:
         artwork = Artwork(scene)
@@ -164,11 +167,11 @@ def _roles(views: Sequence[Viewpoint]) -> dict[str, str]:
     return roles
 
 
-def _some_turns(lidar: Instrument, end_ns: int) -> Iterator[Sent]:
+def _some_turns(lidar: Instrument, end_ns: int, dense_ns: int) -> Iterator[Sent]:
     """The rest are lost on the way, to keep the run small. Its driver counts them."""
 
     def is_kept(time_ns: int) -> bool:
-        return time_ns < DENSE_S * 10**9 or time_ns // _TURN_NS % _TURNS_A_SWEEP == 0
+        return time_ns < dense_ns or time_ns // _TURN_NS % _TURNS_A_SWEEP == 0
 
     for start_ns in range(0, end_ns, lidar.tick_ns):
         if is_kept(start_ns) or is_kept(start_ns + lidar.tick_ns):

@@ -25,7 +25,7 @@ AROUND = {
     "astern": Mount(xyz_m=(-3, 0, 4), rpy_deg=(0, 1, 180)),
 }
 RATE_HZ = 10
-DENSE_S = 5  # At first the stereo pair and the lidar keep everything, for algorithms to run on.
+DENSE_S = 5  # At first the stereo pair keeps every frame, for algorithms to run on.
 
 _SEEING_EVERY, _BLIND_EVERY = 3, 100
 _SEEING_DEG = 20.0

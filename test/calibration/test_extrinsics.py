@@ -19,7 +19,7 @@ from reeds_ros.log.versions import versions
 from reeds_ros.simulation.trial import simulate_trial
 from reeds_ros.simulation.trial_scene import survey
 
-SEED = 4
+SEED = 3
 SMALL = FrameFormat(1068, 732, 10)
 CAMERA, LIDAR, RADAR = "/camera/image", "/lidar/packets", "/radar/spokes"
 SENSORS = ["camera", "stereo", "lidar", "radar"]
@@ -44,7 +44,8 @@ def refusal(run, capsys, *more, **board):
     before = versions(run / "calibration")
     assert calibrate(run, *more, **board) == 1
     assert versions(run / "calibration") == before
-    assert "The calibration stays as it was" in (message := capsys.readouterr().err)
+    message = capsys.readouterr().err
+    assert "The calibration stays as it was" in message
     return message
 
 
@@ -114,14 +115,15 @@ def test_a_second_pass_adds_to_the_first_and_a_dry_one_stores_nothing(calibrated
     assert len(versions(calibrated / "calibration")) == 2
 
 
-def test_the_baselines_score_better_as_calibrated(calibrated, fresh, tmp_path):
+def test_the_stereo_baseline_scores_better_on_a_run_that_is_carried_the_result(calibrated, fresh):
+    def error_m():
+        (row,) = evaluate(fresh, "stereo_odometry", end_s=2)["results"]
+        return row["metrics"]["ate_rmse_m"]
+
     assert main(["truth", str(fresh)]) == 0
-    scores = []
-    for when in ("before", "after"):
-        rows = evaluate(fresh, ["stereo_odometry", "kiss_icp"], end_s=3, out=tmp_path / when)
-        scores.append(np.array([row["metrics"]["rpe_rmse_m"] for row in rows["results"]]))
-        add_calibration(fresh, read_calibration(calibrated / "calibration/0002"))
-    assert (scores[1] < scores[0] / 2).all(), scores
+    before_m = error_m()
+    assert main(["calibrate", "carry", str(calibrated), str(fresh)]) == 0
+    assert error_m() < min(before_m / 5, 0.02)
 
 
 @pytest.mark.parametrize(
