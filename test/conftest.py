@@ -69,6 +69,15 @@ def small_voyage(tmp_path_factory):
     shutil.rmtree(path)
 
 
+@pytest.fixture(scope="session")
+def quay_run(tmp_path_factory):
+    """The folder of the run of `quay_scene`. It is shared: do not change it."""
+    import quay_scene
+
+    quay_scene.write(path := tmp_path_factory.mktemp("quay") / "run")
+    return path
+
+
 @pytest.fixture
 def own_network(program):
     """Runs the test, and all that it starts, in a network namespace of its own."""

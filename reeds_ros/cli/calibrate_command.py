@@ -9,6 +9,8 @@ STEPS: dict[str, str] = {
     "antennas": "find the GNSS antennas and the IMU from the lidar's motion",
     "extrinsics": "find the mounts and time offsets of cameras, lidars and radars from a board",
     "carry": "give a run the calibration of another",
+    "report": "write a page of the findings, with lidar and radar over the pictures",
+    "urdf": "write the rig's frames as URDF, with a hull if you have one",
 }
 
 

@@ -39,8 +39,8 @@ def truth_of(path):
 
 
 @pytest.fixture(scope="module")
-def path(tmp_path_factory):
-    quay.write(path := tmp_path_factory.mktemp("quay") / "run")
+def path(quay_run, tmp_path_factory):
+    path = shutil.copytree(quay_run, tmp_path_factory.mktemp("derived") / "run")
     assert derive(path, "all") == 0
     return path
 

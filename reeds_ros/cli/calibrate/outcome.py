@@ -26,7 +26,7 @@ def show(findings: Findings, written: str | None, *, as_json: bool) -> None:
         print_json({**findings.model_dump(), "written": written})
         return
     for topic, sensor in findings.sensors.items():
-        rows = [(name, *_cells(each)) for name, each in sensor.estimates.items()]
+        rows = [(name, *cells_of(each)) for name, each in sensor.estimates.items()]
         if rows:
             print_table(topic, ("", "Before", "Found", "Deviation"), rows)
         else:
@@ -38,7 +38,7 @@ def show(findings: Findings, written: str | None, *, as_json: bool) -> None:
     print(f"\nWrote {written}" if written else "\nNothing was stored")
 
 
-def _cells(estimate: Estimate) -> list[str]:
+def cells_of(estimate: Estimate) -> list[str]:
     """With as many decimals as show two digits of the deviation."""
     decimals = max(0, 1 - math.floor(math.log10(max(estimate.deviation, 1e-7))))
     values = estimate.before, estimate.value, estimate.deviation
