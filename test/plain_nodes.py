@@ -142,6 +142,12 @@ class Mute(Prompt):
         pass
 
 
+class NeverSpins(Prompt):
+    def __init__(self):
+        super().__init__()
+        threading.Event().wait()
+
+
 class WarmsUp(Prompt):
     """Waits long for a GPU at its first frame, and briefly in the same place at the others."""
 
@@ -195,6 +201,18 @@ class Delegates(Prompt):
         subprocess.run([sys.executable, "-S", "-c", work], check=True)
         cores = os.sched_getaffinity(self.helper.pid)
         note(pids=[os.getpid(), self.helper.pid], cores=len(cores))
+        self.answer(image)
+
+
+class StartsAnother(Prompt):
+    """Starts a second ROS process at its first frame, and waits until its delay is long over."""
+
+    def track(self, image):
+        if self.frames == 1:
+            subprocess.Popen([sys.executable, __file__, "Relay"])
+            while os.listdir(os.environ["DELAYS"]):  # noqa: PTH208
+                time.sleep(0.1)
+            time.sleep(7)
         self.answer(image)
 
 

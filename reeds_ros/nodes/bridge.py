@@ -21,21 +21,22 @@ from reeds_ros.lending.confinement import end_with_parent
 from reeds_ros.lending.pool import BorrowedPool
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.log.messages import TF_STATIC_TOPIC
-from reeds_ros.nodes.bridge_session import Session
+from reeds_ros.nodes.bridge_session import Session, StuckError
 from reeds_ros.nodes.bridge_topics import BridgeTopics
 from reeds_ros.nodes.context import ros_running
-from reeds_ros.replay.programs.bridged import COST, COST_BODY, REMARK, START
+from reeds_ros.replay.programs.bridged import AGAIN, COST, COST_BODY, REMARK, START
 from reeds_ros.replay.programs.command import wrapped
 from reeds_ros.replay.programs.description import UnmodifiedNode, read_program
 from reeds_ros.replay.programs.keeper import Kept
 from reeds_ros.replay.programs.ordinary import Copier
 from reeds_ros.replay.programs.pace import Pace
-from reeds_ros.replay.programs.ports import BLOCK_PORTS, leased_block
+from reeds_ros.replay.programs.ports import BLOCK_PORTS, Block, leased_block
 from reeds_ros.replay.programs.preparation import prepare_environment, prepare_words
 from reeds_ros.replay.replies import InstanceError
 from reeds_ros.tasks import Status, StepKind
 
 _PACED_QUIET_S = 0.01  # a player does not wait, so a longer wait would cost the node frames
+_MOST_STARTS = 4
 
 
 class Bridge:
@@ -89,26 +90,47 @@ class Bridge:
         return Kind.DONE, protocol.IDLE
 
     def _start(self, fields: dict[str, Any]) -> None:
-        described, enter = self._described, self._running.enter_context
         timeout_s = self._settings["timeout_s"]
-        deadline_s = described.deadline_s or timeout_s / 2
+        deadline_s = self._described.deadline_s or timeout_s / 2
         if deadline_s > timeout_s / 2:
             raise UsageError(f"its deadline_s needs a --timeout of at least {2 * deadline_s:g}")
-        scratch = TemporaryDirectory(dir=self._settings["folder"], ignore_cleanup_errors=True)
-        folder = Path(enter(scratch))
+        # One block for all starts, as Fast DDS reads a process's profile only once.
+        block = self._running.enter_context(leased_block())
+        apart = block.settings(self._new_folder(self._running))
+        for name, value in apart.items():
+            os.environ.pop(name, None)
+            os.environ.update({name: value} if value else {})
+        for start in range(1, _MOST_STARTS + 1):
+            with ExitStack() as attempt:
+                try:
+                    self._start_node(attempt, fields, block, apart, deadline_s)
+                except StuckError as error:
+                    if start == _MOST_STARTS:
+                        reason = f"{error}, in each of {start} starts"
+                        raise InstanceError(Status.CRASHED, reason) from None
+                    self._say(f"{error}, so it is started again")
+                    self._channel.send(AGAIN)
+                else:
+                    self._running.push(attempt.pop_all())
+                    return
+
+    def _start_node(
+        self,
+        stack: ExitStack,
+        fields: dict[str, Any],
+        block: Block,
+        apart: dict[str, str | None],
+        deadline_s: float,
+    ) -> None:
+        described, enter, folder = self._described, stack.enter_context, self._new_folder(stack)
         cameras = {role: Camera(**camera) for role, camera in fields["cameras"].items()}
         rate_hz = fields["rate_hz"] or round(1e9 / (fields["period_ns"] or 1e9), 3)
         words = prepare_words(described, self._settings["parameters"], cameras, rate_hz, folder)
         environment = prepare_environment(self._cores, folder)
 
-        block = enter(leased_block())
-        apart = block.settings(folder)
-        for name, value in apart.items():
-            os.environ.pop(name, None)
-            os.environ.update({name: value} if value else {})
         enter(ros_running())
         topics = BridgeTopics(described)
-        self._running.callback(topics.destroy_node)
+        stack.callback(topics.destroy_node)
         topics.publish(TF_STATIC_TOPIC, bytes.fromhex(self._welcome["tf_static"]))
         topics.publish_clock(self._welcome["start_ns"])
 
@@ -120,12 +142,16 @@ class Bridge:
         is_paced = self._settings["is_paced"]
         quiet_s = _PACED_QUIET_S if is_paced else described.quiet_s
         pace = Pace(kept.tree.places, deadline_s, quiet_s, is_paced=is_paced)
-        self._session = Session(topics, kept, pace, timeout_s, is_paced=is_paced)
+        self._session = Session(topics, kept, pace, self._settings["timeout_s"], is_paced=is_paced)
         self._session.connect(block)
         if block.is_full():
             self._say(f"only the first {BLOCK_PORTS - 1} of its ROS processes can connect")
         for topic in topics.unfed_topics():
             self._say(f"it subscribes to {topic}, where nothing will arrive")
+
+    def _new_folder(self, stack: ExitStack) -> Path:
+        folder = TemporaryDirectory(dir=self._settings["folder"], ignore_cleanup_errors=True)
+        return Path(stack.enter_context(folder))
 
     def _connect(self, subscriptions: list[list[dict[str, Any]]]) -> None:
         numbers, info_topics = count(), self._described.info_topics()

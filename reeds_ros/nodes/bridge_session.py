@@ -6,12 +6,13 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from reeds_ros.errors import printable
+from reeds_ros.errors import ReedsError, printable
 from reeds_ros.geometry.trajectory import SAME_STAMP_NS
 from reeds_ros.lending.protocol import MAX_OUTPUT_BYTES, output_parts
 from reeds_ros.log.header_stamps import header_stamp_ns
 from reeds_ros.nodes.bridge_topics import OUTPUT_DEPTH, BridgeTopics
 from reeds_ros.replay.borrower import describe_exit
+from reeds_ros.replay.programs.connections import Connections, connections_among
 from reeds_ros.replay.programs.keeper import Kept
 from reeds_ros.replay.programs.ordinary import Copy
 from reeds_ros.replay.programs.pace import Heard, Pace
@@ -28,6 +29,13 @@ _TAIL_QUIET_S, _ANSWERED_TAIL_QUIET_S = 2.0, 0.2
 _LAST_TIMERS_NS = 10**9
 _SHUTDOWN_S = 3.0
 _MEMORY_EVERY_S = 0.5
+_CONNECTIONS_EVERY_S = 0.2
+_CONNECTING_S = 8.0  # enough for a connection to prove sound or stuck
+_STUCK = "Fast DDS left a connection between two ROS processes working only one way"
+
+
+class StuckError(ReedsError):
+    """No fault of the node's, and likely to pass if it is started again."""
 
 
 class Session:
@@ -50,8 +58,12 @@ class Session:
         self._is_paced, self._is_stopped = is_paced, False
         self._is_spinning = True
         self._frames_since_answer = 0
+        self._has_published = False
+        self._connections = Connections(is_complete=False, is_one_stuck=False)
+        self._connections_due_s = 0.0
 
     def connect(self, block: Block) -> None:
+        """May also raise StuckError."""
         deadline_s = time.monotonic() + self._timeout_s + _START_ALLOWANCE_S
         patience_s = max(_LEAST_PATIENCE_S, self._timeout_s / 10)
         rested_s = 0.0
@@ -71,16 +83,10 @@ class Session:
         short_pids = self._topics.short_pids()
         self.tree.look()
         self._connected_pids = {pid for pid in self.tree.processes if pid & 0xFFFF in short_pids}
-        # On a busy machine, the node can take many seconds more to discover us than we took.
-        rested_s, patience_s = 0.0, max(patience_s, self._timeout_s / 2)
-        while not self._topics.is_spinning():
-            rested_s += self._rest()
-            if rested_s > patience_s or time.monotonic() > deadline_s:
-                self._topics.get_logger().warning("the node has subscribed, but does not spin yet")
-                self._is_spinning = False
-                break
+        self._await_readiness(patience_s, deadline_s)
         self._pace.settle(self._listen)
         self._hand_over()  # they answer nothing
+        self._has_published = False
         self._pause()
 
     def step(
@@ -129,12 +135,14 @@ class Session:
         busy_s = self._pace.drain(self._listen, quiet_s, self._timeout_s / 2)
         self.tree.note_memory()
         cpu_ns = self.tree.take_cpu_ns()
+        self._look_at_connections()
         self.tree.send_signal(signal.SIGINT)
         deadline_s = time.monotonic() + min(_SHUTDOWN_S, self._timeout_s / 4)
         while not self._kept.ending(_LOOK_S) and time.monotonic() < deadline_s:
             self._take_outputs()
         time.sleep(_LOOK_S)  # for what is on its way
         self._take_outputs()
+        self._check_reached()
         self.counts["steps ended by the deadline"] = self._pace.steps_cut
         return round(busy_s * 1e9), cpu_ns, self._hand_over()
 
@@ -143,6 +151,8 @@ class Session:
         found = {}
         if not self._is_paced and (doubts := self._pace.doubts()):
             found["unsure_steps"] = f"the node may have dropped frames from its queue ({doubts})"
+        if self._connections.is_one_stuck:  # the graver doubt
+            found["unsure_steps"] = f"{_STUCK}, so messages may be lost; evaluate it again"
         silent, offered = self._frames_since_answer, self.counts["offered"]
         if 2 * silent > offered:
             found["silence"] = (
@@ -151,10 +161,45 @@ class Session:
             )
         return found
 
+    def _await_readiness(self, patience_s: float, deadline_s: float) -> None:
+        """Some nodes never spin, and some processes never connect, and yet they work."""
+        rested_s, warn = 0.0, self._topics.get_logger().warning
+        self._look_at_connections()
+        while not (self._topics.is_spinning() and self._connections.is_complete):
+            rested_s += self._rest()
+            least_s = 0 if self._connections.is_complete else _CONNECTING_S
+            if rested_s > max(patience_s, least_s) or time.monotonic() > deadline_s:
+                self._is_spinning = self._topics.is_spinning()
+                if self._is_spinning:
+                    warn("not all of the command's ROS processes have connected to each other")
+                else:
+                    warn("the node has subscribed, but does not spin yet")
+                return
+
+    def _check_reached(self) -> None:
+        """An empty score must not be blamed on a node that may have been given nothing."""
+        if self._has_published:
+            return
+        silence = f"nothing came on {self._topics.output_topic}"
+        if self._connections.is_one_stuck:
+            raise InstanceError(Status.CRASHED, f"{silence}, and {_STUCK}; evaluate it again")
+        if not self._is_spinning:
+            cause = "it did not spin when its inputs began, or no message reaches it"
+            advice = "if it only starts slowly, raise --timeout"
+            raise InstanceError(Status.TIMEOUT, f"{silence}: {cause}; {advice}")
+
+    def _look_at_connections(self) -> None:
+        self._connections = connections_among([os.getpid(), *self.tree.processes])
+        self._connections_due_s = time.monotonic() + _CONNECTIONS_EVERY_S
+
     def _rest(self) -> float:
         """Waits a moment, and returns how much of it the node spent without running."""
         time.sleep(_LOOK_S)
         self._check_alive()
+        if time.monotonic() > self._connections_due_s:
+            self._look_at_connections()
+        if self._connections.is_one_stuck:
+            raise StuckError(_STUCK)
         return 0.0 if self.tree.places() is None else _LOOK_S
 
     def _pause(self) -> None:
@@ -189,6 +234,7 @@ class Session:
         heard, taken = Heard.NOTHING, 0
         for data, arrived_ns in self._topics.take_outputs():
             taken += 1
+            self._has_published = True
             self._outputs += (parts := output_parts(self._topics.output_type, data))
             self._output_bytes += sum(map(len, parts))
             if self._output_bytes > MAX_OUTPUT_BYTES:

@@ -268,6 +268,7 @@ FAULTS = {
         + EXISTING,
     ),
     "NoNode": ({"command": "sleep 900"}, "timeout", "no ROS 2 node of it has appeared"),
+    "NeverSpins": ({}, "timeout", "nothing came on /pose: it did not spin when its inputs began"),
     "Quits": ({"command": "true"}, "crashed", "its command exited with code 0"),
     "Missing": ({"command": "no_such_node", "setup": "empty"}, "crashed", "no_such_node"),
     "Dies": ({}, "crashed", "code 1, after printing: ValueError: lost [bold]track (in the step"),
@@ -298,6 +299,50 @@ def test_a_fault_is_named_and_is_the_nodes_own(faulty, name):
     assert reason in faulty.rows[name]["reason"]
     assert faulty.rows[name]["status"] == status
     assert faulty.rows["Prompt"]["frames_answered"] == FRAMES
+
+
+ONE_WAY = "Fast DDS left a connection between two ROS processes working only one way"
+
+
+@pytest.fixture(scope="module")
+def raced(run, tmp_path_factory, program):
+    """Bridges listen on ports of the kernel's choice, which lie between these low and high ones."""
+    folder = tmp_path_factory.mktemp("raced")
+    source, library = Path(__file__).with_name("late_logical_port.c"), folder / "late.so"
+    subprocess.run([program("cc"), "-shared", "-fPIC", source, "-o", library, "-ldl"], check=True)
+
+    def racing(name, times, first_port, script):
+        (delays := folder / name).mkdir()
+        for number in range(times):
+            (delays / str(number)).touch()
+        settings = [f"LD_PRELOAD={library}", f"DELAYS={delays}", f"FIRST_PORT={first_port}"]
+        return {"command": [*settings, "sh", "-c", script]}
+
+    chain = racing("Chain", 1, 61001, f"{node('Relay')} & {node('Prompt')} &")
+    nodes = {
+        "Once": racing("Once", 1, 2000, node("Prompt")),
+        "Always": racing("Always", 10, 2100, node("Prompt")),
+        "Chain": {**chain, "inputs": {"camera": "raw"}},
+        "Midway": racing("Midway", 1, 61101, node("StartsAnother")),
+    }
+    return Bridged(run, folder, nodes)
+
+
+@pytest.mark.parametrize("name", ["Once", "Chain"])
+def test_a_command_with_a_one_way_connection_is_started_again(raced, name):
+    row = raced.rows[name]
+    assert (row["status"], row["frames_answered"]) == ("ok", FRAMES), row["reason"]
+    assert f"{ONE_WAY}, so it is started again" in raced.log(name)
+    assert "unsure_steps" not in row["unscored"]
+
+
+def test_a_node_that_is_never_reached_fails(raced):
+    assert raced.rows["Always"]["status"] == "crashed"
+    assert f"{ONE_WAY}, in each of 4 starts" in raced.rows["Always"]["reason"]
+
+
+def test_a_result_says_when_a_later_connection_worked_one_way(raced):
+    assert ONE_WAY in raced.rows["Midway"]["unscored"]["unsure_steps"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

@@ -2,7 +2,8 @@
 
 The two add to the loan protocol, between themselves. START comes after CREATED, so that nodes start
 side by side, and COST comes before each step's DONE, so that a node is not billed for its bridge.
-Before the last COST comes REMARK, with JSON to add to `unscored`.
+Before the last COST comes REMARK, with JSON to add to `unscored`. AGAIN says that the node is being
+started anew, and so renews the time for START.
 """
 
 import json
@@ -19,7 +20,7 @@ from reeds_ros.replay.replies import InstanceError
 from reeds_ros.replay.seats import Input
 from reeds_ros.tasks import Status
 
-START, COST, REMARK = 1000, 1001, 1002
+START, COST, REMARK, AGAIN = 1000, 1001, 1002, 1003
 # duration_ns, cpu_ns, bytes of memory at the peak
 COST_BODY = struct.Struct("<qqq")
 
@@ -49,6 +50,8 @@ class BridgeBorrower(Borrower):
     def _receive(self, kind: Kind) -> Envelope:
         """A bridge is trusted: it may say that its node timed out, and it ends once it fails."""
         reply = self.channel.receive()
+        while reply.kind == AGAIN:
+            reply = self.channel.receive()
         if reply.kind == REMARK:
             self.seats[0].remarks |= json.loads(reply.body)
             reply = self.channel.receive()

@@ -39,6 +39,12 @@ _PROFILE = """<?xml version="1.0" encoding="UTF-8"?>
       <check_crc>false</check_crc>
       <enable_tcp_nodelay>true</enable_tcp_nodelay>
       <keep_alive_frequency_ms>0</keep_alive_frequency_ms>
+      <!-- SCHED_BATCH, so that it does not preempt the thread that connects: see connections.py.
+           The threads that it starts would inherit that. -->
+      <accept_thread><scheduling_policy>3</scheduling_policy></accept_thread>
+      <default_reception_threads>
+        <scheduling_policy>0</scheduling_policy>
+      </default_reception_threads>
     </transport_descriptor>
   </transport_descriptors>
   <participant profile_name="reeds_ros" is_default_profile="true">
@@ -53,8 +59,12 @@ _PROFILE = """<?xml version="1.0" encoding="UTF-8"?>
       </tcpv4></locator></defaultUnicastLocatorList>
       <port><participantIDGain>1</participantIDGain></port>
       <builtin>
-        <!-- A process may be stopped between its steps, for any time. -->
-        <discovery_config><leaseDuration><sec>1000000</sec></leaseDuration></discovery_config>
+        <discovery_config>
+          <!-- A process may be stopped between its steps, for any time. -->
+          <leaseDuration><sec>1000000</sec></leaseDuration>
+          <!-- A newcomer waits for this. The default, 3 s, is a bridge's least patience. -->
+          <leaseAnnouncement><sec>1</sec></leaseAnnouncement>
+        </discovery_config>
         <!-- Each process takes the first port that is free. -->
         <mutation_tries>{tries}</mutation_tries>
         <metatrafficUnicastLocatorList>{first}</metatrafficUnicastLocatorList>
