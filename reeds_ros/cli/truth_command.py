@@ -132,7 +132,7 @@ def _store(opened: Run, truth: Truth, order: Order | None) -> list[Part]:
         return []
     assert truth.poses is not None
     # In the run, so that the maps need not be copied into their version.
-    with TemporaryDirectory(prefix=".deriving-", dir=opened.path) as scratch:
+    with TemporaryDirectory(None, ".deriving-", opened.path, ignore_cleanup_errors=True) as scratch:
         with progress_bar("Deriving") as progress:
             parts = Derivation(opened, truth.poses, order, Path(scratch)).parts(progress)
         add_truth(opened.path, truth_from_lidar.with_parts(truth, parts))

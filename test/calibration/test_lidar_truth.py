@@ -10,6 +10,7 @@ import pyarrow.feather
 import pytest
 import quay_scene as quay
 from quay_scene import LEFT, START_NS
+from scipy.spatial import KDTree
 from scoring_fixtures import frame_step, instance, score_run, stamps
 
 from reeds_ros.calibration.lidar_truth.stillness import Witness, nothing_heard, stand_still
@@ -204,7 +205,7 @@ def test_the_simulators_maps_are_replaced_only_on_request_and_score_alike(
     copy, exact = shutil.copytree(small_voyage, tmp_path / "run"), truth_of(small_voyage)
     assert derive(copy, "all") == 2
     assert "did not come from its lidar: depth of /camera/image" in capsys.readouterr().err
-    assert derive(copy, "depth,disparity", "--replace") == 0
+    assert derive(copy, "depth,disparity,surface", "--replace") == 0
     derived = truth_of(copy)
     assert len(derived.maps) == len(exact.maps)
     own, true = (each.map(MapKind.DEPTH, "/camera/image") for each in (derived, exact))
@@ -213,6 +214,9 @@ def test_the_simulators_maps_are_replaced_only_on_request_and_score_alike(
     assert len(shares) > 50_000
     assert np.nanmedian(np.abs(shares)) < 1e-3
     assert np.mean(shares > 0.05) < 1e-3
+    # The exact surface has no vessel, not even one at its buoy.
+    tree = KDTree(exact.surface.points_m, balanced_tree=False)
+    assert np.isinf(tree.query(derived.surface.points_m, distance_upper_bound=0.5)[0]).mean() < 3e-3
 
     words = ["--algorithm", "sgbm", "--preset", "400x250@10", "--out", str(tmp_path / "out")]
     assert main(["evaluate", str(copy), *words]) == 0
@@ -252,7 +256,10 @@ def test_real_cars_that_drive_are_not_taken_to_stand_still(data, tmp_path):
     is_ground = pyarrow.feather.read_table(data / "lidar_av2/flow_labels.feather")["is_ground_0"]
     above = ~np.array(is_ground)
     is_still = stand_still(
-        first.world_m[above], np.full(above.sum(), 9), [Witness(second, nothing_heard())]
+        first.world_m[above],
+        np.full(above.sum(), 9),
+        np.zeros(3),
+        [Witness(second, nothing_heard())],
     )
     shifts_m = (
         moved(

@@ -17,6 +17,9 @@ from reeds_ros.log import Calibration, Transform
 
 PLACE_KEYS, TURN_KEYS = ("x_m", "y_m", "z_m"), ("roll_deg", "pitch_deg", "yaw_deg")
 
+# What the lidar's poses are off in step with the boat's motion, no fit's residuals show.
+_UNSEEN = np.diag(np.repeat([0.0015, np.radians(0.001)], 3) ** 2)
+
 
 @dataclass(frozen=True, eq=False)
 class Mount:
@@ -54,7 +57,7 @@ def mount_of(sensor: Found, held: Found, base_from_held: Floats) -> Mount:
     arm_m = sensor.placement.place_m - held.placement.place_m
     lever = np.eye(6)
     lever[:3, 3:] = np.cross(np.eye(3), arm_m).T
-    covariance = sensor.covariance[:6, :6] + lever @ held.covariance[:6, :6] @ lever.T
+    covariance = _UNSEEN + sensor.covariance[:6, :6] + lever @ held.covariance[:6, :6] @ lever.T
     to_base = np.kron(np.eye(2), base_from_lidar[:3, :3])
     return Mount(base_from_lidar @ _matrix(sensor.placement), to_base @ covariance @ to_base.T)
 
@@ -77,7 +80,7 @@ def with_mounts(calibration: Calibration, poses: Mapping[str, Floats]) -> Calibr
     calibration = replace(calibration, transforms=[*calibration.transforms, *added])
     lines = {frame: _line(calibration, frame) for frame in (*poses, BASE_FRAME)}
     for frame in sorted(poses, key=lambda each: len(lines[each])):
-        shared = {above for other, line in lines.items() if other != frame for above in line}
+        shared = {above for line in lines.values() if frame not in line for above in line}
         if anchor := next((above for above in lines[frame][1:] if above in shared), None):
             pose = pose_in(calibration, anchor, BASE_FRAME) @ poses[frame]
             # A held mount stays to the last bit.

@@ -11,6 +11,7 @@ from reeds_ros.calibration.increments import Floats
 
 PATCH = np.dtype([("time_s", "f8"), ("centre_m", "f8", 3), ("normal", "f8", 3)])
 Patches = NDArray[np.void]
+FIELDS = ("x", "y", "z", "time")
 
 _CELL_M = 2.0
 _RANGE_M = (4.0, 250.0)  # What is nearer may be the boat.
@@ -31,14 +32,12 @@ class Sweep:
 
 
 def sweep_of(points: NDArray[np.void], stamp_s: float, up: Floats) -> Sweep:
-    """`up` is roughly so, in the lidar's frame. Points with no `time` are of one instant.
+    """`up` is roughly so, in the lidar's frame. A point's `time` counts from the stamp.
 
     A patch is scanned within milliseconds, so it is flat however the boat moves.
     """
     points = points.ravel()
-    has_times = "time" in (points.dtype.names or ())
-    times_s = points["time"] if has_times else np.zeros(len(points))
-    rows = np.array([points["x"], points["y"], points["z"], times_s], np.float64)
+    rows = np.array([points[name] for name in FIELDS], np.float64)
     ranges_m = np.sqrt(np.einsum("in,in->n", rows[:3], rows[:3]))
     rows = rows[:, (ranges_m > _RANGE_M[0]) & (ranges_m < _RANGE_M[1]) & (np.abs(rows[3]) < 1)]
     if not rows.size:

@@ -21,7 +21,7 @@ from reeds_ros.geometry.trajectory import nearest
 
 LEAST_EPOCHS = 20
 
-_WANDER_S = 30.0
+_WANDER_S, _FLUTTER_S = 30.0, 4.0
 _LEAST_WANDER = 0.5  # of the stated deviation: a few minutes say too little of it
 _OUTLIER_MEDIANS = 7.5
 _MOST_DEVIATION_RAD = np.radians(5)
@@ -58,11 +58,12 @@ class _Epochs:
 
     def noises(self, axis: int, lidar_variances: Floats) -> list[Noise]:
         stated = np.sqrt(self.means(self.readings.deviations[:, axis] ** 2))
-        alike = np.exp(-np.abs(self._times_s - self._times_s[:, None]) / _WANDER_S)
+        apart_s, both = np.abs(self._times_s - self._times_s[:, None]), np.outer(stated, stated)
         return [
             Noise(np.diag(lidar_variances[self.sweeps])),
             Noise(np.diag(stated**2 / self._counts), 0.01),
-            Noise(alike * np.outer(stated, stated), _LEAST_WANDER**2),
+            Noise(both * np.exp(-apart_s / _FLUTTER_S), 0.01),
+            Noise(both * np.exp(-apart_s / _WANDER_S), _LEAST_WANDER**2),
         ]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from reeds_ros.calibration.antennas.patches import Sweep, sweep_of
+from reeds_ros.calibration.antennas.patches import FIELDS, Sweep, sweep_of
 from reeds_ros.calibration.antennas.receiver_fit import Readings
 from reeds_ros.calibration.increments import Floats
 from reeds_ros.calibration.navigation import Navigation, Sources, read_navigation
@@ -24,6 +24,10 @@ _SWEEP_GAP_NS = 450_000_000
 _MOST_IMU_GAP_NS = 100_000_000
 _MARGIN_NS = 200_000_000  # for a sweep's length, and the clocks' errors
 _GLANCES = 600
+_NO_TIMES = (
+    "its points need x, y, z and time, in seconds from the stamp: a sweep that cannot be "
+    "straightened would give wrong mounts"
+)
 
 
 @dataclass(frozen=True)
@@ -127,8 +131,8 @@ class Excerpt(Run):
                 break
             if logged_ns >= max(due_ns, self.start_ns):
                 cloud, points = next(self.clouds(topic, logged_ns))
-                if not {*"xyz"} <= {*(points.dtype.names or ())}:
-                    raise DataError(self.path, "its points have no x, y and z", place=topic)
+                if not {*FIELDS} <= {*(points.dtype.names or ())} or (points["time"] > 1).any():
+                    raise DataError(self.path, _NO_TIMES, place=topic)
                 sweeps.append(sweep_of(points, (cloud.stamp_ns - self.start_ns) / 1e9, up))
                 due_ns = logged_ns + _SWEEP_GAP_NS
                 progress((logged_ns - self.start_ns) / (end_ns - self.start_ns))

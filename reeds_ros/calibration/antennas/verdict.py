@@ -15,7 +15,7 @@ class _Need(NamedTuple):
     advice: str
 
 
-_TURN = "Drive figures of eight for three minutes, with an RTK fix."
+_TURN = "Drive figures of eight for three minutes, in some swell and with an RTK fix."
 _ROLL = (
     "Make the boat roll by 5° for three minutes, with an RTK fix: cross a wake or a swell, or have "
     "the crew rock it. Keep roofs or slopes in the lidar's sight."

@@ -86,10 +86,12 @@ def nothing_heard() -> Flags:
     return np.zeros(_COLUMNS, np.bool_)
 
 
-def stand_still(points_m: Points, heights_m: Floats, witnesses: Iterable[Witness]) -> Flags:
+def stand_still(
+    points_m: Points, heights_m: Floats, boat_m: Floats, witnesses: Iterable[Witness]
+) -> Flags:
     """False for what moves or floats, and for what no witness found again, such as spray.
 
-    Heights are above the lowest that a point can be.
+    Heights are above the lowest that a point can be. `boat_m` is where they were seen from.
     """
     if not len(points_m):
         return np.zeros(0, np.bool_)
@@ -99,7 +101,7 @@ def stand_still(points_m: Points, heights_m: Floats, witnesses: Iterable[Witness
     for witness in witnesses:
         own_found, own_through = witness.testimony(asked_m)
         found, through = found | own_found, through | own_through
-    is_loose = _joined_to_motion(asked_m, through) | _afloat(asked_m, heights_m[firsts])
+    is_loose = _joined_to_motion(asked_m, through) | _afloat(asked_m, heights_m[firsts], boat_m)
     return (found & ~through & ~is_loose)[voxels]
 
 
@@ -114,7 +116,7 @@ def _joined_to_motion(points_m: Points, through: Flags) -> Flags:
     return np.asarray(is_joined)
 
 
-def _afloat(points_m: Points, heights_m: Floats) -> Flags:
+def _afloat(points_m: Points, heights_m: Floats, boat_m: Floats) -> Flags:
     """A boat at its buoy sways too little for a witness to tell, but by several pixels."""
     plan_m = points_m * (1, 1, 0)
     firsts, cells = _cells(plan_m, _CLEAR_M)
@@ -123,9 +125,14 @@ def _afloat(points_m: Points, heights_m: Floats) -> Flags:
     lows, highs = np.full((2, bodies.max() + 1, 3), np.inf) * [[[1]], [[-1]]]
     np.minimum.at(lows, bodies, places)
     np.maximum.at(highs, bodies, places)
-    is_small = np.linalg.norm(highs - lows, axis=1) * _CLEAR_M < _LONGEST_AFLOAT_M
-    is_wet = np.bincount(bodies[cells], heights_m < _WET_M) > 0
-    return np.asarray((is_small & is_wet)[bodies[cells]])
+    bodies, is_wet = bodies[cells], heights_m < _WET_M
+    is_small = (np.linalg.norm(highs - lows, axis=1) * _CLEAR_M < _LONGEST_AFLOAT_M)[bodies]
+    # What stands low behind a shore is on land.
+    azimuths_rad, _, ranges_m = polar(plan_m - boat_m * (1, 1, 0))
+    columns, shore_m = _columns(azimuths_rad), np.full(_COLUMNS, np.inf)
+    np.minimum.at(shore_m, columns[is_wet & ~is_small], ranges_m[is_wet & ~is_small])
+    is_offshore = ranges_m < minimum_filter1d(shore_m, 3, mode="wrap")[columns]
+    return np.asarray(is_small & (np.bincount(bodies, is_wet & is_offshore) > 0)[bodies])
 
 
 def _bodies(places: Points) -> Indexes:

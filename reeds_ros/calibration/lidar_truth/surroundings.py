@@ -55,7 +55,8 @@ class Surroundings:
             own.append([each[is_dry & is_own] for each in (body_m, *rest)])
         self.world_m, footprints_m, times_ns = map(np.concatenate, zip(*outer, strict=True))
         self._body_m, own_footprints_m, own_ns = map(np.concatenate, zip(*own, strict=True))
-        self.is_still = stand_still(self.world_m, self.world_m @ up - dry_m, witnesses)
+        boat_m = sweeps[len(sweeps) // 2].world_from_lidar[0, :3, 3]
+        self.is_still = stand_still(self.world_m, self.world_m @ up - dry_m, boat_m, witnesses)
         # The boat's own points come last.
         self._footprints_m = np.concatenate([footprints_m, own_footprints_m])
         self._times_ns = np.concatenate([times_ns, own_ns])
