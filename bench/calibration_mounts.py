@@ -57,11 +57,12 @@ WORST = (
     ("radar's time offset", "spokes_ms", 1, "ms", None),
     ("error of the extrinsics over its stated deviation", "deviations", 1, "x", None),
 )
+QUANTITIES = {"m": "places", "deg": "angles", "ms": "time offsets"}
 
 
 def mount_errors(run: Run, findings: Findings, true: Calibration) -> dict[str, float]:
     """The worst of each kind of sensor, in base_link."""
-    worst: dict[str, float] = {}
+    worst, ratios = dict[str, float](), {unit: list[float]() for unit in QUANTITIES}
     for topic, true_ns in true.time_offsets_ns.items():
         frame, kind = run.frame_id(topic), topic.rpartition("/")[2]
         own, right = (each.transform("base_link", frame) for each in (run.calibration, true))
@@ -78,7 +79,9 @@ def mount_errors(run: Run, findings: Findings, true: Calibration) -> dict[str, f
             "deviations": max(off[name] / each.deviation for name, each in estimates.items()),
         }
         worst |= {key: max(value, worst.get(key, 0)) for key, value in found.items()}
-    return worst
+        for name, each in estimates.items():
+            ratios[name.rpartition("_")[2]].append(off[name] / each.deviation)
+    return worst | {f"variance_{unit}": np.mean(np.square(own)) for unit, own in ratios.items()}
 
 
 def baseline_errors(path: Path, when: str) -> dict[str, float]:
@@ -99,19 +102,17 @@ def trial(seed: int, frame_format: FrameFormat = HALF_SIZE) -> dict[str, float]:
             append(run, calibration, findings)
         result = antenna_errors(calibration, true) | {"antennas_s": time.perf_counter() - began}
 
-        board, began = (
-            SurveyedBoard(survey(seed).place, survey(seed).heading_deg),
-            time.perf_counter(),
-        )
+        board = SurveyedBoard(survey(seed).place, survey(seed).heading_deg)
+        began = time.perf_counter()
         with open_run(path) as run:
-            found = calibrate_extrinsics(run, board)
-            append(run, found.calibration, found.findings)
+            calibration, findings = calibrate_extrinsics(run, board)
+            append(run, calibration, findings)
         result["extrinsics_s"] = time.perf_counter() - began
         if frame_format != HALF_SIZE:
             return result
 
         with open_run(path) as run:
-            result |= mount_errors(run, found.findings, true)
+            result |= mount_errors(run, findings, true)
             legs = fuse(read_navigation(run, Sources()), LocalFrame(board.place))
         add_truth(path, Truth(true_poses(legs, "base_link", board.place, Limits())))
         result |= baseline_errors(path, "after")
@@ -125,6 +126,9 @@ def measure(seed: int) -> Iterator[Figure]:
     for name, key, factor, unit, target in WORST:
         worst = max(each[key] for each in trials)
         yield Figure(f"{name}, worst seed", factor * worst, unit, at_most=target)
+    for unit, name in QUANTITIES.items():
+        ratio = np.sqrt(np.mean([each[f"variance_{unit}"] for each in trials]))
+        yield Figure(f"errors of {name} over their stated deviations, RMS", ratio, "x")
     for name in BASELINES:
         before, after = (
             np.array([t[f"{name} {when}"] for t in trials]) for when in ("before", "after")

@@ -18,7 +18,7 @@ from reeds_ros.geometry.poses import inverse
 from reeds_ros.geometry.voxels import Points, moved
 from reeds_ros.log import Calibration, Run, StoredTurn
 from reeds_ros.log.messages import POINT_CLOUD, RADAR_SCAN
-from reeds_ros.presets.pixels import COLOUR_CODES
+from reeds_ros.presets.pixels import COLOUR_CODES, Pixels
 from reeds_ros.truth import PoseTruth
 
 Picture = NDArray[np.uint8]
@@ -156,7 +156,9 @@ def overlay(before: Rig, after: Rig, topic: str, stamp_ns: int | None = None) ->
     windows = (np.zeros(2, int), size_px), (corner_px.astype(int), -(-size_px // ZOOM))
     ranges_m = float(low_m), float(high_m)
     pictures = [
-        _drawn(backdrop, *each, marks, ranges_m) for each in windows for marks in (old, new)
+        _drawn(backdrop, start_px, span_px, marks, ranges_m)
+        for start_px, span_px in windows
+        for marks in (old, new)
     ]
     return Overlay(frame.stamp_ns, pictures, old, new, ranges_m)
 
@@ -177,10 +179,11 @@ def _first_echoes_m(mount: Mount, turn: StoredTurn, echoes: Picture, stamp_ns: i
     water_m = (poses @ np.linalg.inv(mount.body_from_sensor))[:, 2, 3].mean()
     level_m = np.sqrt((slant_m**2 - (poses[:, 2, 3] - water_m) ** 2).clip(min=0))
     away_m = level_m * np.exp(1j * np.angle(bearings))
-    return np.c_[poses[:, :2, 3] + np.c_[away_m.real, away_m.imag], np.full(len(spokes), water_m)]
+    plan_m = poses[:, :2, 3] + np.c_[away_m.real, away_m.imag]
+    return np.column_stack([plan_m, np.full(len(spokes), water_m)])
 
 
-def _backdrop(pixels: NDArray[np.generic], layout: str) -> Picture:
+def _backdrop(pixels: Pixels, layout: str) -> Picture:
     """Grey, so that every colour is a mark, and brightened, since raw frames are dark."""
     grey: cv2.typing.MatLike = pixels
     if layout != "mono":

@@ -115,6 +115,8 @@ def _trial(arguments: argparse.Namespace) -> int:
         f"Wrote {seconds:g} s of simulated calibration run to {path}. To calibrate it:\n"
         f"  reeds calibrate antennas {name} --keep gnss\n"
         f"  reeds calibrate extrinsics {name} {flags}\n"
+        f"  reeds truth {name}\n"
+        f"  reeds calibrate report {name} --out calibration.html\n"
         f"What they should find is in {answer}"
     )
     return 0

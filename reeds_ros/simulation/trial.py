@@ -18,6 +18,7 @@ from scipy.spatial.transform import Rotation
 from reeds_ros.codec import FrameFormat
 from reeds_ros.drivers.rig import Rig
 from reeds_ros.drivers.settings import BASE_FRAME, Mount
+from reeds_ros.geometry.rectification import rectified_pair
 from reeds_ros.log import Calibration, Transform, create_run
 from reeds_ros.log.run_writer import RunWriter
 from reeds_ros.simulation import camera, devices, trial_cameras
@@ -141,7 +142,17 @@ def simulate_trial(
         name: f"/{name}/{_SWEEPING.get(name, 'image')}" for name in {*chosen} - {"gnss", "imu"}
     }
     offsets_ns = {topic: round(faults[name].late_s * 1e9) for name, topic in topics.items()}
-    return replace(_calibration(true_views, true_rig), time_offsets_ns=offsets_ns)
+    return replace(_calibration(_rectified(true_views), true_rig), time_offsets_ns=offsets_ns)
+
+
+def _rectified(views: list[Viewpoint]) -> list[Viewpoint]:
+    """R and P of the pair as drawn do not fit its true mounts."""
+    if "right" not in _roles(views):
+        return views
+    left, right, *others = views
+    right_from_left = np.linalg.inv(right.base_from_optical) @ left.base_from_optical
+    pair = rectified_pair(left.intrinsics, right.intrinsics, right_from_left)
+    return [replace(left, intrinsics=pair[0]), replace(right, intrinsics=pair[1]), *others]
 
 
 def _misplaced(rig: Rig, faults: Mapping[str, _Fault]) -> Rig:

@@ -115,7 +115,7 @@ def test_a_second_pass_adds_to_the_first_and_a_dry_one_stores_nothing(calibrated
     assert len(versions(calibrated / "calibration")) == 2
 
 
-def test_the_stereo_baseline_scores_better_on_a_run_that_is_carried_the_result(calibrated, fresh):
+def test_with_the_result_the_stereo_baseline_scores_as_with_the_truth(trial, calibrated, fresh):
     def error_m():
         (row,) = evaluate(fresh, "stereo_odometry", end_s=2)["results"]
         return row["metrics"]["ate_rmse_m"]
@@ -123,7 +123,9 @@ def test_the_stereo_baseline_scores_better_on_a_run_that_is_carried_the_result(c
     assert main(["truth", str(fresh)]) == 0
     before_m = error_m()
     assert main(["calibrate", "carry", str(calibrated), str(fresh)]) == 0
-    assert error_m() < min(before_m / 5, 0.02)
+    after_m = error_m()
+    add_calibration(fresh, trial[1])
+    assert after_m < min(before_m / 5, 1.2 * error_m())
 
 
 @pytest.mark.parametrize(

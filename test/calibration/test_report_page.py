@@ -85,8 +85,8 @@ def test_the_page_says_what_it_could_not_draw_and_that_it_had_no_poses(path, tmp
     copy = shutil.copytree(path, tmp_path / "run", ignore=shutil.ignore_patterns("truth"))
     with open_run(copy) as run:
         after = replace(run.calibration, cameras={LEFT: run.calibration.cameras[LEFT]})
-        before, stamps_ns = replace(after, cameras={}), {LEFT: START_NS + 25 * 10**8}
-        write_report(tmp_path / "a.html", run, before, after, FINDINGS, stamps_ns=stamps_ns)
+        before, stamp_ns = replace(after, cameras={}), START_NS + 25 * 10**8
+        write_report(tmp_path / "a.html", run, before, after, {"Found": FINDINGS}, stamp_ns)
     page = (tmp_path / "a.html").read_text()
     for text in ("no true poses", "/right/image: the calibration has no such", "At 2.50 s"):
         assert text in page

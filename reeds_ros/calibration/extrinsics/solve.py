@@ -1,8 +1,7 @@
 """The steps of `reeds calibrate extrinsics`, in order."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from statistics import median_low
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,22 +36,13 @@ _NEAR_M = 100.0
 _ANTENNAS_FIRST = "`reeds calibrate antennas` finds those mounts, and comes first"
 
 
-@dataclass(frozen=True, eq=False)
-class Extrinsics:
-    """`stamps_ns` has a frame of each camera that shows the board."""
-
-    calibration: Calibration
-    findings: Findings
-    stamps_ns: dict[str, int]
-
-
 def calibrate_extrinsics(
     run: Run,
     board: SurveyedBoard,
     topics: Sequence[str] = (),
     sources: Sources | None = None,
     progress: Callable[[float], None] = lambda _: None,
-) -> Extrinsics:
+) -> tuple[Calibration, Findings]:
     """Of the `topics`, or of all that can be. Raises UndeterminedError unless each is found."""
     chosen, left_out = _choose(run, topics)
     poses = _boat_poses(run, board, sources or Sources())
@@ -82,14 +72,7 @@ def calibrate_extrinsics(
     found |= {topic: SensorFindings(kept={"mount": why}) for topic, why in left_out.items()}
     found["board"] = verdict.board_findings(board, adjustment)
     calibration = _applied(run, adjustment.fits, poses.frame_id, found)
-    stamps_ns = {
-        fit.sensor.topic: median_low(fit.survey.stamps_ns[fit.is_inlier].tolist())
-        for fit in adjustment.fits
-        if isinstance(fit.sensor, CameraSensor)
-    }
-    return Extrinsics(
-        calibration, Findings(method="extrinsics", run=run.id, sensors=found), stamps_ns
-    )
+    return calibration, Findings(method="extrinsics", run=run.id, sensors=found)
 
 
 def _choose(run: Run, topics: Sequence[str]) -> tuple[list[str], dict[str, str]]:

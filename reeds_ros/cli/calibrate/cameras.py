@@ -1,6 +1,7 @@
 """The arguments that say which cameras a step calibrates, and from which part of the run."""
 
 import argparse
+import re
 from pathlib import Path
 
 from reeds_ros.calibration.findings import Findings
@@ -9,6 +10,8 @@ from reeds_ros.cli.terminal import non_negative, positive
 from reeds_ros.errors import DataError
 from reeds_ros.log import Run
 from reeds_ros.log.messages import FRAME_TYPES
+
+_CORNERS = range(3, 101)
 
 
 def add_camera_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +26,13 @@ def add_camera_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--start", type=non_negative, default=0.0, metavar="S", help="seconds into the run")
     add("--end", type=positive, metavar="S", help="seconds into the run, exclusive")
+
+
+def inner_corners(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,3})[xX](\d{1,3})", text)
+    if not (match and int(match[1]) in _CORNERS and int(match[2]) in _CORNERS):
+        raise argparse.ArgumentTypeError(f"{text!r} is not like 9x6, with 3 to 100 each way")
+    return int(match[1]), int(match[2])
 
 
 def chosen_topics(run: Run, arguments: argparse.Namespace) -> list[str]:

@@ -8,7 +8,7 @@ from reeds_ros.calibration.extrinsics.board import SurveyedBoard
 from reeds_ros.calibration.extrinsics.solve import calibrate_extrinsics
 from reeds_ros.calibration.findings import check_versioned
 from reeds_ros.calibration.navigation import Sources
-from reeds_ros.cli.calibrate.intrinsics import _corners as inner_corners
+from reeds_ros.cli.calibrate.cameras import inner_corners
 from reeds_ros.cli.calibrate.outcome import add_outcome_arguments, conclude
 from reeds_ros.cli.terminal import positive, progress_bar
 from reeds_ros.errors import UsageError
@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
             check_versioned(opened)
         with progress_bar("Looking for the board") as progress:
             found = calibrate_extrinsics(opened, board, arguments.sensor, sources, progress)
-        conclude(opened, found.calibration, found.findings, arguments)
+        conclude(opened, *found, arguments)
     return 0
 
 

@@ -13,6 +13,7 @@ from reeds_ros.cli.calibrate.cameras import (
     chosen_frames,
     chosen_topics,
     exit_code,
+    inner_corners,
 )
 from reeds_ros.cli.calibrate.outcome import add_outcome_arguments, conclude
 from reeds_ros.cli.terminal import positive, print_json, progress_bar
@@ -23,13 +24,11 @@ from reeds_ros.log.camera_files import camera_file_text
 from reeds_ros.log.files import new_folder, refuse_existing
 from reeds_ros.log.stereo_pair import PAIR
 
-_CORNERS = range(3, 101)
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_camera_arguments(parser)
     source, add = parser.add_mutually_exclusive_group().add_argument, parser.add_argument
-    source("--board", type=_corners, metavar="COLUMNSxROWS", help="its inner corners, such as 9x6")
+    source("--board", type=inner_corners, metavar="COLUMNSxROWS", help="inner corners, as in 9x6")
     source(
         "--from",
         dest="files",
@@ -64,13 +63,6 @@ def run(arguments: argparse.Namespace) -> int:
     for name in () if arguments.json else names:
         print(printable(f"Wrote {name}"))
     return exit_code(findings, arguments) if arguments.board else 0
-
-
-def _corners(text: str) -> tuple[int, int]:
-    match = re.fullmatch(r"(\d{1,3})[xX](\d{1,3})", text)
-    if not (match and int(match[1]) in _CORNERS and int(match[2]) in _CORNERS):
-        raise argparse.ArgumentTypeError(f"{text!r} is not like 9x6, with 3 to 100 each way")
-    return int(match[1]), int(match[2])
 
 
 def _computed(

@@ -25,7 +25,12 @@ def show(findings: Findings, written: str | None, *, as_json: bool) -> None:
     if as_json:
         print_json({**findings.model_dump(), "written": written})
         return
+    bare = [t for t, sensor in findings.sensors.items() if not (sensor.estimates or sensor.kept)]
+    if bare:
+        print(printable(f"Taken as they are: {', '.join(bare)}"))
     for topic, sensor in findings.sensors.items():
+        if topic in bare:
+            continue
         rows = [(name, *cells_of(each)) for name, each in sensor.estimates.items()]
         if rows:
             print_table(topic, ("", "Before", "Found", "Deviation"), rows)

@@ -53,18 +53,18 @@ def run(arguments: argparse.Namespace) -> int:
             check_version(folder)
         before = _version(folders, arguments.before) or folders[0]
         after = _version(folders, arguments.after) or folders[-1]
-        stamps_ns = {}
+        stamp_ns = None
         if arguments.at is not None:
             if arguments.at > (last_s := (opened.end_ns - opened.start_ns) / 1e9):
                 raise UsageError(f"--at {arguments.at:g} is past the run's end at {last_s:.1f} s")
-            stamps_ns = dict.fromkeys(opened.streams, opened.start_ns + round(arguments.at * 1e9))
+            stamp_ns = opened.start_ns + round(arguments.at * 1e9)
         write_report(
             arguments.out,
             opened,
             read_calibration(before),
             read_calibration(after),
             {f"Version {folder.name}": read_findings(folder) for folder in reversed(folders)},
-            stamps_ns=stamps_ns,
+            stamp_ns,
             titles=(f"Before: version {before.name}", f"After: version {after.name}"),
         )
     print(printable(f"Wrote {arguments.out}"))
@@ -76,22 +76,19 @@ def write_report(
     run: Run,
     before: Calibration,
     after: Calibration,
-    findings: Findings | Mapping[str, Findings | None],
-    *,
-    stamps_ns: Mapping[str, int] | None = None,
-    poses: PoseTruth | None = None,
+    findings: Mapping[str, Findings | None],
+    stamp_ns: int | None = None,
     titles: tuple[str, str] = ("Before", "After"),
 ) -> None:
-    """`stamps_ns` chooses frames by topic. `poses` stand in for those of the run's truth."""
-    refuse_existing(out)
-    poses = poses or run.truth().poses
+    """`findings` are by their heading. `stamp_ns` chooses the frames."""
+    poses = run.truth().poses
     rigs = [Rig(run, each, poses or _at_rest(run)) for each in (before, after)]
     topics = sorted(t for t, s in run.streams.items() if s.type in FRAME_TYPES and s.messages)
     views, undrawn = {}, {}
     with progress_bar("Drawing") as progress:
         for done, topic in enumerate(topics, 1):
             try:
-                drawn = overlay(rigs[0], rigs[1], topic, (stamps_ns or {}).get(topic))
+                drawn = overlay(rigs[0], rigs[1], topic, stamp_ns)
             except ReedsError as error:
                 undrawn[topic] = str(error)
             else:
@@ -108,7 +105,7 @@ def write_report(
         views=views,
         undrawn=undrawn,
         changes=list(_changes(run, before, after)),
-        findings={"This calibration": findings} if isinstance(findings, Findings) else findings,
+        findings=findings,
         cells_of=cells_of,
     )
     replace_file(out, page)
