@@ -34,6 +34,9 @@
   <exec_depend>velodyne_msgs</exec_depend>
   <exec_depend>vision_msgs</exec_depend>
 
+  <exec_depend>bubblewrap</exec_depend>
+  <exec_depend>git</exec_depend>
+
   <!-- Python libraries without a rosdep key are in requirements.txt. -->
   <exec_depend>python3-jinja2</exec_depend>
   <exec_depend>python3-numpy</exec_depend>

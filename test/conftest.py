@@ -99,3 +99,44 @@ def aravis(own_network):
     except (ImportError, ValueError):
         missing("Aravis")
     return Aravis
+
+
+@pytest.fixture(scope="session")
+def sandbox(program):
+    from reeds_ros.sandbox.errands import check_sandbox
+
+    program("bwrap")
+    check_sandbox()
+
+
+@pytest.fixture(scope="session")
+def short_runs(tmp_path_factory):
+    """Two simulated runs of 15 small frames, with poses and boxes. Do not change them."""
+    from submitted import short_run
+
+    return [short_run(tmp_path_factory.mktemp("short") / "run", seed) for seed in range(2)]
+
+
+@pytest.fixture(scope="session")
+def usual_scores(short_runs):
+    """The example detector's evaluation on them, with no sandbox and no service."""
+    from submitted import EXAMPLES
+
+    from reeds_ros.evaluation import evaluate
+
+    return evaluate(short_runs, f"{EXAMPLES}/harbour.py:Harbour")
+
+
+@pytest.fixture(scope="session")
+def postgres(program):
+    from services import Postgres
+
+    with Postgres.running(Path(program("initdb")).resolve().parent) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request):
+    return (
+        request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
+    )

@@ -8,9 +8,10 @@ from reeds_ros import algorithm
 from reeds_ros.algorithm.loading import load_class
 from reeds_ros.cli.parameters import check_names
 from reeds_ros.errors import UsageError
-from reeds_ros.evaluation.specs import Functions, plan_algorithms, python_spec
+from reeds_ros.evaluation.specs import Functions, plan_algorithms
 from reeds_ros.nodes.arguments import split_arguments
 from reeds_ros.replay.programs.description import SUFFIXES
+from reeds_ros.replay.programs.launching import python_spec
 
 
 def run_algorithm(executable: str) -> int:

@@ -34,6 +34,11 @@ COMMANDS = {
     "rescore": "score an evaluation's stored outputs against newer truth",
     "compare": "set results side by side, and find regressions",
     "score": "score a file of results against a file of truth",
+    "serve": "run the benchmark service: submissions, evaluations and leaderboards",
+    "ingest": "verify a run and register it with a service",
+    "account": "make an account on a service, or change its role or password",
+    "site": "write a service's leaderboards as a static site",
+    "submit": "send an algorithm to a service, or try it in its sandbox here",
 }
 
 

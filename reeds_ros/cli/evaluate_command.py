@@ -53,6 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="try a few frames first, and stop if any instance fails",
     )
+    parser.add_argument("--ray", metavar="ADDRESS", help="run the passes on this Ray cluster")
     parser.add_argument("--json", action="store_true", help="print only result.json")
 
 
@@ -81,6 +82,7 @@ def run(arguments: argparse.Namespace) -> int:
             isolate=arguments.isolate,
             from_topics=arguments.from_topics,
             smoke=arguments.smoke,
+            ray=arguments.ray,
             progress=progress,
         )
     if arguments.json:

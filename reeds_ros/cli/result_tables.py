@@ -20,13 +20,15 @@ from reeds_ros.scoring.tables import (
 )
 
 
-def print_result(result: dict[str, Any], out: Path) -> None:
+def print_result(result: dict[str, Any], out: Path | None) -> None:
+    """`out` is None if no file is kept."""
     for table in ranking_tables(result):
         print_table(*table)
     print()
     for line in _notes(result, out):
         print(printable(line))
-    print(f"Report: {out / 'report.html'}")
+    if out:
+        print(f"Report: {out / 'report.html'}")
 
 
 def exit_code(result: dict[str, Any]) -> int:
@@ -45,7 +47,7 @@ def _about_ranks(result: dict[str, Any]) -> Iterator[str]:
         yield f"The rankings of {task} disagree{where}: {text}{more}."
 
 
-def _notes(result: dict[str, Any], out: Path) -> Iterator[str]:
+def _notes(result: dict[str, Any], out: Path | None) -> Iterator[str]:
     yield from _about_ranks(result)
     left_out = defaultdict(list)
     for run in result["runs"]:
@@ -62,7 +64,7 @@ def _notes(result: dict[str, Any], out: Path) -> Iterator[str]:
     for note in remarks(result):
         yield _line(note)
     for note in failures(result):
-        yield f"{_line(note)}; see {out / (note.log or 'logs')}"
+        yield _line(note) + (f"; see {out / (note.log or 'logs')}" if out else "")
 
 
 def _line(note: Note) -> str:

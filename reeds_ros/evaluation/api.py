@@ -7,12 +7,13 @@ import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from reeds_ros.errors import ReedsError, UsageError
-from reeds_ros.evaluation.local_pass import LocalPass
+from reeds_ros.evaluation.passes import run_passes
 from reeds_ros.evaluation.run_list import StrPath, list_runs
 from reeds_ros.evaluation.scoring_options import GivenOptions
 from reeds_ros.evaluation.smoke import smoke_test
@@ -46,6 +47,7 @@ def evaluate(
     isolate: bool = False,
     from_topics: bool = False,
     smoke: bool = False,
+    ray: str | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> dict[str, Any]:
     """Replays each run once to all the algorithms, as `reeds evaluate` does.
@@ -68,6 +70,7 @@ def evaluate(
         isolate: Whether each instance has a process of its own.
         from_topics: Whether the messages come from a player, such as `ros2 bag play`, at its pace.
         smoke: Whether to try a few frames of the first run first, and raise if an instance fails.
+        ray: The address of a Ray cluster, whose nodes then do the passes.
         progress: Called with the share done, from 0 to 1.
 
     Returns:
@@ -81,6 +84,8 @@ def evaluate(
         raise UsageError(
             "the start and the end must be finite and not negative; the timeout, above 0"
         )
+    if ray is not None and from_topics:
+        raise UsageError("a player cannot reach the nodes of --ray; leave --from-topics out")
     tasks = {"": task} if isinstance(task, str) else dict(task or {})
     given = GivenOptions(options or {})
     with ExitStack() as stack:
@@ -103,8 +108,9 @@ def evaluate(
             rows = smoke_test(plans[0], opened[0], folder / "logs")
             if untaken := given.untaken(_tasks(rows)):
                 raise UsageError(untaken)
-        _replay(plans, folder, given, progress or (lambda _: None))
-        result = write_results(folder, opened)
+        after_first = partial(_warn_of_options, given, folder)
+        system = run_passes(plans, folder, ray, progress or (lambda _: None), after_first)
+        result = write_results(folder, opened, system)
         _log_failures(result, folder)
         if out is None:
             _forget_files(result, folder)
@@ -118,18 +124,11 @@ def _check(plans: list[Plan], runs: list[Run]) -> None:
         run.truth()  # damage here must not wait to be found until the algorithms have started
 
 
-def _replay(
-    plans: list[Plan], folder: Path, given: GivenOptions, report: Callable[[float], None]
-) -> None:
-    for number, plan in enumerate(plans):
-        LocalPass(plan, number, folder).run(
-            lambda share, done=number: report((done + share) / len(plans))  # type: ignore[misc]
-        )
-        if number == 0:  # by now every task is known
-            scored = ScoredRun.load(work_folder(folder) / "0").instances
-            if untaken := given.untaken(_tasks(each.row for each in scored)):
-                logging.getLogger("reeds").warning("an option has no effect: %s", untaken)
-    report(1.0)
+def _warn_of_options(given: GivenOptions, folder: Path) -> None:
+    """After the first pass, every task is known."""
+    scored = ScoredRun.load(work_folder(folder) / "0").instances
+    if untaken := given.untaken(_tasks(each.row for each in scored)):
+        logging.getLogger("reeds").warning("an option has no effect: %s", untaken)
 
 
 def _tasks(rows: Iterable[Row]) -> dict[str, str | None]:

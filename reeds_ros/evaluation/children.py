@@ -5,12 +5,13 @@ import select
 import signal
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
+
+from reeds_ros.replay.programs.launching import module_words
 
 # Long enough for a dying process to log its stack, and for a finished one to close its files.
 _DYING_S = 1.0
@@ -51,9 +52,7 @@ class Children:
 
         A `polite` child is asked to end before it is killed.
         """
-        fds = [each.fileno() for each in sockets]
-        # -P keeps a source tree in the working directory from hiding the installed package.
-        command = [sys.executable, "-P", "-u", "-m", module, *map(str, (os.getpid(), *fds))]
+        command = module_words(module, os.getpid(), *(each.fileno() for each in sockets))
         pid = self.run([*command, *arguments], sockets, log, environment)
         if polite:
             self._polite.add(pid)
@@ -79,10 +78,17 @@ class Children:
                 env=environment,
                 process_group=0,
             )
-        self._processes[process.pid] = process
         for each in sockets:
             each.close()
+        return self.adopt(process)
+
+    def adopt(self, process: subprocess.Popen[bytes]) -> int:
+        """It must lead a process group."""
+        self._processes[process.pid] = process
         return process.pid
+
+    def has_ended(self, pid: int) -> bool:
+        return pid not in self._processes or _ends_within(pid, 0)
 
     def stop(self, pid: int, grace_s: float = _DYING_S) -> int | None:
         """Returns its exit code if it ended by itself within `grace_s`."""

@@ -9,34 +9,31 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from dataclasses import asdict
 from itertools import dropwhile
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from reeds_ros.errors import ReedsError
 from reeds_ros.evaluation.children import Children
-from reeds_ros.evaluation.specs import python_spec
 from reeds_ros.lending.channel import Channel, ClosedError, socket_pair
-from reeds_ros.lending.confinement import thread_limits
 from reeds_ros.replay.borrower import describe_exit
 from reeds_ros.replay.plan import Algorithm, Plan
-from reeds_ros.replay.programs.command import filled_words, own_environment, wrapped
 from reeds_ros.replay.programs.description import SUFFIXES, read_program
-from reeds_ros.replay.programs.ports import RMW
+from reeds_ros.replay.programs.launching import APART, OF_ANY_NODE, Place, launch_of
 from reeds_ros.replay.records import Control, unpack_error
+from reeds_ros.sandbox.view import refuse_visible
+from reeds_ros.sandbox.warden import Inmate, Warden, inner_exit_code
 from reeds_ros.scoring.work_files import work_folder
+from reeds_ros.submission.starting import Starter
 
 # How long the replay node may be silent, and the scorer node may take over a batch of steps.
 _SILENCE_S = 300.0
 _WATCH_EVERY_S = 0.5
 
-_COMMON = {**thread_limits(1), "PYTHONHASHSEED": "0", "RCUTILS_COLORIZED_OUTPUT": "0"}
-
 
 def environment_apart() -> dict[str, str]:
-    """For a node that talks to no other, and leaves nothing in /dev/shm when it is killed."""
-    apart = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "OFF", "FASTDDS_BUILTIN_TRANSPORTS": "UDPv4"}
-    return {**os.environ, **_COMMON, **apart, "ROS_STATIC_PEERS": ""}
+    return {**os.environ, **APART}
 
 
 class LocalPass:
@@ -47,16 +44,19 @@ class LocalPass:
         self._children = Children()
         self._nodes: dict[Channel, tuple[str, int]] = {}
         self._apart = environment_apart()
+        self._warden, self._inmates = Warden(), dict[int, Inmate]()
+        self._starters = {each.name: Starter(each) for each in plan.algorithms if each.boxed}
+        refuse_visible([Path(plan.run), out] if self._starters else [])
 
     def run(self, progress: Callable[[float], None] = lambda _: None) -> None:
-        with ExitStack() as channels, self._children:
+        with ExitStack() as channels, self._warden, self._children:
             self._start_nodes(channels)
             self._watch(progress)
 
     def _start_nodes(self, channels: ExitStack) -> None:
-        visible = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", **os.environ, **_COMMON}
+        visible = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", **os.environ, **OF_ANY_NODE}
         fields: dict[str, object] = {
-            "plan": asdict(self._plan),
+            "plan": TypeAdapter(Plan).dump_python(self._plan),
             "run_number": self._run_number,
             "out": str(self._out),
             "scorer_timeout_s": _SILENCE_S,
@@ -111,7 +111,7 @@ class LocalPass:
             if kind == Control.PROGRESS:
                 progress(value)
             elif kind == Control.STOP:
-                channel.send(kind, json.dumps(self._children.stop(value)).encode())
+                channel.send(kind, json.dumps(self._stop(value)).encode())
             elif kind == Control.START:
                 self._start_algorithm(channel, value)
             elif kind == Control.NOTICE:
@@ -125,26 +125,23 @@ class LocalPass:
             replay.send(Control.START, json.dumps(pid).encode(), lender.fileno())
 
     def _start_borrower(self, algorithm: Algorithm, borrower: socket.socket) -> int:
-        log, spec = self._out / "logs" / f"{algorithm.name}.log", algorithm.spec
-        start, sockets = self._children.start, (borrower,)
-        if not spec.endswith(SUFFIXES):
-            arguments = (python_spec(algorithm),)
-            return start("reeds_ros.algorithm.host", sockets, arguments, log, self._apart)
-        if algorithm.transport == "copy":
-            (folder := work_folder(self._out).absolute() / "bridges").mkdir(
-                parents=True, exist_ok=True
-            )
-            settings = {
-                "parameters": algorithm.parameters,
-                "timeout_s": self._plan.timeout_s,
-                "is_paced": self._plan.from_topics,
-                "folder": str(folder),
-            }
-            environment = {**self._apart, "RMW_IMPLEMENTATION": RMW}
-            return start(
-                "reeds_ros.nodes.bridge", sockets, (spec, json.dumps(settings)), log, environment
-            )
-        program = read_program(Path(spec), algorithm.parameters)
-        words = filled_words(program.command, {"socket": borrower.fileno()})
-        command, environment = wrapped(words, program.setup, {}), own_environment(self._apart)
-        return self._children.run(command, sockets, log, environment, Path(spec).parent)
+        log, plan, fd = self._out / "logs" / f"{algorithm.name}.log", self._plan, borrower.fileno()
+        if starter := self._starters.get(algorithm.name):
+            inmate = self._warden.start(starter.box(fd, plan.timeout_s), log, [fd])
+            self._inmates[inmate.process.pid] = inmate
+            return self._children.adopt(inmate.process)
+        program, scratch = None, work_folder(self._out).absolute() / "bridges"
+        if algorithm.spec.endswith(SUFFIXES):
+            program = read_program(Path(algorithm.spec), algorithm.parameters)
+            scratch.mkdir(parents=True, exist_ok=True)
+        place = Place(os.getpid(), self._apart, scratch, is_paced=plan.from_topics)
+        words, variables, folder = launch_of(algorithm, program, fd, place, plan.timeout_s)
+        return self._children.run(words, (borrower,), log, variables, folder)
+
+    def _stop(self, pid: int) -> int | str | None:
+        """As a Launcher does."""
+        if (inmate := self._inmates.pop(pid, None)) is None:
+            return self._children.stop(pid)
+        inmate.inspect()
+        exit_code = self._children.stop(pid)
+        return inmate.breach or (exit_code and inner_exit_code(exit_code))

@@ -42,7 +42,12 @@ class Changes:
 
 
 def rescore(
-    folder: Path, out: Path, changes: Changes, progress: Callable[[float], None] = lambda _: None
+    folder: Path,
+    out: Path,
+    changes: Changes,
+    progress: Callable[[float], None] = lambda _: None,
+    *,
+    keeps_tallies: bool = False,
 ) -> dict[str, Any]:
     """Writes a whole new evaluation at `out`, with the cost and the logs of the one in `folder`."""
     before = read_result(folder)
@@ -61,7 +66,7 @@ def rescore(
             progress((number + 1) / len(before["runs"]))
         if (folder / "logs").is_dir():
             shutil.copytree(folder / "logs", staged / "logs")
-        return write_results(staged, runs)
+        return write_results(staged, runs, before.get("system"), keeps_tallies=keeps_tallies)
 
 
 def _chosen(rows: Sequence[Row], changes: Changes) -> list[Row]:

@@ -79,11 +79,6 @@ def plan_algorithms(
     ]
 
 
-def python_spec(algorithm: Algorithm) -> str:
-    """As `load_class` takes it."""
-    return f"{algorithm.spec}@{algorithm.task}" if algorithm.task else algorithm.spec
-
-
 def is_def(spec: str) -> bool:
     """Whether a file plainly has it as a function. To import the file here would load its model."""
     source, _, name = spec.rpartition(":")

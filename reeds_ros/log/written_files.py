@@ -61,9 +61,11 @@ def parse_written(
         raise DataError(path, cause, place=f"{line}, key {key}" if key else line) from None
 
 
-def checked(model: type[Model], content: object, keys: Keys, path: Path) -> Model:
+def checked(
+    model: type[Model], content: object, keys: Keys, path: Path, **context: object
+) -> Model:
     try:
-        return model.model_validate(content, context={"folder": path.absolute().parent})
+        return model.model_validate(content, context={"folder": path.absolute().parent, **context})
     except ValidationError as error:
         # A misspelt key is missing too, and the misspelling is the better news.
         first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")

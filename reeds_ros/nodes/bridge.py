@@ -17,14 +17,14 @@ from reeds_ros.errors import ReedsError, UsageError
 from reeds_ros.geometry import Camera
 from reeds_ros.lending import protocol
 from reeds_ros.lending.channel import PATIENCE_S, Channel, ClosedError, Envelope
-from reeds_ros.lending.confinement import end_with_parent
+from reeds_ros.lending.confinement import end_with_parent, forbid_core_dumps
 from reeds_ros.lending.pool import BorrowedPool
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.log.messages import TF_STATIC_TOPIC
 from reeds_ros.nodes.bridge_session import Session, StuckError
 from reeds_ros.nodes.bridge_topics import BridgeTopics
 from reeds_ros.nodes.context import ros_running
-from reeds_ros.replay.programs.bridged import AGAIN, COST, COST_BODY, REMARK, START
+from reeds_ros.replay.programs.bridged import AGAIN, COST, COST_BODY, MOST_STARTS, REMARK, START
 from reeds_ros.replay.programs.command import wrapped
 from reeds_ros.replay.programs.description import UnmodifiedNode, read_program
 from reeds_ros.replay.programs.keeper import Kept
@@ -36,16 +36,16 @@ from reeds_ros.replay.replies import InstanceError
 from reeds_ros.tasks import Status, StepKind
 
 _PACED_QUIET_S = 0.01  # a player does not wait, so a longer wait would cost the node frames
-_MOST_STARTS = 4
 
 
 class Bridge:
-    """`settings` has `parameters`, `timeout_s`, `is_paced`, and a `folder` for its files."""
+    """`settings` are those that `launch_of` gives it."""
 
     _session: Session
 
     def __init__(self, channel: Channel, path: Path, settings: dict[str, Any]) -> None:
-        described = read_program(path, settings["parameters"])
+        within = Path(settings["within"]) if settings["within"] else None
+        described = read_program(path, settings["parameters"], within)
         if not isinstance(described, UnmodifiedNode):
             raise UsageError(f"{path} has changed since the evaluation began")
         self._channel, self._path, self._settings = channel, path, settings
@@ -100,12 +100,12 @@ class Bridge:
         for name, value in apart.items():
             os.environ.pop(name, None)
             os.environ.update({name: value} if value else {})
-        for start in range(1, _MOST_STARTS + 1):
+        for start in range(1, MOST_STARTS + 1):
             with ExitStack() as attempt:
                 try:
                     self._start_node(attempt, fields, block, apart, deadline_s)
                 except StuckError as error:
-                    if start == _MOST_STARTS:
+                    if start == MOST_STARTS:
                         reason = f"{error}, in each of {start} starts"
                         raise InstanceError(Status.CRASHED, reason) from None
                     self._say(f"{error}, so it is started again")
@@ -135,7 +135,7 @@ class Bridge:
         topics.publish_clock(self._welcome["start_ns"])
 
         self._say(f"starting {shlex.join(words)}")
-        words = wrapped(words, described.setup, apart)
+        words = [*self._settings["enter"], *wrapped(words, described.setup, apart)]
         kept = enter(
             closing(Kept(words, self._path.parent, environment, self._label, block.lease_fd))
         )
@@ -188,6 +188,7 @@ class Bridge:
 
 def main(parent_pid: str, socket_fd: str, path: str, settings: str) -> None:
     end_with_parent(int(parent_pid))
+    forbid_core_dumps()  # which also keeps the node from tracing it, and so from timing itself
     channel = Channel.from_fd(int(socket_fd), PATIENCE_S)
     with suppress(ClosedError):
         try:

@@ -43,9 +43,9 @@ class ReplayNode(Node):  # type: ignore[misc]
         self._started.add(pid := json.loads(reply.body))
         return pid, reply.fds[0]
 
-    def stop(self, pid: int) -> int | None:
+    def stop(self, pid: int) -> int | str | None:
         self._started.discard(pid)
-        exit_code: int | None = json.loads(self._ask(Control.STOP, pid).body)
+        exit_code: int | str | None = json.loads(self._ask(Control.STOP, pid).body)
         return exit_code
 
     def kill_algorithms(self) -> None:

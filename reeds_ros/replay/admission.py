@@ -17,6 +17,7 @@ from reeds_ros.presets import Preset
 from reeds_ros.presets.pixels import Form
 from reeds_ros.presets.ticks import pairing_tolerance_ns
 from reeds_ros.replay.borrower import FATAL, Borrower, Launcher
+from reeds_ros.replay.boxed import Budget
 from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.programs.bridged import BridgeBorrower
 from reeds_ros.replay.replies import InstanceError
@@ -27,6 +28,7 @@ from reeds_ros.tasks.roles import delivery_of, lends_frames
 
 # Importing and loading weights may take this much longer than a step.
 START_ALLOWANCE_S = 30.0
+LACKS_INPUT = "it was not run, for lack of an input"
 _STARTING = "while starting"
 
 
@@ -160,8 +162,11 @@ class _Admission:
     def _launch(self, algorithm: int, presets: list[Preset | None]) -> Borrower:
         planned = self._plan.algorithms[algorithm]
         kind = BridgeBorrower if planned.transport == "copy" else Borrower
-        borrower = kind(self._launcher, algorithm, self._plan.timeout_s + START_ALLOWANCE_S)
-        instance = Instance(planned.name, None, None, planned.parameters)
+        task, budget = None, None
+        if planned.boxed and (task := planned.task):
+            budget = Budget(planned.boxed.limits, task, self._casting.start_ns)
+        borrower = kind(self._launcher, algorithm, self._plan.timeout_s + START_ALLOWANCE_S, budget)
+        instance = Instance(planned.name, task, None, planned.parameters)
         instance = replace(instance, transport=planned.transport, options=planned.options)
         borrower.seats = _seats(instance, presets)
         return borrower
@@ -172,6 +177,8 @@ class _Admission:
             hello = borrower.expect(Kind.HELLO, _Hello)
             if hello.version != VERSION:
                 raise ProtocolError(f"it speaks loan protocol {hello.version}, not {VERSION}")
+            if (task := borrower.seats[0].instance.task) and task != hello.task:
+                raise UsageError(f"it is for {hello.task!r:.60}, but was submitted for {task}")
             borrower.cores = min(hello.cores, len(os.sched_getaffinity(0)))
             for seat in borrower.seats:
                 seat.instance = replace(seat.instance, task=find_task(hello.task).name)
@@ -213,7 +220,7 @@ class _Admission:
         try:
             return self._casting.topic("camera" if role == PROMPT else role)
         except UsageError as error:
-            raise UsageError(f"it was not run, for lack of an input: {error}") from None
+            raise UsageError(f"{LACKS_INPUT}: {error}") from None
 
     def _cameras_of(self, task: Task, requests: list[_Request]) -> list[str]:
         """The scored one is first."""

@@ -1,11 +1,9 @@
 """The lender's end of one algorithm process: it runs and times steps, and trusts no reply."""
 
 import json
-import os
 import signal
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -14,6 +12,7 @@ from reeds_ros.lending import protocol
 from reeds_ros.lending.channel import Channel, ClosedError, DeadlineError, Envelope, ProtocolError
 from reeds_ros.lending.pool import Pool, whole_pages
 from reeds_ros.lending.protocol import Kind
+from reeds_ros.replay.boxed import BoxedProcess, Budget
 from reeds_ros.replay.process import Process
 from reeds_ros.replay.records import pack_step
 from reeds_ros.replay.replies import InstanceError, Reply, parse_reply, receive_reply
@@ -31,8 +30,11 @@ class Launcher(Protocol):
     def start(self, algorithm: int) -> tuple[int, int]:
         """Starts a process of the plan's algorithm; returns its id and our end of its socket."""
 
-    def stop(self, pid: int) -> int | None:
-        """Ends it and all that it started; returns its exit code if it had ended by itself."""
+    def stop(self, pid: int) -> int | str | None:
+        """Ends it and all that it started.
+
+        Returns its exit code if it had ended by itself, or the limit of its sandbox that it passed.
+        """
 
 
 # These end a process, and so every instance in it.
@@ -59,9 +61,14 @@ class Receipts:
 
 
 class Borrower:
-    def __init__(self, launcher: Launcher, algorithm: int, timeout_s: float) -> None:
+    """One with a `budget` is in a sandbox."""
+
+    def __init__(
+        self, launcher: Launcher, algorithm: int, timeout_s: float, budget: Budget | None = None
+    ) -> None:
         pid, fd = launcher.start(algorithm)
-        self.process = Process(pid)
+        self.process = BoxedProcess(pid) if budget else Process(pid)
+        self._budget = budget
         self.channel = Channel.from_fd(fd, timeout_s, stamped=True)
         self.seats: list[Seat] = []
         self.cores = 1
@@ -141,12 +148,13 @@ class Borrower:
         self.note_memory()
         self.alive = False
         if isinstance(error, DeadlineError):
-            with suppress(ProcessLookupError):
-                os.kill(self.process.pid, signal.SIGUSR1)  # a Python host logs its stack
+            self.process.ask_for_stack()
         self.channel.close()
         exit_code = self._launcher.stop(self.process.pid)
         status, cause = Status.CRASHED, str(error)
-        if isinstance(error, InstanceError):
+        if isinstance(exit_code, str):
+            cause = f"its sandbox was ended, as it {exit_code}"
+        elif isinstance(error, InstanceError):
             status = error.status
         elif isinstance(error, DeadlineError):
             status = Status.TIMEOUT
@@ -198,7 +206,11 @@ class Borrower:
             for number, slot in releases:
                 _release(seat, number, slot, receipts)
             _check_loans(seat)
+            if self._budget:
+                self._budget.spend(clock_ns, duration_ns, len(outputs))
         except InstanceError as error:
+            if self._budget:  # It has no other instance, and must not go on using the machine.
+                self._end_and_reclaim(error, _when(about[0], clock_ns), receipts)
             # Its loans stay: its process may still show them to another instance.
             seat.fail(error.status, f"{error} ({_when(about[0], clock_ns)})")
         except FATAL as error:

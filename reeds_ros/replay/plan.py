@@ -10,6 +10,7 @@ from reeds_ros.log.given_truth import RunWithTruth, find_truth
 from reeds_ros.log.stereo_pair import StereoPair
 from reeds_ros.log.timing import Timing
 from reeds_ros.presets import SOURCE, STANDARD_PRESETS, Preset
+from reeds_ros.sandbox.limits import Limits
 from reeds_ros.tasks import ROLES, Delivery
 from reeds_ros.tasks.prompts import Questions
 
@@ -18,10 +19,21 @@ _GUESSED_ROLES = ("camera", "lidar", "radar", "imu")
 
 
 @dataclass(frozen=True)
+class Boxed:
+    """An algorithm that runs in a sandbox. Its parts are files of the `store`, by their hashes."""
+
+    store: str
+    artefact: str | None
+    weights: dict[str, str]
+    rootfs: str | None
+    limits: Limits
+
+
+@dataclass(frozen=True)
 class Algorithm:
     """`transport` is "loan", or "copy" for a node that gets ordinary messages.
 
-    `task` is that of a function or an endpoint, and `options` are the settings of its scoring.
+    `task` is that of a function, an endpoint or a submission. `options` are those of its scoring.
     """
 
     name: str
@@ -30,6 +42,7 @@ class Algorithm:
     transport: str = "loan"
     task: str | None = None
     options: dict[str, object] = field(default_factory=dict)
+    boxed: Boxed | None = None
 
 
 @dataclass(frozen=True)

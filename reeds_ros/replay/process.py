@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -44,3 +45,8 @@ class Process:
             if peak := re.search(rb"^VmHWM:\s*(\d+) kB", status, re.MULTILINE):
                 private_bytes = int(peak[1]) * 1024 - borrowed_bytes
                 self.peak_private_bytes = max(self.peak_private_bytes or 0, private_bytes)
+
+    def ask_for_stack(self) -> None:
+        """A Python host then logs it."""
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, signal.SIGUSR1)

@@ -27,7 +27,10 @@ class _Failed(BaseModel):
 
 
 def receive_reply(channel: Channel, kind: Kind) -> Envelope:
-    reply = channel.receive()
+    return expected(channel.receive(), kind)
+
+
+def expected(reply: Envelope, kind: Kind) -> Envelope:
     if reply.kind == kind:
         return reply
     if reply.kind != Kind.FAILED:
@@ -43,5 +46,6 @@ def parse_reply(reply: Envelope, model: type[Reply]) -> Reply:
         return model.model_validate_json(reply.body)
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(map(str, (Kind(reply.kind).name, *first["loc"])))
+        name = next((kind.name for kind in Kind if kind == reply.kind), reply.kind)
+        place = ".".join(map(str, (name, *first["loc"])))
         raise ProtocolError(f"it broke the loan protocol in {place}: {first['msg']}") from None

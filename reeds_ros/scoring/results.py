@@ -18,20 +18,28 @@ from reeds_ros.scoring.system import system
 from reeds_ros.scoring.work_files import ScoredRun, work_folder
 
 FORMAT = 1
+TALLIES = "tallies"
 
 
 def write_results(
-    out: Path, runs: Sequence[Run], measured_on: Mapping[str, object] | None = None
+    out: Path,
+    runs: Sequence[Run],
+    measured_on: Mapping[str, object] | None = None,
+    *,
+    keeps_tallies: bool = False,
 ) -> dict[str, Any]:
     """`runs` are in the order of their scorers' numbers. Returns what result.json holds.
 
-    With earlier costs, `measured_on` is the `system` of their result.
+    `measured_on` is the `system` of the costs, if that is another. With `keeps_tallies`, what it
+    takes to pool the only run with others stays in TALLIES, in a folder for each algorithm.
     """
     work = work_folder(out)
     folders = sorted((path.parent for path in work.glob("*/run.json")), key=lambda p: int(p.name))
     if len(folders) != len(runs):
         raise DataError(out, f"{len(folders)} of the {len(runs)} runs were scored to their end")
     scored_runs = [ScoredRun.load(folder) for folder in folders]
+    if keeps_tallies:
+        scored_runs[0].save_by_algorithm(out / TALLIES)
     summary = summarise(scored_runs)
     instances = [scored for scored_run in scored_runs for scored in scored_run.instances]
     rows = [scored.row for scored in instances]

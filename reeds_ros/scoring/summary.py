@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from copy import deepcopy
 
-from reeds_ros.scoring.axes.assessment import assess
+from reeds_ros.scoring.axes.assessment import Assessed, assess
 from reeds_ros.scoring.axes.conditions import label_pieces
 from reeds_ros.scoring.axes.ranks import add_ranks
 from reeds_ros.scoring.cost import pooled_cost
@@ -22,6 +22,20 @@ def summarise(runs: Sequence[ScoredRun]) -> list[Row]:
     label_pieces(runs)
     for run in runs:
         add_ranks([assess(scored.row, [scored]) for scored in run.instances])
+    grouped = _by_instance(runs)
+    rows = [_pooled(parts) for parts in grouped]
+    if len(runs) > 1:
+        add_ranks([assess(row, parts) for row, parts in zip(rows, grouped, strict=True)])
+    return rows
+
+
+def pooled_instances(runs: Sequence[ScoredRun]) -> list[Assessed]:
+    """The rows of `summarise`, not yet ranked."""
+    label_pieces(runs)
+    return [assess(_pooled(parts), parts) for parts in _by_instance(runs)]
+
+
+def _by_instance(runs: Sequence[ScoredRun]) -> list[list[Scored]]:
     groups: dict[str, dict[str | None, list[Scored]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         for scored in run.instances:
@@ -36,10 +50,7 @@ def summarise(runs: Sequence[ScoredRun]) -> list[Row]:
             for parts in presets.values():
                 parts.extend(failures)
         grouped += presets.values()
-    rows = [_pooled(parts) for parts in grouped]
-    if len(runs) > 1:
-        add_ranks([assess(row, parts) for row, parts in zip(rows, grouped, strict=True)])
-    return rows
+    return grouped
 
 
 def _pooled(parts: Sequence[Scored]) -> Row:

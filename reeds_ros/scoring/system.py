@@ -3,6 +3,7 @@
 import os
 import platform
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 _GPU_QUERY = ("nvidia-smi", "--query-gpu=name,memory.total", "--format=csv,noheader,nounits")
@@ -20,6 +21,12 @@ def system() -> dict[str, object]:
         "os": platform.platform(),
         "python": platform.python_version(),
     }
+
+
+def hardware_of(system: Mapping[str, object]) -> str:
+    """Times compare only where this is equal."""
+    gpus = f", {system['gpus']} x {system['gpu']}" if system["gpu"] else ""
+    return f"{system['cpu']}, {system['cores']} cores{gpus}"
 
 
 def _gpus() -> dict[str, object]:

@@ -173,7 +173,7 @@ def standings(result: Result) -> dict[tuple[str, str | None], Presets]:
         key=lambda row: (
             row["task"],
             row["league"] or "",
-            _preset_order(row["preset"]),
+            preset_order(row["preset"]),
             row["rank"] or 0,
             row["algorithm"],
         ),
@@ -182,7 +182,7 @@ def standings(result: Result) -> dict[tuple[str, str | None], Presets]:
     return tasks
 
 
-def _preset_order(name: str | None) -> tuple[float, ...]:
+def preset_order(name: str | None) -> tuple[float, ...]:
     if name is None:
         return (2,)
     preset = Preset.parse(name)

@@ -1,7 +1,8 @@
 """What the scorer of a run leaves in the evaluation's folder for `write_results`."""
 
 import json
-from dataclasses import dataclass
+import shutil
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,15 @@ class ScoredRun:
             "timelines": self.timelines,
         }
         (folder / "run.json").write_text(json.dumps(document, default=vars), encoding="utf-8")
+
+    def save_by_algorithm(self, parent: Path) -> None:
+        """Without the sketches, which hold pictures of the run."""
+        for name in {scored.row["algorithm"] for scored in self.instances}:
+            own = [scored for scored in self.instances if scored.row["algorithm"] == name]
+            (folder := parent / name).mkdir(parents=True)
+            for number, scored in enumerate(own):
+                shutil.copyfile(scored.stem.with_suffix(".npz"), folder / f"{number}.npz")
+            replace(self, instances=own).save(folder)
 
     @staticmethod
     def load(folder: Path) -> "ScoredRun":

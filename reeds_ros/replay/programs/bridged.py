@@ -6,29 +6,31 @@ Before the last COST comes REMARK, with JSON to add to `unscored`. AGAIN says th
 started anew, and so renews the time for START.
 """
 
-import json
 import struct
 from dataclasses import asdict
+
+from pydantic import RootModel
 
 from reeds_ros.lending.channel import Envelope
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.presets.crop import Crop
-from reeds_ros.replay.borrower import FATAL, Borrower, Launcher
+from reeds_ros.replay.borrower import FATAL, Borrower
 from reeds_ros.replay.camera_feed import calibrated_camera
 from reeds_ros.replay.plan import Casting
-from reeds_ros.replay.replies import InstanceError
+from reeds_ros.replay.replies import InstanceError, expected, parse_reply
 from reeds_ros.replay.seats import Input
-from reeds_ros.tasks import Status
+from reeds_ros.tasks.instance import REMARKS
 
 START, COST, REMARK, AGAIN = 1000, 1001, 1002, 1003
 # duration_ns, cpu_ns, bytes of memory at the peak
 COST_BODY = struct.Struct("<qqq")
+MOST_STARTS = 4
+
+_Remarks = RootModel[dict[str, str]]
 
 
 class BridgeBorrower(Borrower):
-    def __init__(self, launcher: Launcher, algorithm: int, timeout_s: float) -> None:
-        super().__init__(launcher, algorithm, timeout_s)
-        self._told_ns: tuple[int, int] | None = None
+    _told_ns: tuple[int, int] | None = None
 
     def start_node(self, casting: Casting) -> None:
         """Returns when the node is ready for its first input, or has failed."""
@@ -48,21 +50,19 @@ class BridgeBorrower(Borrower):
         return told_ns or super()._cost_ns(duration_ns)
 
     def _receive(self, kind: Kind) -> Envelope:
-        """A bridge is trusted: it may say that its node timed out, and it ends once it fails."""
+        """A bridge may share a sandbox with a stranger's node, so its replies are checked too."""
         reply = self.channel.receive()
-        while reply.kind == AGAIN:
-            reply = self.channel.receive()
+        for _ in range(MOST_STARTS):
+            reply = self.channel.receive() if reply.kind == AGAIN else reply
         if reply.kind == REMARK:
-            self.seats[0].remarks |= json.loads(reply.body)
+            remarks = parse_reply(reply, _Remarks).root
+            self.seats[0].remarks |= {key: remarks[key] for key in REMARKS if key in remarks}
             reply = self.channel.receive()
-        if reply.kind == COST:
-            duration_ns, cpu_ns, self.process.peak_private_bytes = COST_BODY.unpack(reply.body)
-            self._told_ns = duration_ns, cpu_ns
+        if reply.kind == COST and len(reply.body) == COST_BODY.size:
+            duration_ns, cpu_ns, peak_bytes = (max(0, n) for n in COST_BODY.unpack(reply.body))
+            self._told_ns, self.process.peak_private_bytes = (duration_ns, cpu_ns), peak_bytes
             reply = self.channel.receive()
-        if reply.kind == Kind.FAILED:
-            failed = json.loads(reply.body)
-            raise InstanceError(Status(failed["status"]), failed["reason"])
-        return reply
+        return expected(reply, kind)
 
 
 def _camera(casting: Casting, each: Input) -> dict[str, object]:

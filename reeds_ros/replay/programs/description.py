@@ -65,7 +65,12 @@ def _topic(name: str) -> str:
 
 
 def _file(name: str, info: ValidationInfo) -> str:
-    path = Path((info.context or {})["folder"], os.path.expanduser(name))  # noqa: PTH111
+    context = info.context or {}
+    if (within := context["within"]) and info.field_name == "setup":
+        return os.path.join(".", name)  # noqa: PTH118 - it may be in a root file system
+    path = Path(context["folder"], os.path.expanduser(name))  # noqa: PTH111
+    if within and not Path(os.path.normpath(path)).is_relative_to(within):
+        raise ValueError("should lie in the submission")
     if not os.path.isfile(path):  # noqa: PTH113 - pathlib raises for odd names
         raise ValueError(f"there is no file {path}")
     return str(path)
@@ -76,8 +81,8 @@ def _input(entry: object) -> object:
 
 
 _Topic = Annotated[str, AfterValidator(_topic)]
-_File = Annotated[str, AfterValidator(_file)]
 _Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+_File = Annotated[_Word, AfterValidator(_file)]
 
 
 class _Section(BaseModel):
@@ -157,11 +162,16 @@ class UnmodifiedNode(Program):
         return {name for *_, text in self.texts() for name in names_in(text)}
 
 
-def read_program(path: Path, parameters: Mapping[str, object]) -> Program:
-    """`parameters` are those of `--param`. Raises DataError, with the line, for any fault."""
+def read_program(
+    path: Path, parameters: Mapping[str, object], within: Path | None = None
+) -> Program:
+    """`parameters` are those of `--param`. Raises DataError, with the line, for any fault.
+
+    A stranger's file lies `within` a folder with no links, and nothing outside that is looked at.
+    """
     text, keys = read_text(path), "task, command, inputs and output"
     try:
-        return parse_written(text, path, keys, partial(_build, path, parameters))
+        return parse_written(text, path, keys, partial(_build, path, parameters, within))
     except DataError as error:
         if error.cause.startswith("is not valid") and re.search(r"^command: *\{", text, re.M):
             cause = f"{error.cause}; a command that starts with {{ needs quotes round all of it"
@@ -169,7 +179,9 @@ def read_program(path: Path, parameters: Mapping[str, object]) -> Program:
         raise
 
 
-def _build(path: Path, parameters: Mapping[str, object], content: dict[str, Any]) -> Program:
+def _build(
+    path: Path, parameters: Mapping[str, object], within: Path | None, content: dict[str, Any]
+) -> Program:
     if content.get("transport") == "loan":
         if extra := [
             k
@@ -177,16 +189,17 @@ def _build(path: Path, parameters: Mapping[str, object], content: dict[str, Any]
             if k in content.keys() - Program.model_fields.keys()
         ]:
             raise Fault((extra[0],), "with transport: loan, the program itself tells this")
-        program = checked(Program, content, (), path)
+        program = checked(Program, content, (), path, within=within)
         if {name for word in program.command for name in names_in(word)} != {"socket"}:
             raise Fault(("command",), "it must pass the placeholder {socket}, and no other")
     else:
-        program = node = checked(UnmodifiedNode, content, (), path)
+        program = node = checked(UnmodifiedNode, content, (), path, within=within)
         _check_inputs(node)
         _check_topics(node)
         _check_own_names(node)
         _check_placeholders(node, parameters)
-    if why := why_unrunnable(program.command, path.parent, is_set_up=bool(program.setup)):
+    is_set_up = bool(program.setup or within)
+    if why := why_unrunnable(program.command, path.parent, is_set_up=is_set_up):
         raise Fault(("command",), why)
     return program
 

@@ -44,11 +44,15 @@ def add_ranks(instances: Sequence[Assessed]) -> None:
         by_axis = (
             _ranks([_standing(row) if is_ranked else None for row in rows]),
             _ranks([_loss(row, faltered) for row in rows], amount=SAME_LOSS),
-            _ranks(_times(rows), share=SAME_TIME_SHARE),
+            time_ranks(rows),
         )
         for row, ranks in zip(rows, zip(*by_axis, strict=True), strict=True):
             row["rank"], row["ranks"] = ranks[0], dict(zip(AXES, ranks, strict=True))
         _add_ties(table)
+
+
+def time_ranks(table: Sequence[Row]) -> list[int | None]:
+    return _ranks(_times(table), share=SAME_TIME_SHARE)
 
 
 def disagreements(rows: Iterable[Row]) -> list[Row]:

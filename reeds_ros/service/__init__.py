@@ -1,0 +1,1 @@
+"""The benchmark service: its database, its jobs and its pages."""

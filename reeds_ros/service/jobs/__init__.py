@@ -1,0 +1,1 @@
+"""The work that is missing: how it is found, grouped, done and recorded."""

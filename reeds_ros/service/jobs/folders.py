@@ -1,0 +1,5 @@
+"""The files through which the server and a job's process talk."""
+
+ORDER, ANSWER = "order.json", "answer.json"
+LOG, BUILD_LOG = "job.log", "build.log"
+PLACED = "placed"  # Its pass has a machine.

@@ -1,0 +1,98 @@
+"""What the service tells of a run, and what can be evaluated on it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from reeds_ros.log import Run
+from reeds_ros.log.overview import overview
+from reeds_ros.presets import Preset
+from reeds_ros.replay.plan import Casting, Plan
+from reeds_ros.scoring.axes.surroundings import Surroundings
+from reeds_ros.scoring.protocol import spread
+from reeds_ros.tasks.scorable import scorable_tasks
+
+ROUTE_POINTS = 200
+# A route is odometry's truth, so it is shown coarsely, and without times.
+ROUTE_GRID_M = 25.0
+
+_WEATHER_SAMPLES = 12
+
+
+def describe(run: Run, wanted_presets: list[str], *, is_demonstration: bool) -> dict[str, Any]:
+    """The columns of its entry."""
+    casting = Casting(Plan(str(run.path), [], [], {}, 0.0, None, 1.0, isolate=True), run)
+    facts, truth, cameras = overview(run), run.truth(), casting.cameras
+    first_ns = run.streams[cameras[0]].start_ns if cameras else casting.start_ns
+    labels = ("scene", "phase")
+    return {
+        "revision": run.revision,
+        "calibration": run.calibration_hash,
+        "truth": run.truth_hash,
+        "is_simulated": run.simulated,
+        "duration_s": (casting.end_ns - casting.start_ns) / 1e9,
+        "tasks": scorable_tasks(casting.questions, cameras),
+        "presets": _presets(casting, wanted_presets),
+        "facts": {
+            "start_ns": casting.start_ns,
+            "first_frame_s": (first_ns - casting.start_ns) / 1e9,
+            "sensors": _sensors(facts, casting),
+            "labelled_by": truth.labellers(),
+            **{
+                f"{key}s": sorted({getattr(s, key) for s in truth.spans} - {None}) for key in labels
+            },
+            **_route(run, 0.01 if is_demonstration else ROUTE_GRID_M),
+            **_weather(run),
+        },
+    }
+
+
+def _presets(casting: Casting, wanted: list[str]) -> list[str]:
+    """Those wanted that its first camera can fill, or if there are none, the usual ones."""
+    if not (cameras := casting.cameras[:1]):
+        return []
+    size, rate_hz = casting.size(cameras[0]), casting.timing.rate_hz(cameras[0])
+    filled = [name for name in wanted if not Preset.parse(name).why_unfilled(*size, rate_hz)]
+    return filled or [str(preset) for preset, why in casting.presets(cameras).items() if not why]
+
+
+def _sensors(facts: dict[str, Any], casting: Casting) -> list[dict[str, Any]]:
+    return [
+        {
+            "topic": topic,
+            "type": stream["type"].rpartition("/")[2],
+            "roles": sorted(role for role, own in facts["roles"].items() if own == topic),
+            "messages": stream["messages"],
+            "lost": stream["lost"],
+            "rate_hz": casting.timing.rate_hz(topic),
+            "frames": stream.get("frames"),
+        }
+        for topic, stream in facts["streams"].items()
+        if stream["messages"] > 1 and not topic.endswith(("/camera_info", "/tf_static"))
+    ]
+
+
+def _route(run: Run, grid_m: float) -> dict[str, Any]:
+    if (poses := run.truth().poses) is None:
+        return {"route_m": [], "length_m": None}
+    places_m = poses.trajectory.world_from_body[:, :3, 3]
+    length_m = np.linalg.norm(np.diff(places_m[spread(len(places_m), 5000)], axis=0), axis=1).sum()
+    places_m = places_m[spread(len(places_m), ROUTE_POINTS)] - places_m[0]
+    up = 2 if poses.origin else 2 - int(np.argmin(np.ptp(places_m, axis=0)[::-1]))
+    route_m = (np.delete(places_m, up, axis=1) / grid_m).round() * grid_m
+    route_m = route_m[np.r_[True, np.diff(route_m, axis=0).any(axis=1)]]
+    return {"route_m": route_m.round(2).tolist(), "length_m": round(length_m / grid_m) * grid_m}
+
+
+def _weather(run: Run) -> dict[str, Any]:
+    """Each as its least, its median and its most."""
+    around = Surroundings(run)
+    shares = (np.arange(_WEATHER_SAMPLES) + 0.5) / _WEATHER_SAMPLES
+    first_ns = run.start_ns + around.header_lead_ns
+    stamps_ns = [first_ns + int(share * (run.end_ns - run.start_ns)) for share in shares]
+    weather: dict[str, Any] = {}
+    for key, read in {"wind_m_s": around.wind_m_s, "rocking_deg_s": around.rocking_deg_s}.items():
+        known = list(filter(math.isfinite, map(read, stamps_ns)))
+        weather[key] = np.percentile(known, (0, 50, 100)).round(1).tolist() if known else None
+    return weather | {"wind": around.wind_reference()}

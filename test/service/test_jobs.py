@@ -1,0 +1,207 @@
+"""Which work is started, and what a killed server or node costs."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import psutil
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from filled_service import answer, choose, opened, rows, work_off
+from hypothesis import given
+from hypothesis import strategies as st
+from services import Server, until
+from sqlalchemy import text, update
+from submitted import HONEST, doing, write
+
+from reeds_ros.cli.dispatch import main
+from reeds_ros.log import open_run
+from reeds_ros.log.run_writer import add_calibration, add_truth
+from reeds_ros.service.jobs.grouping import Candidate, groups, preset_parts
+from reeds_ros.service.runs import ingest, refresh
+from reeds_ros.service.submissions import add_baselines
+from reeds_ros.service.tables import Evaluation, Job, RunEntry, Standing, Submission, Table
+
+pytestmark = pytest.mark.usefixtures("sandbox")
+
+BOARD = "boards/detection_2d/source@native"
+SLOW = "import time; print('step'); time.sleep(0.15)"
+
+
+@given(st.lists(st.tuples(st.floats(0, 500), st.floats(1, 1500)), max_size=30))
+def test_a_pass_fits_into_memory_and_holds_no_one_up(figures):
+    found = groups([Candidate(*each, key) for key, each in enumerate(figures)], 1000)
+    assert sorted(each.key for group in found for each in group) == list(range(len(figures)))
+    for group in found:
+        loads = [each.load for each in group]
+        assert max(loads) <= 4 * max(min(loads), 1)
+        assert len(group) == 1 or sum(each.memory_mb for each in group) <= 1000.001
+
+
+def test_passes_are_as_few_as_memory_allows():
+    sizes_mb = [300, 300, 300, 700, 700, 700]
+    assert len(groups([Candidate(1, size, n) for n, size in enumerate(sizes_mb)], 1000)) == 3
+    assert preset_parts("abcde", 400, 1000) == [["a", "d"], ["b", "e"], ["c"]]
+
+
+def test_the_migrations_make_the_tables_and_a_newer_database_is_refused(
+    tmp_path, database_url, capsys
+):
+    with opened(tmp_path, database_url) as (_, database), database.engine.begin() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Table.metadata) == []
+        connection.execute(text("UPDATE alembic_version SET version_num = 'later'"))
+    assert main(["site", "--data", str(tmp_path), "--out", str(tmp_path / "site")]) == 1
+    assert "is of a newer version" in capsys.readouterr().err
+
+
+def only_baselines(database, *names):
+    add_baselines(database)
+    with database.writing() as session:
+        session.execute(
+            update(Submission).where(Submission.name.not_in(names)).values(state="failed")
+        )
+
+
+def test_just_the_missing_work_is_done(tmp_path, database_url, short_runs):
+    first, second = (shutil.copytree(run, tmp_path / str(n)) for n, run in enumerate(short_runs))
+    with opened(tmp_path / "data", database_url) as (home, database):
+
+        def done():
+            refresh(database, home.settings)
+            kinds = work_off(home, database)
+            assert not [job.reason for job in rows(database, Job) if job.reason]
+            return kinds
+
+        def score():
+            return next(
+                s.scores["metrics"] for s in rows(database, Standing) if s.task == "detection_2d"
+            )
+
+        only_baselines(database, "water_detector", "kiss_icp", "sgbm")
+        ingest(database, home.settings, first, is_demonstration=False)
+        assert done() == ["trial", "pass", "pool"]
+        # The run has no lidar, and no truth for disparity.
+        assert [each.state for each in rows(database, Evaluation)] == ["skipped", "done"]
+        assert done() == []
+
+        before = score()
+        with open_run(first) as run:
+            truth, calibration = run.truth(), run.calibration
+        ((topic, boxes),) = truth.boxes_2d.items()
+        moved = boxes.boxes.copy()
+        moved["xywh_px"][:, 0] += 3
+        add_truth(first, replace(truth, boxes_2d={topic: replace(boxes, boxes=moved)}))
+        assert done() == ["rescore", "pool"]
+        assert score()["ap"] != before["ap"]
+
+        add_calibration(first, replace(calibration, time_offsets_ns={topic: 1}))
+        assert done() == ["trial", "pass", "pool"]
+
+        ingest(database, home.settings, second, is_demonstration=False)
+        first.rename(tmp_path / "away")
+        assert done() == ["trial", "pass", "pool"]
+        assert [run.fault is None for run in rows(database, RunEntry)] == [False, True]
+        assert [each.run_count for each in rows(database, Standing)] == [2]
+
+
+def test_presets_that_do_not_fit_together_take_turns_and_are_pooled(tmp_path, short_runs):
+    settings = "{presets: [source@native, 200x138@native, 9999x9@1], pass_memory_mb: 100}"
+    with opened(tmp_path / "data", None, settings) as (home, database):
+        only_baselines(database, "water_detector")
+        ingest(database, home.settings, short_runs[0], is_demonstration=False)
+        assert work_off(home, database) == ["trial", "pass", "pool", "pass", "pool"]
+        standings = rows(database, Standing)
+    assert {each.preset for each in standings} == {"source@native", "200x138@native"}
+    assert all(each.scores["robustness"]["preset_loss"] is not None for each in standings)
+
+
+def test_the_slow_go_apart_and_a_failed_pass_is_tried_one_by_one(
+    tmp_path, database_url, short_runs
+):
+    loads = {"mono_odometry": 90, "water_detector": 0.2, "kalman_tracker_2d": 3}
+    with opened(tmp_path / "data", database_url) as (home, database):
+        only_baselines(database, *loads)
+        ingest(database, home.settings, short_runs[0], is_demonstration=False)
+        with database.writing() as session:
+            for name, load in loads.items():
+                session.execute(update(Submission).where(Submission.name == name).values(load=load))
+        passes = []
+        while job := choose(home, database):
+            passes.append(
+                sorted(each["manifest"]["name"] for each in job.order["algorithms"].values())
+            )
+            answer(database, job, {"error": "the disk is full"})
+        fast = ["kalman_tracker_2d", "water_detector"]
+        assert passes == [fast, fast[1:], fast[:1], ["mono_odometry"], ["mono_odometry"]]
+        for table in (Job, Evaluation):
+            assert {(e.state, e.reason) for e in rows(database, table)} == {
+                ("failed", "the disk is full")
+            }
+
+
+def test_with_approve_first_a_stranger_gets_only_demonstration_runs(tmp_path, short_runs):
+    with opened(tmp_path / "data", None, "approve_first: true") as (home, database):
+        only_baselines(database, "water_detector")
+        with database.writing() as session:
+            session.execute(update(Submission).values(is_approved=False))
+        for run, is_demonstration in zip(short_runs, (False, True), strict=True):
+            ingest(database, home.settings, run, is_demonstration=is_demonstration)
+        choose(home, database)
+        assert [each.run_id for each in rows(database, Evaluation)] == [2]
+
+
+def test_a_damaged_run_is_not_registered(tmp_path, short_runs, capsys):
+    run = shutil.copytree(short_runs[0], tmp_path / "run")
+    with max(run.rglob("*.mcap"), key=lambda each: each.stat().st_size).open("r+b") as file:
+        file.seek(50_000)
+        file.write(b"damage")
+    assert main(["ingest", str(run), "--data", str(tmp_path / "data")]) == 1
+    assert "It was not registered" in capsys.readouterr().err
+    with opened(tmp_path / "data", None) as (_, database):
+        assert not rows(database, RunEntry)
+
+
+def test_a_killed_server_loses_nothing_and_repeats_nothing(
+    tmp_path, database_url, short_runs, usual_scores, monkeypatch, capsys
+):
+    with Server(tmp_path / "data", database=database_url).start() as server:
+        monkeypatch.setenv("REEDS_TOKEN", server.author)
+        words = ["submit", "--server", server.url, "--json"]
+        assert main([*words, "--wait", "200", str(write(tmp_path / "slow", doing(SLOW)))]) == 0
+        assert json.loads(capsys.readouterr().out)["state"] == "ready"
+        server.settled(server.submit(HONEST), runs=0)
+        assert main(["serve", "--data", str(server.folder), "--port", "0"]) == 1
+        assert "another reeds serve" in capsys.readouterr().err
+        server.reeds("ingest", *short_runs)
+
+        def is_in_mid_pass():
+            jobs = server.jobs("pass")
+            logs = [server.folder / f"jobs/{job['id']}-1/out/logs/s1.log" for job in jobs[1:]]
+            return any(log.exists() and "step" in log.read_text() for log in logs)
+
+        until(is_in_mid_pass, "the second pass")
+        left = psutil.Process(server.process.pid).children(recursive=True)
+        server.process.kill()
+        server.process.wait()
+        until(lambda: not any(map(is_alive, left)), "the end of its processes", 30)
+        server.start()
+        for number in (1, 2):
+            server.approve(number)
+            evaluations = server.settled(number, runs=2)["evaluations"]
+            own = [row["metrics"] for each in evaluations for row in each["results"]]
+            assert own == [row["metrics"] for row in usual_scores["results"]]
+        assert [(job["state"], job["starts"]) for job in server.jobs("pass")] == [
+            ("done", 1),
+            ("done", 2),
+        ]
+        (table,) = server.get(BOARD)["tables"]
+        assert [each["accuracy"]["tied_rank"] for each in table["entries"]] == [1, 1]
+        assert [each["ranks"]["cost"] for each in table["entries"]] == [2, 1]
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
