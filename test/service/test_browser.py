@@ -78,7 +78,7 @@ def test_from_registering_to_a_board_that_follows_a_new_run(
         author.get_by_role("link", name="detection_2d").click()
         names, heading = author.locator(".board tbody th a"), author.locator("section h2")
         expect(names).to_have_text(["water_detector", "Harbour", "<img src=x onerror=alert(1)>"])
-        expect(heading).to_have_text("On all of today's data: 1 of 1 run")
+        expect(heading).to_have_text("On the current data: 1 of 1 run")
         author.get_by_role("button", name="AP", exact=True).focus()
         author.keyboard.press("Enter")
         author.keyboard.press("Enter")
@@ -86,7 +86,7 @@ def test_from_registering_to_a_board_that_follows_a_new_run(
 
         author.evaluate("window.isSamePage = true")
         server.reeds("ingest", short_runs[1])
-        expect(heading).to_have_text(["On all of today's data: 2 of 2 runs"])
+        expect(heading).to_have_text(["On the current data: 2 of 2 runs"])
         assert author.evaluate("[window.isSamePage, document.activeElement.textContent]") == [
             True,
             "AP",
@@ -97,10 +97,10 @@ def test_from_registering_to_a_board_that_follows_a_new_run(
             page.goto(f"/{path}")
             look(page, path.replace("/", ""))
 
+        assert not faults
         server.reeds("site", "--out", tmp_path / "site")
     static = chromium.new_page()
     static.goto((tmp_path / "site/index.html").as_uri())
     static.get_by_role("link", name="detection_2d").click()
     static.get_by_role("button", name="Algorithm").click()
     expect(static.locator(".board tbody th a").first).to_contain_text("<img")
-    assert not faults
