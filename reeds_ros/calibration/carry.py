@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from reeds_ros.calibration.findings import Findings, SensorFindings
+from reeds_ros.calibration.findings import Findings, SensorFindings, move_text
 from reeds_ros.drivers.settings import BASE_FRAME
 from reeds_ros.errors import UsageError
 from reeds_ros.log import Calibration, Run
@@ -10,6 +10,9 @@ from reeds_ros.log.carrying import Source, by_topic, carry
 from reeds_ros.log.documents import read_yaml
 from reeds_ros.log.messages import CAMERA_INFO, FRAME_TYPES
 from reeds_ros.log.run_files import RUN_FILE, RunFile
+
+_WORDS = {"cameras": "lens", "vignettes": "vignette", "time_offsets_ns": "time offset"}
+_ABOUT_A_DEVICE = ("/clock", "/status", "/reports")
 
 
 def carry_to(run: Run, source: Source) -> tuple[Calibration, Findings]:
@@ -27,17 +30,16 @@ def carry_to(run: Run, source: Source) -> tuple[Calibration, Findings]:
                     f"{topic} is {camera.width}x{camera.height} in {source.folder}, but "
                     f"{stored.width}x{stored.height} here; calibrate it as it is now"
                 )
-    number = source.folder.resolve().name
-    origin: dict[str, float] = (
-        {"from_version": int(number)} if number.isascii() and number.isdigit() else {}
-    )
-    sensors = {}
+    number, sensors = source.folder.resolve().name, {}
     for topic in sorted(topics):
-        is_taken = topic in carried.topics or frames.get(topic) in carried.frames
-        lacking = _lacking(topic, frames.get(topic), own, source.calibration)
-        kept = dict.fromkeys(lacking, "the source has none")
-        if is_taken or kept:
-            sensors[topic] = SensorFindings(residuals=origin if is_taken else {}, kept=kept)
+        names = (_WORDS[name] for name in carried.topics.get(topic, ()))
+        taken = dict.fromkeys(names, f"that of version {number}")
+        frame = frames.get(topic)
+        if frame and (move := move_text(own, carried.calibration, BASE_FRAME, frame)):
+            taken["mount"] = move
+        kept = dict.fromkeys(_lacking(topic, frame, own, source.calibration), "the source has none")
+        if taken or kept:
+            sensors[topic] = SensorFindings(taken=taken, kept=kept)
     whence = source.run.id if source.run else f"calibration {source.hash}"
     return carried.calibration, Findings(method="carry", run=whence, sensors=sensors)
 
@@ -46,7 +48,7 @@ def _frames(run: Run) -> dict[str, str]:
     """Of each stream that has one."""
     frames = {}
     for topic, stream in run.streams.items():
-        if stream.messages and stream.type != CAMERA_INFO:
+        if stream.messages and stream.type != CAMERA_INFO and not topic.endswith(_ABOUT_A_DEVICE):
             with suppress(UsageError):
                 frames[topic] = run.frame_id(topic)
     return frames
@@ -55,7 +57,9 @@ def _frames(run: Run) -> dict[str, str]:
 def _lacking(topic: str, frame: str | None, own: Calibration, given: Calibration) -> list[str]:
     """What the run knew of that stream, and keeps."""
     names = [
-        n for n, each in by_topic(own).items() if topic in each.keys() - getattr(given, n).keys()
+        _WORDS[name]
+        for name, each in by_topic(own).items()
+        if topic in each.keys() - getattr(given, name).keys()
     ]
     here, there = (each.transform(BASE_FRAME, frame or BASE_FRAME) for each in (own, given))
     return names + ["mount"] * (here is not None and there is None)

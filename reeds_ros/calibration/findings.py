@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel, FiniteFloat
 
 from reeds_ros.errors import ReedsError, UsageError
+from reeds_ros.geometry.poses import angles_deg, lengths_m
 from reeds_ros.log import Calibration, Run
 from reeds_ros.log.documents import read_yaml, yaml_text
 from reeds_ros.log.run_files import write_calibration
@@ -30,11 +32,15 @@ class Estimate(BaseModel):
 
 
 class SensorFindings(BaseModel):
-    """Keys end in their unit. `kept` says why each quantity that was not found stays as it was."""
+    """Keys end in their unit. `kept` says why each quantity that was not found stays as it was.
+
+    `taken` tells of each that was replaced with one from elsewhere.
+    """
 
     estimates: dict[str, Estimate] = {}
     residuals: dict[str, int | FiniteFloat] = {}
     kept: dict[str, str] = {}
+    taken: dict[str, str] = {}
 
 
 class Findings(BaseModel):
@@ -44,6 +50,17 @@ class Findings(BaseModel):
     method: str
     run: str
     sensors: dict[str, SensorFindings]
+
+
+def move_text(before: Calibration, after: Calibration, anchor: str, frame: str) -> str | None:
+    """How that frame's mount differs, if it does."""
+    old, new = (each.transform(anchor, frame) for each in (before, after))
+    if new is None or old is None:
+        return None if new is None else "it had none"
+    change = np.linalg.solve(old, new)[np.newaxis]
+    shift_cm, turn_deg = 100 * lengths_m(change)[0], angles_deg(change)[0]
+    is_same = max(shift_cm, turn_deg) < 1e-5
+    return None if is_same else f"moved by {shift_cm:.1f} cm and turned by {turn_deg:.2f}°"
 
 
 def check_versioned(run: Run) -> None:

@@ -9,12 +9,18 @@ from scipy.spatial.transform import Rotation
 
 from reeds_ros.calibration.board_views import Board, View, find_views, sharp, varied
 from reeds_ros.calibration.corners import Floats
-from reeds_ros.calibration.findings import Estimate, Findings, SensorFindings, UndeterminedError
+from reeds_ros.calibration.findings import (
+    Estimate,
+    Findings,
+    SensorFindings,
+    UndeterminedError,
+    move_text,
+)
 from reeds_ros.calibration.frame_samples import FrameSamples
 from reeds_ros.calibration.lens_fit import NAMES, LensFit, coverage, fit_lens
 from reeds_ros.calibration.pair_fit import LEAST_PAIRS, PairFit, fit_pair
 from reeds_ros.calibration.stereo import rectified
-from reeds_ros.errors import DataError, ReedsError
+from reeds_ros.errors import DataError, ReedsError, UsageError
 from reeds_ros.geometry import Camera
 from reeds_ros.geometry.lenses import lens_fault
 from reeds_ros.geometry.poses import inverse
@@ -79,6 +85,8 @@ def import_lenses(run: Run, files: Mapping[str, Path]) -> tuple[Calibration, Fin
         lenses[topic] = lens = read_camera_file(path, _frame_id(run, topic))
         if fault := lens_fault(lens):
             raise DataError(path, fault)
+        if not (0 < lens.k[2] < lens.width and 0 < lens.k[5] < lens.height):
+            raise DataError(path, "its centre lies outside the picture", place="key camera_matrix")
         recorded = run.frame_format(topic)
         if (lens.width, lens.height) != (recorded.width, recorded.height):
             raise DataError(
@@ -86,14 +94,21 @@ def import_lenses(run: Run, files: Mapping[str, Path]) -> tuple[Calibration, Fin
                 f"it is for {lens.width}x{lens.height}, but the frames of {topic} are "
                 f"{recorded.width}x{recorded.height}",
             )
-        why = f"taken as it is from {path.name}, which states no deviations"
-        sensors[topic] = SensorFindings(kept={"lens": why})
+        how = f"that of {path.name}, with a focal length of {lens.k[0]:.1f} px and no deviations"
+        sensors[topic] = SensorFindings(taken={"lens": how})
     calibration = replace(run.calibration, cameras={**run.calibration.cameras, **lenses})
     left, right = (lenses.get(topic) for topic in _pair(run))
     if not (left and right and states_baseline(left, right)):
         return _rectified_again(run, calibration, sensors), _findings(run, sensors)
     left_from_right = _optical_from_pair(left) @ np.linalg.inv(_optical_from_pair(right))
-    return _joined(calibration, left, right, left_from_right), _findings(run, sensors)
+    if left_from_right[0, 3] <= 0:
+        raise UsageError(
+            "these files put the right camera on the left; give them the other way round"
+        )
+    calibration = _joined(calibration, left, right, left_from_right)
+    if move := move_text(run.calibration, calibration, left.frame_id, right.frame_id):
+        sensors[_pair(run)[1]].taken["mount"] = move
+    return calibration, _findings(run, sensors)
 
 
 def _pair(run: Run) -> tuple[str, str]:

@@ -1,6 +1,7 @@
 """How the operator's commands find a service."""
 
 import argparse
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,8 +20,10 @@ def add_data_argument(parser: argparse.ArgumentParser) -> None:
 
 @contextmanager
 def opened_service(folder: Path, *, may_be_new: bool = False) -> Iterator[tuple[Home, Database]]:
-    if not (may_be_new or (folder / "jobs").is_dir()):
-        raise UsageError(f"{folder} holds no service; name its folder with --data")
+    if not (folder / "jobs").is_dir():
+        if not may_be_new:
+            raise UsageError(f"{folder} holds no service; name its folder with --data")
+        print(f"{folder} held no service, so this makes a new one", file=sys.stderr)
     with Database(home := Home.open(folder)) as database:
         try:
             yield home, database

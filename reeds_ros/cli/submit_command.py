@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -79,27 +80,37 @@ def _submit(client: Client, packed: Packed, arguments: argparse.Namespace) -> in
     while not it["is_settled"] and time.monotonic() < deadline_s:
         time.sleep(_POLL_S)
         it = client.submission(it["id"])
-    rows = [(each, row) for each in it["evaluations"] for row in each["results"]]
     if arguments.json:
         print_json(it)
-    elif rows:
-        lines = [
-            (each["run_name"], row["preset"] or "-", figure(main_value(row)), *_verdict(row))
-            for each, row in rows
-        ]
+    elif lines := [line for each in it["evaluations"] for line in _lines(each)]:
         print_table(it["name"], ("Run", "Preset", "Score", "ms/frame", "Status"), lines)
+    return _outcome(it, arguments.wait) if arguments.wait else 0
+
+
+def _lines(evaluation: dict[str, Any]) -> Iterator[tuple[str, ...]]:
+    def told(status: str, reason: str | None) -> str:
+        return f"{status}: {reason}" if reason else status
+
+    run_name = evaluation["run_name"]
+    for row in evaluation["results"]:
+        figures = figure(main_value(row)), figure(row["cost"]["mean_ms"])
+        yield run_name, row["preset"] or "-", *figures, told(status_of(row), row["reason"])
+    if not evaluation["results"]:
+        reason = "it lacks an input" if evaluation["state"] == "skipped" else evaluation["reason"]
+        yield run_name, "-", "-", "-", told(evaluation["state"], reason)
+
+
+def _outcome(it: dict[str, Any], waited_s: float) -> int:
+    statuses = {row["status"] for each in it["evaluations"] for row in each["results"]}
     if it["state"] == "failed":
         raise ReedsError(printable(f"it could not be built: {it['reason']}"))
-    if arguments.wait and not it["is_settled"]:
-        raise ReedsError(f"it has not ended after {arguments.wait:g} s, and goes on at the service")
-    has_failed = any(each["state"] == "failed" for each in it["evaluations"])
-    return int(has_failed or any(row["status"] != "ok" for _, row in rows))
-
-
-def _verdict(row: dict[str, Any]) -> tuple[str, str]:
-    return figure(row["cost"]["mean_ms"]), status_of(row) + f": {row['reason']}" * bool(
-        row["reason"]
-    )
+    if it["state"] == "stopped":
+        raise ReedsError("an admin has stopped it")
+    if not it["is_settled"]:
+        raise ReedsError(f"it has not ended after {waited_s:g} s, and goes on at the service")
+    if not statuses:
+        raise ReedsError("it is built, but nothing was scored: no run open to it could do that yet")
+    return int(statuses != {"ok"} or any(each["state"] == "failed" for each in it["evaluations"]))
 
 
 def _note(text: str) -> None:

@@ -3,16 +3,17 @@
 import logging
 import shutil
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from reeds_ros.errors import ReedsError, UsageError
-from reeds_ros.evaluation.cluster_node import CHUNK_BYTES, NodePass, holding, pickle_of
+from reeds_ros.evaluation.cluster_node import CHUNK_BYTES, NodePass, NoNodeError, holding, pickle_of
 from reeds_ros.lending.channel import PATIENCE_S
 from reeds_ros.replay.plan import Plan
 from reeds_ros.replay.records import unpack_error
@@ -38,14 +39,15 @@ Node = Mapping[str, Any]
 def connected(address: str) -> Iterator["Cluster"]:
     """A program that has connected by itself keeps its connection."""
     cluster, is_ours = Cluster(), not ray.is_initialized()
-    try:
-        if is_ours:
-            _connect(address)
-        yield cluster
-    finally:
-        cluster.give_up()
-        if is_ours:
-            ray.shutdown()
+    with redirect_stdout(sys.stderr):  # Ray prints its warnings, which would spoil --json.
+        try:
+            if is_ours:
+                _connect(address)
+            yield cluster
+        finally:
+            cluster.give_up()
+            if is_ours:
+                ray.shutdown()
 
 
 def check_address(address: str) -> None:
@@ -57,15 +59,15 @@ def check_address(address: str) -> None:
     except (ValueError, OverflowError):
         raise UsageError(f"--ray takes HOST:PORT or auto, not {address!r}") from None
     except OSError as error:
-        raise ReedsError(f"no Ray cluster answers at {address}: {error}") from None
+        raise NoNodeError(f"no Ray cluster answers at {address}: {error}") from None
 
 
 def _connect(address: str) -> None:
     check_address(address)
     try:
         ray.init(address, namespace="reeds_ros", logging_level=logging.ERROR, log_to_driver=False)
-    except (OSError, RuntimeError, ValueError) as error:
-        raise ReedsError(f"the Ray cluster at {address} cannot be joined: {error}") from None
+    except (OSError, RuntimeError, ValueError, RayError) as error:
+        raise NoNodeError(f"the Ray cluster at {address} cannot be joined: {error}") from None
 
 
 class Cluster:
@@ -115,9 +117,9 @@ class Cluster:
             if nodes:
                 patience_s = time.monotonic() - began_s + RETURN_S
             elif time.monotonic() >= began_s + patience_s:
-                raise ReedsError("; ".join(["no node of the cluster can take the pass", *lacks]))
+                raise NoNodeError("; ".join(["no node of the cluster can take the pass", *lacks]))
             self._pause()
-        raise ReedsError(f"the nodes that have {plan.run} have been busy for a week")
+        raise NoNodeError(f"the nodes that have {plan.run} have been busy for a week")
 
     def _holders(self, plan: Plan, asked: dict[str, Any]) -> tuple[list[Node], list[str]]:
         """Those that have the run on a disk of their own, or else at all; and what others lack."""

@@ -22,6 +22,10 @@ CHUNK_BYTES = 1 << 24
 _REMOTE_SYSTEMS = ("nfs", "cifs", "smb", "ceph", "lustre", "9p", "fuse.")
 
 
+class NoNodeError(ReedsError):
+    """The cluster cannot take a pass now, which is no fault of its algorithms."""
+
+
 class Holding(NamedTuple):
     """What a machine has of a plan. `contents` must be equal on all that may run it."""
 

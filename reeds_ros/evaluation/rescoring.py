@@ -139,7 +139,7 @@ class _Rescoring:
         if row["task"]:
             options_of(row["task"], options, {})
         kept = {key: row[key] for key in ("algorithm", "parameters", "pacing", "transport")}
-        instance = Instance(**facts, **kept, options=options, is_read_back=True)
+        instance = Instance(**facts, **kept, options=options, on_seconds_only=True)
         if asked and asked != asking_hash(self._settings.of(instance, Path()).questions):
             raise DataError(
                 self._run.path,

@@ -32,7 +32,7 @@ class Carried:
 
 
 def read_source(path: Path) -> Source:
-    """Of a version's folder, or a run's newest version. The run's bags need not be there."""
+    """Of a version's folder, or a run's newest version. Its uncalibrated cameras are left out."""
     if path.name == CALIBRATION_FILE and path.is_file():
         path = path.parent
     if (path / RUN_FILE).is_file() and (found := versions(path / "calibration")):
@@ -44,7 +44,9 @@ def read_source(path: Path) -> Source:
     home = path.resolve().parent
     is_in_run = home.name == "calibration" and (home.parent / RUN_FILE).is_file()
     described = read_yaml(home.parent / RUN_FILE, RunFile) if is_in_run else None
-    return Source(path, read_calibration(path), version_hash(path), described)
+    calibration = read_calibration(path)
+    lenses = {topic: each for topic, each in calibration.cameras.items() if each.k[0]}
+    return Source(path, replace(calibration, cameras=lenses), version_hash(path), described)
 
 
 def by_topic(calibration: Calibration) -> dict[str, Mapping[str, Any]]:

@@ -20,7 +20,7 @@ from reeds_ros.replay.borrower import FATAL, Borrower, Launcher
 from reeds_ros.replay.boxed import Budget
 from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.programs.bridged import BridgeBorrower
-from reeds_ros.replay.replies import InstanceError
+from reeds_ros.replay.replies import LACKS_INPUT, InstanceError
 from reeds_ros.replay.seats import Input, Seat
 from reeds_ros.tasks import PROMPT, ROLES, Delivery, Instance, Status, Task, find_task
 from reeds_ros.tasks.declared import split_declared
@@ -28,7 +28,6 @@ from reeds_ros.tasks.roles import delivery_of, lends_frames
 
 # Importing and loading weights may take this much longer than a step.
 START_ALLOWANCE_S = 30.0
-LACKS_INPUT = "it was not run, for lack of an input"
 _STARTING = "while starting"
 
 
@@ -168,7 +167,8 @@ class _Admission:
         borrower = kind(self._launcher, algorithm, self._plan.timeout_s + START_ALLOWANCE_S, budget)
         instance = Instance(planned.name, task, None, planned.parameters)
         instance = replace(instance, transport=planned.transport, options=planned.options)
-        borrower.seats = _seats(instance, presets)
+        # A submission is ranked with others that have been rescored.
+        borrower.seats = _seats(replace(instance, on_seconds_only=bool(planned.boxed)), presets)
         return borrower
 
     def _greet(self, borrower: Borrower) -> bool:

@@ -9,6 +9,8 @@ from reeds_ros.lending.channel import Channel, Envelope, ProtocolError
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.tasks import Status
 
+LACKS_INPUT = "it was not run, for lack of an input"  # which only the lender may say
+
 _MAX_JSON_BYTES = 1 << 16
 Reply = TypeVar("Reply", bound=BaseModel)
 
@@ -36,7 +38,8 @@ def expected(reply: Envelope, kind: Kind) -> Envelope:
     if reply.kind != Kind.FAILED:
         raise ProtocolError(f"it sent a message of kind {reply.kind} in place of {kind.name}")
     failed = parse_reply(reply, _Failed)
-    raise InstanceError(Status(failed.status), failed.reason)
+    is_ours = failed.reason.startswith(LACKS_INPUT)
+    raise InstanceError(Status(failed.status), "it says: " * is_ours + failed.reason)
 
 
 def parse_reply(reply: Envelope, model: type[Reply]) -> Reply:

@@ -35,7 +35,7 @@ class Settings:
         questions = self._questions.of(task, topic) if task and topic is not None else ()
         options = options_of(task, instance.options, instance.declared_options) if task else {}
         truth = self.truth
-        if task and TASKS[task].dense and instance.is_read_back:
+        if task and TASKS[task].dense and instance.on_seconds_only:
             truth = replace(truth, maps=[_on_seconds(m, instance.period_ns) for m in truth.maps])
         return Setting(instance, self._run, truth, options, questions, scratch)
 

@@ -1,6 +1,7 @@
 """What the service tells of a run, and what can be evaluated on it."""
 
 import math
+import time
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,8 @@ from reeds_ros.scoring.protocol import spread
 from reeds_ros.tasks.scorable import scorable_tasks
 
 ROUTE_POINTS = 200
-# A route is odometry's truth, so it is shown coarsely, and without times.
-ROUTE_GRID_M = 25.0
+# A route is odometry's truth, so it is shown coarsely, and spaced by distance and not by time.
+LEAST_GRID_M, GRID_SHARE = 25.0, 1 / 30
 
 _WEATHER_SAMPLES = 12
 
@@ -35,14 +36,14 @@ def describe(run: Run, wanted_presets: list[str], *, is_demonstration: bool) -> 
         "tasks": scorable_tasks(casting.questions, cameras),
         "presets": _presets(casting, wanted_presets),
         "facts": {
-            "start_ns": casting.start_ns,
+            "day": time.strftime("%Y-%m-%d", time.gmtime(casting.start_ns // 10**9)),
             "first_frame_s": (first_ns - casting.start_ns) / 1e9,
             "sensors": _sensors(facts, casting),
             "labelled_by": truth.labellers(),
             **{
                 f"{key}s": sorted({getattr(s, key) for s in truth.spans} - {None}) for key in labels
             },
-            **_route(run, 0.01 if is_demonstration else ROUTE_GRID_M),
+            **_route(run, is_exact=is_demonstration),
             **_weather(run),
         },
     }
@@ -73,16 +74,21 @@ def _sensors(facts: dict[str, Any], casting: Casting) -> list[dict[str, Any]]:
     ]
 
 
-def _route(run: Run, grid_m: float) -> dict[str, Any]:
+def _route(run: Run, *, is_exact: bool) -> dict[str, Any]:
     if (poses := run.truth().poses) is None:
         return {"route_m": [], "length_m": None}
     places_m = poses.trajectory.world_from_body[:, :3, 3]
-    length_m = np.linalg.norm(np.diff(places_m[spread(len(places_m), 5000)], axis=0), axis=1).sum()
-    places_m = places_m[spread(len(places_m), ROUTE_POINTS)] - places_m[0]
+    places_m = places_m[spread(len(places_m), 5000)] - places_m[0]
     up = 2 if poses.origin else 2 - int(np.argmin(np.ptp(places_m, axis=0)[::-1]))
-    route_m = (np.delete(places_m, up, axis=1) / grid_m).round() * grid_m
-    route_m = route_m[np.r_[True, np.diff(route_m, axis=0).any(axis=1)]]
-    return {"route_m": route_m.round(2).tolist(), "length_m": round(length_m / grid_m) * grid_m}
+    plan_m = np.delete(places_m, up, axis=1)
+    along_m = np.r_[0, np.linalg.norm(np.diff(plan_m, axis=0), axis=1).cumsum()]
+    stops_m = np.linspace(0, along_m[-1], ROUTE_POINTS)
+    grid_m = 0.01 if is_exact else max(LEAST_GRID_M, GRID_SHARE * np.ptp(plan_m, axis=0).max())
+    cells = (
+        np.column_stack([np.interp(stops_m, along_m, each) for each in plan_m.T]) / grid_m
+    ).round()
+    route_m = grid_m * cells[np.r_[True, np.diff(cells, axis=0).any(axis=1)]]
+    return {"route_m": route_m.round(2).tolist(), "length_m": float(f"{along_m[-1]:.2g}")}
 
 
 def _weather(run: Run) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Registers runs, and notices their new versions. A run stays where it is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -44,16 +44,13 @@ def ingest(
     return entry
 
 
-def refresh(database: Database, settings: Settings, *, is_thorough: bool = False) -> None:
-    """Unless it is thorough, it opens only the runs that have a new version or a fault."""
+def refresh(database: Database, settings: Settings, suspects: Container[int | None] = ()) -> None:
+    """Opens the runs that are `suspects`, by id, and those with a new version or a fault."""
     with database.reading() as session:
         entries = session.scalars(select(RunEntry)).all()
     for entry in entries:
-        if (
-            is_thorough
-            or entry.fault
-            or _newest(Path(entry.path)) != (entry.calibration, entry.truth)
-        ):
+        is_new = _newest(Path(entry.path)) != (entry.calibration, entry.truth)
+        if is_new or entry.fault or entry.id in suspects:
             columns = _columns(entry, settings)
             if columns != {"fault": entry.fault}:
                 with database.writing() as session:

@@ -7,6 +7,7 @@ import shutil
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import FrameType
 
 import uvicorn
 
@@ -79,6 +80,12 @@ def serve(
         limit_concurrency=_MOST_REQUESTS,
         timeout_graceful_shutdown=_CLOSING_S,
     )
-    with Dispatcher(database, home, ray, has_sandbox=service.no_sandbox is None):
+    with Dispatcher(database, home, ray, has_sandbox=service.no_sandbox is None) as dispatcher:
+
+        class Server(uvicorn.Server):
+            def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+                dispatcher.stop()
+                super().handle_exit(sig, frame)
+
         say(f"Serving {home.folder} at {url}")
-        uvicorn.Server(config).run([listener])
+        Server(config).run([listener])

@@ -97,11 +97,16 @@ def approve(session: Session, submission: Submission, *, is_approved: bool) -> N
         rank(session, submission.task)
 
 
+def stop(session: Session, submission: Submission) -> None:
+    """Ends its jobs, and starts no more."""
+    submission.state = "stopped"
+    approve(session, submission, is_approved=False)
+
+
 def retry(session: Session, submission: Submission) -> None:
-    """What failed for a reason outside the algorithm. An algorithm's own crash is a result."""
+    """What was stopped, or failed for a reason outside the algorithm, whose crash is a result."""
     submission.reason, submission.is_pooled = None, False
-    if submission.state == "failed":
-        submission.state = "building"
+    submission.state = "ready" if submission.built else "building"
     own = Evaluation.submission_id == submission.id, Evaluation.state == "failed"
     for evaluation in session.scalars(select(Evaluation).where(*own)):
         evaluation.state, evaluation.reason = "waiting", None

@@ -111,7 +111,7 @@ class Job(Table):
 
 
 class Submission(Table):
-    """`state` is building, ready or failed. A baseline has no account.
+    """`state` is building, ready, failed or stopped. A baseline has no account.
 
     `load` is the seconds that its slowest instance takes for a second of a run. Like `instance_mb`
     and `takes_frames`, it is unknown until a trial.

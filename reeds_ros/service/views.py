@@ -122,6 +122,8 @@ def _heading(submission: Submission) -> Document:
 def _is_settled(submission: Submission, evaluations: Sequence[Evaluation]) -> bool:
     """Whether no work is left for it, as things are."""
     is_due = submission.state == "building" or submission.job_id or not submission.is_pooled
+    if submission.state in ("failed", "stopped"):
+        return True
     return not is_due and not any(
         each.state == "waiting" or (each.state == "done" and each.truth != each.run.truth)
         for each in evaluations

@@ -98,9 +98,8 @@ class Builder:
         unpack(
             self.store.file(sha256), name or "the commit", folder, self.limits.build_disk_mb * MB
         )
-        inside = [each for each in folder.iterdir() if each.name != "__MACOSX"]
-        is_wrapped = len(inside) == 1 and (inside[0] / MANIFEST_FILE).is_file()
-        return inside[0] if is_wrapped else folder
+        inside = [e for e in folder.iterdir() if e.name not in ("__MACOSX", ".DS_Store")]
+        return inside[0] if name and len(inside) == 1 and inside[0].is_dir() else folder
 
     def _manifest(self, source: Source, folder: Path) -> Manifest:
         if not (source.manifest or (folder / MANIFEST_FILE).is_file()):

@@ -27,9 +27,11 @@ def _task(name: str) -> str:
 
 
 def _name(text: str) -> str:
-    if not (text.isprintable() and text.strip()):
-        raise ValueError("should be one line of text")
-    return text.strip()
+    if not (name := " ".join(text.split())):
+        raise ValueError("is empty")
+    if control := re.search(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]", name):
+        raise ValueError(f"has the control character {control[0]!r}")
+    return name
 
 
 def _sha256(text: str) -> str:

@@ -35,7 +35,8 @@ def pack(
         url = str(path.resolve()) if path.exists() else given
         return Packed(Source(url, commit, manifest=text), files)
     if path.is_dir():
-        manifest = manifest or parse_manifest(read_text(path / MANIFEST_FILE), path / MANIFEST_FILE)
+        text = text or read_text(path / MANIFEST_FILE)
+        manifest = manifest or parse_manifest(text, path / MANIFEST_FILE)
         files |= _weights_in(path, manifest)
         left_out = {each.resolve() for each in files.values()}
         _write_tar(path, left_out, path := scratch / "source.tar.gz")
@@ -64,7 +65,7 @@ def _write_tar(folder: Path, left_out: Collection[Path], output: Path) -> None:
     ):
         for name in sorted(_names_in(folder)):
             if (path := folder / name).is_file() and path.resolve() not in left_out:
-                member = tarfile.TarInfo(name)
+                member = tarfile.TarInfo(f"source/{name}")
                 member.size = path.stat().st_size
                 member.mode = 0o755 if path.stat().st_mode & 0o100 else 0o644
                 with path.open("rb") as file:

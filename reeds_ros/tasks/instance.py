@@ -46,7 +46,7 @@ class Instance:
     pacing: str = "lock_step"
     options: dict[str, object] = field(default_factory=dict)
     declared_options: dict[str, object] = field(default_factory=dict)
-    is_read_back: bool = False  # from its bag, which has only some of a dense task's outputs
+    on_seconds_only: bool = False  # A dense task is scored only where its outputs are stored.
 
 
 @dataclass(frozen=True, slots=True)

@@ -83,10 +83,10 @@ def test_all_that_the_runs_share_is_carried_and_the_rest_is_listed(tmp_path, cap
     assert got.transform("base_link", "gone") is None
     findings = read_findings(trip / "calibration/0002")
     assert (findings.method, findings.run) == ("carry", "trial")
-    assert {topic: (each.residuals, [*each.kept]) for topic, each in findings.sensors.items()} == {
-        IMAGE: ({"from_version": 2}, []),
-        "/imu/data": ({"from_version": 2}, []),
-        "/radar/data": ({}, ["mount"]),
+    assert {topic: ([*each.taken], [*each.kept]) for topic, each in findings.sensors.items()} == {
+        IMAGE: (["lens", "time offset", "vignette", "mount"], []),
+        "/imu/data": (["mount"], []),
+        "/radar/data": ([], ["mount"]),
     }
     assert json.loads(capsys.readouterr().out)["written"] == str(trip / "calibration/0002")
 
@@ -97,6 +97,15 @@ def test_a_named_version_is_carried_even_out_of_its_run(tmp_path):
     assert carried(trial / "calibration/0002", make(tmp_path / "b")).cameras[IMAGE] == camera(52)
     shutil.copytree(trial / "calibration/0002", tmp_path / "may")
     assert carried(tmp_path / "may", make(tmp_path / "c")).cameras[IMAGE] == camera(52)
+
+
+def test_what_was_never_calibrated_does_not_undo_a_calibration(tmp_path, capsys):
+    carried(make(tmp_path / "trial", FOUND), trip := make(tmp_path / "trip"))
+    assert "Took the mount: moved by 10.0 cm and turned by 3.00°" in capsys.readouterr().out
+    bare = make(tmp_path / "bare", replace(DRAWN, cameras={IMAGE: camera(0)}))
+    assert main(["calibrate", "carry", str(bare), str(trip)]) == 2
+    assert "FROM comes first" in capsys.readouterr().err
+    assert carried(bare / "calibration/0002", trip).cameras[IMAGE] == camera(52)
 
 
 def test_a_pose_is_carried_between_trees_of_different_shapes(tmp_path):

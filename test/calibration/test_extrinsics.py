@@ -142,7 +142,7 @@ def test_a_wrong_place_is_named(fresh, capsys, change, cause):
 
 def test_a_board_that_faces_away_is_never_seen(fresh, capsys):
     message = refusal(fresh, capsys, "--sensor", CAMERA, "--sensor", LIDAR, turn_deg=180)
-    assert f"{LIDAR}: the board's face was in its view never. Pass within" in message
+    assert f"{LIDAR}: the board's face was never in its view. Pass within" in message
     assert "No sensor found the board" in message
 
 

@@ -82,6 +82,11 @@ def test_real_photographs_give_opencvs_own_lens_and_a_pair_that_shares_rows(
     # The two files alone give another run the same pair, whichever camera is on its boat.
     files = [tmp_path / "yaml" / f"{side}.yaml" for side in ("left", "right")]
     words = "--camera", "left", "--from", files[0], "--camera", "right", "--from", files[1]
+    swapped = "--camera", "left", "--from", files[1], "--camera", "right", "--from", files[0]
+    assert "the other way round" in reeds(capsys, "calibrate", "intrinsics", run, *swapped)[2]
+    assert (
+        "takes metres" in reeds(capsys, "calibrate", "intrinsics", run, *board, "--square-m", 25)[2]
+    )
     rigs = (
         [("boat", "right")],
         [("right", "left")],

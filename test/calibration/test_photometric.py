@@ -65,7 +65,13 @@ def test_a_camera_that_does_not_turn_leaves_the_calibration_as_it_was(
 
 @pytest.mark.parametrize(
     ("text", "fault"),
-    [("0 1\n3 2", "line 2: 2 is less than 3"), ("0, nan", "'nan' is not a"), ("", "should list")],
+    [
+        ("0 1\n3 2", "line 2: 2 is less than 3"),
+        ("0, nan", "'nan' is not a"),
+        ("", "should list"),
+        ("0\n#DIV/0!\n1", "line 2: '#DIV/0!' is not"),
+        ("0\n0,5\n1", "line 2: it has a decimal comma"),
+    ],
 )
 def test_a_faulty_response_file_is_refused_with_the_place(tmp_path, text, fault):
     (path := tmp_path / "curve.txt").write_text(text)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 
 import psutil
@@ -11,7 +12,7 @@ from alembic.migration import MigrationContext
 from filled_service import answer, choose, opened, rows, work_off
 from hypothesis import given
 from hypothesis import strategies as st
-from services import Server, until
+from services import Server, bearer, until
 from sqlalchemy import text, update
 from submitted import HONEST, doing, write
 
@@ -105,6 +106,22 @@ def test_just_the_missing_work_is_done(tmp_path, database_url, short_runs):
         assert [each.run_count for each in rows(database, Standing)] == [2]
 
 
+def test_a_dense_task_scores_the_same_when_it_is_rescored(tmp_path, small_voyage):
+    run = shutil.copytree(small_voyage, tmp_path / "run")
+    with opened(tmp_path / "data", None, "presets: [200x138@10]") as (home, database):
+        only_baselines(database, "sgbm")
+        ingest(database, home.settings, run, is_demonstration=False)
+        work_off(home, database)
+        (before,) = rows(database, Standing)
+        with open_run(run) as same:
+            add_truth(run, replace(same.truth(), surface=None))
+        refresh(database, home.settings)
+        assert work_off(home, database) == ["rescore", "pool"]
+        (after,) = rows(database, Standing)
+    assert before.scores["frames_scored"] == 3
+    assert (after.scores["metrics"], after.data != before.data) == (before.scores["metrics"], True)
+
+
 def test_presets_that_do_not_fit_together_take_turns_and_are_pooled(tmp_path, short_runs):
     settings = "{presets: [source@native, 200x138@native, 9999x9@1], pass_memory_mb: 100}"
     with opened(tmp_path / "data", None, settings) as (home, database):
@@ -151,6 +168,15 @@ def test_with_approve_first_a_stranger_gets_only_demonstration_runs(tmp_path, sh
         assert [each.run_id for each in rows(database, Evaluation)] == [2]
 
 
+def test_a_cluster_that_is_away_only_postpones_a_pass(tmp_path, short_runs):
+    with opened(tmp_path / "data", None) as (home, database):
+        only_baselines(database, "water_detector")
+        ingest(database, home.settings, short_runs[0], is_demonstration=False)
+        answer(database, choose(home, database), {"error": "no node", "pause_s": 3})
+        assert choose(home, database) is None
+        assert until(lambda: choose(home, database), "the next try").kind == "trial"
+
+
 def test_a_damaged_run_is_not_registered(tmp_path, short_runs, capsys):
     run = shutil.copytree(short_runs[0], tmp_path / "run")
     with max(run.rglob("*.mcap"), key=lambda each: each.stat().st_size).open("r+b") as file:
@@ -168,8 +194,9 @@ def test_a_killed_server_loses_nothing_and_repeats_nothing(
     with Server(tmp_path / "data", database=database_url).start() as server:
         monkeypatch.setenv("REEDS_TOKEN", server.author)
         words = ["submit", "--server", server.url, "--json"]
-        assert main([*words, "--wait", "200", str(write(tmp_path / "slow", doing(SLOW)))]) == 0
-        assert json.loads(capsys.readouterr().out)["state"] == "ready"
+        assert main([*words, "--wait", "200", str(write(tmp_path / "slow", doing(SLOW)))]) == 1
+        out, said = capsys.readouterr()
+        assert (json.loads(out)["state"], "nothing was scored" in said) == ("ready", True)
         server.settled(server.submit(HONEST), runs=0)
         assert main(["serve", "--data", str(server.folder), "--port", "0"]) == 1
         assert "another reeds serve" in capsys.readouterr().err
@@ -198,6 +225,39 @@ def test_a_killed_server_loses_nothing_and_repeats_nothing(
         (table,) = server.get(BOARD)["tables"]
         assert [each["accuracy"]["tied_rank"] for each in table["entries"]] == [1, 1]
         assert [each["ranks"]["cost"] for each in table["entries"]] == [2, 1]
+
+
+def test_a_shutdown_a_missing_disk_and_a_stopped_neighbour_fail_no_one(tmp_path, short_runs):
+    run = shutil.copytree(short_runs[0], tmp_path / "run")
+    with Server(tmp_path / "data").start() as server:
+        server.submit(doing("import time; print('step'); time.sleep(50)"))
+        server.settled(honest := server.submit(HONEST), runs=0)
+        server.reeds("ingest", run)
+
+        def has_stepped(start):
+            logs = server.folder.glob(f"jobs/*-{start}/out/logs/s1.log")
+            return any("step" in log.read_text() for log in logs)
+
+        until(lambda: has_stepped(1), "the trial")
+        own = psutil.Process(server.process.pid)
+        for process in [*own.children(recursive=True), own]:
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
+        assert server.process.wait(60) == 0
+        server.start()
+        until(lambda: has_stepped(2), "the trial's second start")
+
+        (run / "bags").rename(tmp_path / "away")
+        assert server.client.post(
+            "/api/submissions/1/stop", headers=bearer(server.admin)
+        ).is_success
+        until(lambda: not server.get("runs")[0]["readable"], "the run's fault")
+        (tmp_path / "away").rename(run / "bags")
+        (evaluation,) = server.settled(honest)["evaluations"]
+        assert evaluation["results"][0]["status"] == "ok"
+        reasons = [job["reason"] for job in server.jobs("trial", "pass")]
+        assert reasons == ["an admin stopped a submission in it", None, None]
+        assert server.get("submissions/1")["evaluations"] == []
 
 
 def is_alive(process):

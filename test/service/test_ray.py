@@ -1,6 +1,7 @@
 """Passes on a real Ray cluster of this machine, in a network namespace of its own."""
 
 import json
+import secrets
 import shutil
 import subprocess
 import sys
@@ -26,8 +27,10 @@ def runs(short_runs, tmp_path):
 
 
 @pytest.fixture
-def cluster(own_network, runs):
+def cluster(own_network, runs, monkeypatch):
     """The head has only the first run, and the other node only the second."""
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     with RayCluster() as started:
         started.add_node(hidden=[runs[1].parent])
         started.add_node(hidden=[runs[0].parent])

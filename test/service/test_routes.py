@@ -78,7 +78,8 @@ ROUTES = [
         {"upload": EMPTY, "upload_name": "a", "manifest": MANIFEST},
     ),
     ("PUT", "/api/submissions/1/approval", ADMINS, {"approved": True}),
-    ("POST", "/api/submissions/1/retry", ADMINS, None),
+    ("POST", "/api/submissions/2/stop", ADMINS, None),
+    ("POST", "/api/submissions/2/retry", ADMINS, None),
     ("POST", "/register", ANYONE, lambda who: {"name": f"form-{who}", "password": PASSWORD}),
     ("POST", "/login", ANYONE, LOGIN),
     ("POST", "/logout", MEMBERS, {}),
@@ -87,7 +88,8 @@ ROUTES = [
     ("POST", "/account/password", MEMBERS, {"old": PASSWORD, "password": PASSWORD}),
     ("POST", "/submit", SUBMITTERS, {"manifest": MANIFEST}),
     ("POST", "/algorithms/1/approval", ADMINS, {"approved": "yes"}),
-    ("POST", "/algorithms/1/retry", ADMINS, {}),
+    ("POST", "/algorithms/2/stop", ADMINS, {}),
+    ("POST", "/algorithms/2/retry", ADMINS, {}),
     ("POST", "/admin/roles", ADMINS, {"name": "rival", "role": "submitter"}),
 ]
 FORMS = [each for each in ROUTES if each[0] == "POST" and not each[1].startswith("/api/")]
@@ -228,9 +230,9 @@ def test_what_an_algorithm_says_is_shown_only_of_demonstration_runs(service):
         assert [("crashed" in text, "PIXELS" in text) for text in public] == [(approved, False)] * 3
 
 
-def test_a_route_is_too_coarse_to_be_truth(service):
+def test_only_a_demonstration_shows_its_route_exactly(service):
     fine, coarse = (browser(service).get(f"/api/runs/{n}").json() for n in (1, 2))
-    assert len(fine["route_m"]) == 15
+    assert len(fine["route_m"]) == 200
     assert all(value % 25 == 0 for point in coarse["route_m"] for value in point)
     assert "path" not in coarse
 

@@ -55,6 +55,15 @@ def test_the_commit_is_built_and_not_the_working_tree(tmp_path, check, usual_sco
     assert "git exited with code" in check(tmp_path / "git", "--commit", "1" * 40, status=1)
 
 
+def test_a_zip_of_a_folder_takes_a_manifest_from_beside_it(tmp_path, check):
+    write(
+        tmp_path,
+        {"zipped/own/harbour.py": HONEST["harbour.py"], "zipped/.DS_Store": "", "a": MANIFEST},
+    )
+    archive = shutil.make_archive(tmp_path / "own", "zip", tmp_path / "zipped")
+    assert check(archive, "--manifest", tmp_path / "a")["status"] == "ok"
+
+
 def test_weights_are_found_by_their_hash(tmp_path, check):
     (weights := tmp_path / "model.pt").write_text("weights")
     more = f"weights: {{model.pt: '{sha256(weights)}'}}\n"

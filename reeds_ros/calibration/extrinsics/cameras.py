@@ -85,7 +85,7 @@ class CameraSensor(Sensor):
             return None
         return (
             f"its focal length seems to be {abs(own):.1%} too {'short' if own > 0 else 'long'}. "
-            "Run `reeds calibrate intrinsics` first"
+            "Run `reeds calibrate intrinsics` first, and check --square-m, which acts alike"
         )
 
     @cached_property

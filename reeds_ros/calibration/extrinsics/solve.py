@@ -55,8 +55,8 @@ def calibrate_extrinsics(
     if not (seen := [each for each in surveys if not verdict.unseen(each)]):
         raise UndeterminedError(
             *causes,
-            "No sensor found the board. Check its squares, the way that it faces, and its place, "
-            "whose height is above the ellipsoid and not the sea.",
+            "No sensor found the board often enough. If it was in view, check the way that it "
+            "faces, its place, and --board, which counts inner corners and not squares.",
         )
     assert poses.covariances is not None
     adjustment = adjust(seen, poses.covariances)
@@ -115,8 +115,8 @@ def _boat_poses(run: Run, board: SurveyedBoard, sources: Sources) -> PoseTruth:
     closest = np.hypot(east_m, north_m).argmin()
     if (apart_m := np.hypot(east_m, north_m)[closest]) > _NEAR_M:
         raise UndeterminedError(
-            f"The boat never came within {apart_m:.0f} m of the board. Give its latitude, then its "
-            "longitude, in decimal degrees."
+            f"The boat never came within {apart_m / 1e3:.1f} km of the board. Give its latitude, "
+            "then its longitude, in decimal degrees."
         )
     if abs(height_m := np.median(up_m[np.hypot(east_m, north_m) < 2 * _NEAR_M])) > 10:
         raise UndeterminedError(

@@ -42,8 +42,8 @@ def unseen(survey: Survey) -> str | None:
     if len(survey.marks) >= LEAST_SIGHTINGS:
         return None
     if survey.looks < LEAST_SIGHTINGS:
-        often = f"only {survey.looks} times" if survey.looks else "never"
-        return f"{sensor.topic}: the board's face was in its view {often}. {sensor.if_unseen}"
+        often = f"in its view only {survey.looks} times" if survey.looks else "never in its view"
+        return f"{sensor.topic}: the board's face was {often}. {sensor.if_unseen}"
     return (
         f"{sensor.topic}: the board was found {len(survey.marks)} times in {survey.looks} looks, "
         f"and {LEAST_SIGHTINGS} are needed. {sensor.if_unseen}. Its mount must be right to "
@@ -59,7 +59,7 @@ def faults(fit: Fit) -> Iterator[str]:
     elif is_scattered or inliers < max(_LEAST_INLIERS * len(fit.misses), LEAST_SIGHTINGS):
         yield (
             f"{sensor.topic}: no one mount explains its {len(fit.misses)} sightings. Check that "
-            "the sensor and the board are firm, the size of the squares, and a camera's lens"
+            "the sensor and the board are firm, --square-m, the order in --board, and a lens"
         )
     elif (np.abs(fit.correction[: len(BOUNDS)]) > BOUNDS).any():
         yield f"{sensor.topic}: it seems to be off by over {_BOUNDED}. Measure its mount again"

@@ -24,6 +24,8 @@ from reeds_ros.log.camera_files import camera_file_text
 from reeds_ros.log.files import new_folder, refuse_existing
 from reeds_ros.log.stereo_pair import PAIR
 
+_MOST_SQUARE_M = 0.9
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_camera_arguments(parser)
@@ -46,6 +48,8 @@ def run(arguments: argparse.Namespace) -> int:
     is_computed = arguments.board or arguments.files
     if not (is_computed or arguments.out):
         raise UsageError("give --board to calibrate, --from to read YAML, or --out to write it")
+    if (arguments.square_m or 0) > _MOST_SQUARE_M:
+        raise UsageError(f"--square-m takes metres, up to {_MOST_SQUARE_M:g}")
     if arguments.out:
         refuse_existing(arguments.out)
     with open_run(arguments.run) as opened:

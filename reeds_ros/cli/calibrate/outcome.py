@@ -25,12 +25,7 @@ def show(findings: Findings, written: str | None, *, as_json: bool) -> None:
     if as_json:
         print_json({**findings.model_dump(), "written": written})
         return
-    bare = [t for t, sensor in findings.sensors.items() if not (sensor.estimates or sensor.kept)]
-    if bare:
-        print(printable(f"Taken as they are: {', '.join(bare)}"))
     for topic, sensor in findings.sensors.items():
-        if topic in bare:
-            continue
         rows = [(name, *cells_of(each)) for name, each in sensor.estimates.items()]
         if rows:
             print_table(topic, ("", "Before", "Found", "Deviation"), rows)
@@ -38,9 +33,11 @@ def show(findings: Findings, written: str | None, *, as_json: bool) -> None:
             print(f"\n{printable(topic)}")
         if sensor.residuals:
             print(", ".join(f"{name} {value:.4g}" for name, value in sensor.residuals.items()))
+        for name, how in sensor.taken.items():
+            print(printable(f"Took the {name}: {how}"))
         for name, why in sensor.kept.items():
             print(printable(f"Kept {name}: {why}"))
-    print(f"\nWrote {written}" if written else "\nNothing was stored")
+    print(f"\nWrote {written}" if written else "\nThe run is as it was")
 
 
 def cells_of(estimate: Estimate) -> list[str]:

@@ -9,6 +9,8 @@ from reeds_ros.export.urdf import Hull, robot_of
 from reeds_ros.log import open_run
 from reeds_ros.log.files import refuse_existing, replace_file
 
+_MESHES = (".stl", ".dae", ".obj", ".ply", ".glb", ".gltf", ".mesh")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -38,4 +40,6 @@ def _uri(mesh: str) -> str:
         return mesh
     if not (path := Path(mesh.removeprefix("file://"))).is_file():
         raise DataError(path, "there is no such mesh file")
+    if path.suffix.lower() not in _MESHES:
+        raise DataError(path, f"a mesh's name should end in one of {', '.join(_MESHES)}")
     return path.absolute().as_uri()

@@ -4,13 +4,14 @@ import json
 import logging
 import os
 import shutil
+import signal
 import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from sqlalchemy import select
+from sqlalchemy import select, union
 
 from reeds_ros.evaluation.children import Children
 from reeds_ros.log.files import replace_file
@@ -21,13 +22,16 @@ from reeds_ros.service.jobs.outcomes import record
 from reeds_ros.service.jobs.schedule import next_job
 from reeds_ros.service.runs import refresh
 from reeds_ros.service.settings import Home
-from reeds_ros.service.tables import Document, Job
+from reeds_ros.service.tables import Document, Evaluation, Job, Submission
 
 MOST_CRASHES = 10
 MOST_ON_A_CLUSTER = 16
 
 _TICK_S, _REFRESH_S, _AFTER_A_FAULT_S = 0.2, 3.0, 5.0
 _MOST_JOB_S = 60 * 86_400
+_LOOK_AGAIN_S = 60  # for what has paused
+_ASKED_TO_END = (-signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP)
+_ALL = range(2**31)
 
 _log = logging.getLogger("reeds")
 
@@ -60,8 +64,12 @@ class Dispatcher:
         self._thread.start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def stop(self) -> None:
+        """Its jobs end, and begin again at the next start."""
         self._is_over.set()
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
         self._thread.join()
         with self._database.writing() as session:  # An orderly stop does not count.
             for job in session.scalars(select(Job).where(Job.state == "running")):
@@ -80,30 +88,47 @@ class Dispatcher:
                 self._children.stop(pid, 0)
 
     def _tick(self) -> None:
+        unwanted = self._unwanted() if self._started else set()
         for started in list(self._started.values()):
-            is_late = time.monotonic() > started.at_s + _MOST_JOB_S
-            if is_late or self._children.has_ended(started.pid):
-                self._refresh()  # It may have used a version that we have not yet seen.
-                how = describe_exit(self._children.stop(started.pid, 0))
-                fault = (
-                    "it ran for 60 days" if is_late else f"its process {how}; see {started.folder}"
-                )
-                self._record(started.job.id, self._answer(started.job) or {"error": fault})
-                del self._started[started.pid]
+            if started.job.id in unwanted:
+                self._end(started, {"error": "an admin stopped a submission in it", "pause_s": 0})
+            elif time.monotonic() > started.at_s + _MOST_JOB_S:
+                self._end(started, {"error": "it ran for 60 days"})
+            elif self._children.has_ended(started.pid):
+                self._end(started, self._answer(started.job))
         if time.monotonic() > self._refresh_at_s:
-            self._refresh()
+            # The settings may have changed since the last start.
+            refresh(self._database, self._home.settings, () if self._refresh_at_s else _ALL)
+            self._refresh_at_s = time.monotonic() + _REFRESH_S
         if len(self._started) < (MOST_ON_A_CLUSTER if self._ray else 1):
             self._start_another()
 
-    def _refresh(self) -> None:
-        refresh(self._database, self._home.settings, is_thorough=not self._refresh_at_s)
-        self._refresh_at_s = time.monotonic() + _REFRESH_S
+    def _unwanted(self) -> set[int | None]:
+        stopped = Submission.state == "stopped"
+        of_runs = select(Evaluation.job_id).join(Submission, Evaluation.submission)
+        of_runs = of_runs.where(stopped, Evaluation.job_id.is_not(None))
+        with self._database.reading() as session:
+            return set(session.scalars(union(select(Submission.job_id).where(stopped), of_runs)))
+
+    def _end(self, started: _Started, answer: Document | None) -> None:
+        exit_code = self._children.stop(started.pid, 0)
+        # It may have met a version, or a fault, that we have not yet seen.
+        refresh(self._database, self._home.settings, [started.job.run_id])
+        with self._database.writing() as session:
+            job = session.get_one(Job, started.job.id)
+            if answer is None and exit_code in _ASKED_TO_END:  # as when the machine shuts down
+                job.crashes += 1
+            else:
+                record(session, job, answer or {"error": f"its process {describe_exit(exit_code)}"})
+        del self._started[started.pid]
+        _log.info("job %d: %s", job.id, f"failed: {job.reason}" if job.reason else job.state)
 
     def _start_another(self) -> None:
         """While a pass waits for a node, more algorithms gather for the next one over its run."""
         started = self._started.values()
         taken_runs = {each.job.run_id for each in started if not (each.folder / PLACED).exists()}
-        if self._idle_at == (self._database.changes(), taken_runs):
+        minute = time.time() // _LOOK_AGAIN_S if self._ray else 0
+        if self._idle_at == (self._database.changes(), taken_runs, minute):
             return
         with self._database.writing() as session:
             ours = [each.job.id for each in started]
@@ -113,13 +138,13 @@ class Dispatcher:
                     record(session, job, answer)
                     return
                 if job.crashes >= MOST_CRASHES:
-                    record(session, job, {"error": f"the server died {job.crashes} times in it"})
+                    record(session, job, {"error": f"it was cut off {job.crashes} times"})
                     return
                 shutil.rmtree(self._home.job_folder(job.folder_name), ignore_errors=True)
             settings = self._home.settings
             job = job or next_job(session, settings, taken_runs, has_sandbox=self._has_sandbox)
             if job is None:
-                self._idle_at = change_count(session), taken_runs
+                self._idle_at = change_count(session), taken_runs, minute
                 return
             job.starts += 1
             order = job.order | {
@@ -142,8 +167,3 @@ class Dispatcher:
     def _answer(self, job: Job) -> Document | None:
         path = self._home.job_folder(job.folder_name) / ANSWER
         return dict(json.loads(path.read_bytes())) if path.exists() else None
-
-    def _record(self, job_id: int, answer: Document) -> None:
-        with self._database.writing() as session:
-            record(session, job := session.get_one(Job, job_id), answer)
-        _log.info("job %d: %s", job.id, f"failed: {job.reason}" if job.reason else "done")

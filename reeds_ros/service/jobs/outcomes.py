@@ -7,12 +7,13 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from reeds_ros.errors import printable
-from reeds_ros.replay.admission import LACKS_INPUT
+from reeds_ros.replay.replies import LACKS_INPUT
 from reeds_ros.service.jobs.missing import wait_again
 from reeds_ros.service.standings import rank
 from reeds_ros.service.tables import Document, Evaluation, Job, Standing, Submission
 
 _MOST_REASON = 2000
+_UNPOOLED = "its results could not be pooled; the job's log says why"
 
 
 def record(session: Session, job: Job, answer: Document) -> None:
@@ -27,12 +28,16 @@ def record(session: Session, job: Job, answer: Document) -> None:
         submissions[0].build_folder = job.folder_name
     if "error" in answer:
         job.state, job.reason = "failed", printable(answer["error"])[:_MOST_REASON]
-        _failed(job, submissions, evaluations)
+        if "pause_s" in answer or any(each.run.fault for each in evaluations):
+            _postponed(submissions, evaluations, answer.get("pause_s", 0))
+        else:
+            _failed(job, submissions, evaluations)
     elif job.kind == "build":
         built, submission = answer["built"], submissions[0]
         submission.name, submission.task = built["manifest"]["name"], built["manifest"]["task"]
         # It is not settled until the next choice of a job has seen it.
-        submission.built, submission.state, submission.is_pooled = built, "ready", False
+        submission.built, submission.is_pooled = built, False
+        submission.state = "ready" if submission.state == "building" else submission.state
     elif job.kind == "pool":
         _pooled(session, submissions, answer["standings"])
     else:
@@ -40,10 +45,20 @@ def record(session: Session, job: Job, answer: Document) -> None:
             _evaluated(job, evaluation, answer)
 
 
+def _postponed(
+    submissions: Sequence[Submission], evaluations: Sequence[Evaluation], pause_s: float
+) -> None:
+    """None of them is to blame."""
+    for submission in submissions:
+        submission.is_pooled = False
+    for evaluation in evaluations if pause_s else ():
+        evaluation.waiting_since_s = time.time() + pause_s
+
+
 def _failed(job: Job, submissions: Sequence[Submission], evaluations: Sequence[Evaluation]) -> None:
     """One algorithm may be to blame, so each gets another try by itself."""
     for submission in submissions:
-        submission.reason = job.reason if job.kind == "build" else "its results could not be pooled"
+        submission.reason = job.reason if job.kind == "build" else _UNPOOLED
         submission.state = "failed" if job.kind == "build" else submission.state
     for evaluation in evaluations:
         if not evaluation.is_alone and (len(evaluations) > 1 or job.kind != "rescore"):
@@ -99,11 +114,11 @@ def _measure(submission: Submission, rows: Sequence[Document], *, is_whole: bool
 
 def _pooled(session: Session, submissions: Sequence[Submission], standings: Document) -> None:
     for submission in submissions:
-        if isinstance(own := standings[submission.key], str):
-            submission.reason, own = printable(f"its results could not be pooled: {own}"), []
+        own = standings[submission.key]
+        submission.reason = _UNPOOLED if own is None else None
         session.execute(delete(Standing).where(Standing.submission_id == submission.id))
         session.add_all(
-            Standing(submission_id=submission.id, task=submission.task, **c) for c in own
+            Standing(submission_id=submission.id, task=submission.task, **c) for c in own or ()
         )
     for task in sorted({each.task for each in submissions if each.task}):
         rank(session, task)

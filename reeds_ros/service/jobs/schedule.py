@@ -1,9 +1,10 @@
 """Chooses the next job, and claims its submissions or evaluations for it."""
 
+import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session, contains_eager
 
 from reeds_ros.service.jobs.grouping import LEAST_LOAD, Candidate, groups, preset_parts
@@ -15,6 +16,7 @@ from reeds_ros.service.tables import Document, Evaluation, Job, RunEntry, Standi
 TRIAL_S = 2.0
 
 _MOST_POOLED = 50
+_BUILDS_TURN_S = 3600  # Algorithms gather for a pass meanwhile.
 # Memory grows as an algorithm runs, and each instance has a sandbox around it.
 _MEMORY_MARGIN, _SANDBOX_MB = 1.25, 20
 
@@ -24,8 +26,17 @@ def next_job(
 ) -> Job | None:
     """What is quick comes first. No pass is chosen over `taken_runs`."""
     add_missing(session, settings)
-    job = _pooling(session) or (_build(session) if has_sandbox else None) or _rescoring(session)
-    return job or (_pass(session, settings, taken_runs) if has_sandbox else None)
+    if not has_sandbox:
+        return _pooling(session) or _rescoring(session)
+    job = _pooling(session) or (None if _have_builds_had_their_turn(session) else _build(session))
+    return job or _rescoring(session) or _pass(session, settings, taken_runs) or _build(session)
+
+
+def _have_builds_had_their_turn(session: Session) -> bool:
+    last_pass = select(func.coalesce(func.max(Job.id), 0)).where(Job.kind == "pass")
+    since = Job.kind == "build", Job.id > last_pass.scalar_subquery()
+    taken_s = session.scalar(select(func.sum(Job.ended_s - Job.created_s)).where(*since))
+    return (taken_s or 0) > _BUILDS_TURN_S
 
 
 def _pooling(session: Session) -> Job | None:
@@ -66,6 +77,7 @@ def _rescoring(session: Session) -> Job | None:
 
 def _pass(session: Session, settings: Settings, taken_runs: Collection[int | None]) -> Job | None:
     waiting = [each for each in _unclaimed(session, "waiting") if each.run_id not in taken_runs]
+    waiting = [each for each in waiting if each.waiting_since_s <= time.time()]
     if untried := [each for each in waiting if each.submission.load is None]:
         return _trial(session, settings, untried)
     if not waiting:
@@ -142,7 +154,8 @@ def _unclaimed(session: Session, state: str, *, is_outdated: bool = False) -> Se
     query = select(Evaluation).join(RunEntry).join(Submission, Evaluation.submission)
     query = query.options(contains_eager(Evaluation.run), contains_eager(Evaluation.submission))
     query = query.where(Evaluation.state == state, Evaluation.job_id.is_(None))
-    query = query.where(Evaluation.truth != RunEntry.truth) if is_outdated else query
+    query = query.where(Submission.state == "ready")
+    query = query.where(Evaluation.truth.is_distinct_from(RunEntry.truth)) if is_outdated else query
     return session.scalars(query.where(RunEntry.fault.is_(None)).order_by(Evaluation.id)).all()
 
 

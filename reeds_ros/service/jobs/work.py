@@ -6,11 +6,13 @@ It reads its order from the folder and leaves its answer there. It never sees th
 import json
 import shutil
 import sys
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from reeds_ros.errors import ReedsError
+from reeds_ros.evaluation.cluster_node import NoNodeError
 from reeds_ros.evaluation.passes import run_passes
 from reeds_ros.evaluation.rescoring import Changes, rescore
 from reeds_ros.lending.confinement import end_with_parent
@@ -26,6 +28,8 @@ from reeds_ros.service.standings import pooled
 from reeds_ros.service.submissions import BUILT
 from reeds_ros.service.tables import Document
 from reeds_ros.submission.building import Builder, Source
+
+NO_NODE_PAUSE_S = 300
 
 
 def _build(home: Home, folder: Path, order: Document) -> Document:
@@ -64,15 +68,16 @@ def _rescore(home: Home, folder: Path, order: Document) -> Document:
 
 
 def _pool(home: Home, _: Path, order: Document) -> Document:
-    standings: dict[str, list[Document] | str] = {}
+    standings: dict[str, list[Document] | None] = {}
     for name, parts in order["parts"].items():
         tallies = [
             (home.job_folder(own) / "out" / TALLIES / name, machine) for own, machine in parts
         ]
         try:
             standings[name] = list(pooled(tallies))
-        except (ReedsError, OSError) as error:
-            standings[name] = str(error)
+        except Exception:  # noqa: BLE001 - it must not cost the others theirs
+            traceback.print_exc()
+            standings[name] = None
     return {"standings": standings}
 
 
@@ -99,6 +104,8 @@ def work_in(folder: Path) -> None:
     try:
         answer = _WORK[order["kind"]](home, folder, order)
         sync_tree(folder)
+    except NoNodeError as error:
+        answer = {"error": str(error), "pause_s": NO_NODE_PAUSE_S}
     except (ReedsError, OSError) as error:
         answer = {"error": str(error)}
     replace_file(folder / ANSWER, json.dumps(answer))

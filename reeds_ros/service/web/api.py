@@ -23,6 +23,7 @@ from reeds_ros.service.web import logins
 from reeds_ros.service.web.context import Admin, Member, Number, Reading, Served, Submitter, Viewer
 from reeds_ros.submission.building import Source
 from reeds_ros.submission.manifest import Sha256
+from reeds_ros.submission.store import sha256_of
 
 router = APIRouter(prefix="/api")
 
@@ -155,8 +156,9 @@ async def upload(account: Submitter, sha256: Sha256, request: Request, service: 
         with path.open("wb") as file:
             async for chunk in request.stream():
                 await run_in_threadpool(file.write, chunk)
-        if await run_in_threadpool(submissions.keep_file, database, home, account, path) != sha256:
+        if await run_in_threadpool(sha256_of, path) != sha256:
             raise UsageError("the file that arrived has another SHA-256")
+        await run_in_threadpool(submissions.keep_file, database, home, account, path)
 
 
 @router.post("/submissions", status_code=HTTPStatus.CREATED)
@@ -187,9 +189,16 @@ def approve(admin: Admin, number: Number, body: Approval, service: Served) -> No
         submissions.approve(session, found, is_approved=body.approved)
 
 
+@router.post("/submissions/{number}/stop", status_code=HTTPStatus.NO_CONTENT)
+def stop(admin: Admin, number: Number, service: Served) -> None:
+    """Ends its jobs and withdraws its approval. Others in its pass begin again without it."""
+    with service.database.writing() as session:
+        submissions.stop(session, submissions.visible(session, number, admin))
+
+
 @router.post("/submissions/{number}/retry", status_code=HTTPStatus.NO_CONTENT)
 def retry(admin: Admin, number: Number, service: Served) -> None:
-    """Starts its failed build or jobs again."""
+    """Starts again what failed or was stopped."""
     with service.database.writing() as session:
         submissions.retry(session, submissions.visible(session, number, admin))
 

@@ -138,6 +138,12 @@ def approve(admin: Admin, form: Form, number: Number, service: Served) -> Respon
     return _to(f"/algorithms/{number}")
 
 
+@router.post("/algorithms/{number}/stop")
+def stop(admin: Admin, _: Form, number: Number, service: Served) -> Response:
+    api.stop(admin, number, service)
+    return _to(f"/algorithms/{number}")
+
+
 @router.post("/algorithms/{number}/retry")
 def retry(admin: Admin, _: Form, number: Number, service: Served) -> Response:
     api.retry(admin, number, service)
