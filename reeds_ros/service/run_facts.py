@@ -14,6 +14,7 @@ from reeds_ros.scoring.axes.surroundings import Surroundings
 from reeds_ros.scoring.protocol import spread
 from reeds_ros.tasks.scorable import scorable_tasks
 
+TRIAL_S, TRIAL_FRAMES = 2.0, 30
 ROUTE_POINTS = 200
 # A route is odometry's truth, so it is shown coarsely, and spaced by distance and not by time.
 LEAST_GRID_M, GRID_SHARE = 25.0, 1 / 30
@@ -25,7 +26,6 @@ def describe(run: Run, wanted_presets: list[str], *, is_demonstration: bool) -> 
     """The columns of its entry."""
     casting = Casting(Plan(str(run.path), [], [], {}, 0.0, None, 1.0, isolate=True), run)
     facts, truth, cameras = overview(run), run.truth(), casting.cameras
-    first_ns = run.streams[cameras[0]].start_ns if cameras else casting.start_ns
     labels = ("scene", "phase")
     return {
         "revision": run.revision,
@@ -37,7 +37,7 @@ def describe(run: Run, wanted_presets: list[str], *, is_demonstration: bool) -> 
         "presets": _presets(casting, wanted_presets),
         "facts": {
             "day": time.strftime("%Y-%m-%d", time.gmtime(casting.start_ns // 10**9)),
-            "first_frame_s": (first_ns - casting.start_ns) / 1e9,
+            "trial_s": _trial_s(casting),
             "sensors": _sensors(facts, casting),
             "labelled_by": truth.labellers(),
             **{
@@ -47,6 +47,15 @@ def describe(run: Run, wanted_presets: list[str], *, is_demonstration: bool) -> 
             **_weather(run),
         },
     }
+
+
+def _trial_s(casting: Casting) -> tuple[float, float]:
+    """The span in which a new algorithm's speed and memory are measured."""
+    if not casting.cameras:
+        return 0.0, TRIAL_S
+    topic = casting.cameras[0]
+    start_s = (casting.run.streams[topic].start_ns - casting.start_ns) / 1e9
+    return start_s, start_s + min(TRIAL_S, TRIAL_FRAMES / (casting.timing.rate_hz(topic) or 1))
 
 
 def _presets(casting: Casting, wanted: list[str]) -> list[str]:

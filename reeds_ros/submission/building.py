@@ -18,6 +18,7 @@ from reeds_ros.replay.programs.description import UnmodifiedNode, read_program
 from reeds_ros.sandbox.box import SCRATCH, Box
 from reeds_ros.sandbox.errands import run_errand
 from reeds_ros.sandbox.limits import MB, Limits
+from reeds_ros.sandbox.view import own_variables
 from reeds_ros.submission.archives import is_archive, make_folders, unpack
 from reeds_ros.submission.fetching import fetch_commit, fetch_wheels, remote_of
 from reeds_ros.submission.layout import HOME, PACKAGES, Layout
@@ -126,14 +127,19 @@ class Builder:
                 ["sh", "-c", " && ".join([*(f"{step} >&2" for step in steps), _PACK])],
                 limits,
                 {**layout.mounts, "/source": folder, "/wheels": wheels},
-                # Where the header for loans is.
-                {"CPATH": f"{sys.prefix}/include", "CMAKE_PREFIX_PATH": sys.prefix},
+                _finding_the_header(),
                 folder=HOME,
                 scratch=(*SCRATCH, HOME),
                 may_nest=layout.has_image,
             )
             run_errand(box, "its build", self.log, file)
             return self.store.take(file)
+
+
+def _finding_the_header() -> dict[str, str]:
+    prefixes = [*filter(None, own_variables().get("AMENT_PREFIX_PATH", "").split(":")), sys.prefix]
+    includes = ":".join(f"{each}/include" for each in prefixes)
+    return {"CPATH": includes, "CMAKE_PREFIX_PATH": ":".join(prefixes)}
 
 
 def _entry_of(manifest: Manifest, folder: Path) -> str:

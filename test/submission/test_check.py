@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import shutil
+import ssl
 import subprocess
 import threading
 import zipfile
@@ -190,6 +191,50 @@ def test_requirements_are_fetched_as_wheels_and_no_code_of_theirs_runs(tmp_path,
     assert "No matching distribution found for unbuilt" in said
     assert "/unbuilt/" in index
     assert "/ran" not in index
+
+
+@pytest.fixture
+def git_server(own_network, tmp_path, monkeypatch, program):
+    """git's own backend behind TLS, on loopback. /moved redirects to the repository."""
+    key, certificate = tmp_path / "key", tmp_path / "certificate"
+    words = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    making = [program("openssl"), *words.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(making, check=True, capture_output=True, timeout=60)
+    monkeypatch.setenv("GIT_SSL_CAINFO", str(certificate))
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            path, _, query = self.path.partition("?")
+            variables = {"PATH_INFO": path, "QUERY_STRING": query, "REQUEST_METHOD": self.command}
+            variables |= {"GIT_PROJECT_ROOT": str(tmp_path), "GIT_HTTP_EXPORT_ALL": ""}
+            variables["CONTENT_TYPE"] = self.headers.get("Content-Type", "")
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            backend = [program("git"), "http-backend"]
+            reply = b"200 OK\r\n" + subprocess.check_output(backend, input=body, env=variables)
+            if path.startswith("/moved"):
+                reply = (
+                    f"301 Moved\r\nLocation: {self.path.replace('moved', 'git')}\r\n\r\n".encode()
+                )
+            head, _, rest = reply.partition(b"\r\n\r\n")
+            self.wfile.write(
+                b"HTTP/1.0 %b\r\nContent-Length: %d\r\n\r\n%b" % (head, len(rest), rest)
+            )
+
+        def do_POST(self):
+            self.do_GET()
+
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever).start()
+        yield f"https://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_commit_comes_over_https_but_not_by_a_redirect(tmp_path, check, git_server):
+    commit = repository(tmp_path / "git", HONEST)
+    assert check(f"{git_server}/git", "--commit", commit)["status"] == "ok"
+    assert "error: 301" in check(f"{git_server}/moved", "--commit", commit, status=1)
 
 
 def test_a_failure_shows_the_end_of_the_log(tmp_path, short_runs, capsys):

@@ -13,8 +13,6 @@ from reeds_ros.service.settings import Settings
 from reeds_ros.service.submissions import files_of
 from reeds_ros.service.tables import Document, Evaluation, Job, RunEntry, Standing, Submission
 
-TRIAL_S = 2.0
-
 _MOST_POOLED = 50
 _BUILDS_TURN_S = 3600  # Algorithms gather for a pass meanwhile.
 # Memory grows as an algorithm runs, and each instance has a sandbox around it.
@@ -104,9 +102,9 @@ def _trial(session: Session, settings: Settings, untried: Sequence[Evaluation]) 
     first = min(untried, key=lambda each: (not each.run.is_demonstration, each.id))
     room = max(1, int(settings.memory_for_a_pass_mb() // settings.limits.memory_mb))
     alike = [each for each in untried if each.run_id == first.run_id and not each.is_alone]
-    chosen, start_s = [first] if first.is_alone else alike[:room], first.run.facts["first_frame_s"]
-    order = _pass_order(chosen, first.run.presets[:1]) | {"span_s": (start_s, start_s + TRIAL_S)}
-    return _claim(session, "trial", order, chosen, first.run)
+    chosen, run = [first] if first.is_alone else alike[:room], first.run
+    order = _pass_order(chosen, run.presets[:1]) | {"span_s": run.facts["trial_s"]}
+    return _claim(session, "trial", order, chosen, run)
 
 
 def _parts(session: Session, evaluation: Evaluation, memory_mb: float) -> list[Evaluation]:
