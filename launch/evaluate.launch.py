@@ -30,6 +30,7 @@ ARGUMENTS = {
     "isolate": ("false", "a process for each instance"),
     "from_topics": ("false", "take the run's messages from a player, such as ros2 bag play"),
     "smoke": ("false", "try a few frames first, and stop if any instance fails"),
+    "ray": ("", "the address of a Ray cluster to run the passes on"),
 }
 
 

@@ -57,7 +57,7 @@ def move_text(before: Calibration, after: Calibration, anchor: str, frame: str) 
     old, new = (each.transform(anchor, frame) for each in (before, after))
     if new is None or old is None:
         return None if new is None else "it had none"
-    change = np.linalg.solve(old, new)[np.newaxis]
+    change = np.array([np.linalg.solve(old, new)], np.float64)
     shift_cm, turn_deg = 100 * lengths_m(change)[0], angles_deg(change)[0]
     is_same = max(shift_cm, turn_deg) < 1e-5
     return None if is_same else f"moved by {shift_cm:.1f} cm and turned by {turn_deg:.2f}°"
