@@ -24,7 +24,7 @@ from reeds_ros.service.tables import Changes
 SQLITE_FILE, URL_FILE = "service.sqlite3", "database.url"
 
 _LOCK_S = 120
-_MOST_CONNECTIONS = 48  # one for each of the server's threads
+_MOST_CONNECTIONS = 48  # one for each of the server's 40 threads, and for each of its readers
 
 
 class Database:

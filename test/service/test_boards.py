@@ -1,8 +1,10 @@
 """What is ranked with what, on made-up standings."""
 
+import asyncio
 import runpy
 from pathlib import Path
 
+import httpx
 import pytest
 from fastapi.testclient import TestClient
 from filled_service import opened
@@ -69,3 +71,15 @@ def test_only_the_same_data_ranks_together_and_only_the_same_hardwares_times(
     assert max(costs.values()) <= 3
     for words in ("On other data: 49 of 50 runs", "Hardware 2: another", "mixed hardware"):
         assert words in page
+
+
+def test_a_burst_of_more_requests_than_threads_and_connections_is_answered(tmp_path, database_url):
+    async def statuses(app):
+        async with httpx.AsyncClient(
+            transport=httpx.ASGITransport(app), base_url="http://a"
+        ) as client:
+            replies = await asyncio.gather(*map(client.get, ("/", "/api/runs") * 100))
+        return {each.status_code for each in replies}
+
+    with opened(tmp_path, database_url) as (home, database):
+        assert asyncio.run(statuses(create_app(Service(home, database)))) == {200}

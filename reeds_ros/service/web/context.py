@@ -1,7 +1,8 @@
 """What a route depends on: the service, a session, and who is asking."""
 
+import asyncio
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Annotated
@@ -20,6 +21,8 @@ from reeds_ros.service.web.attempts import Attempts
 LOGIN_COOKIE = "reeds_login"
 SAFE_METHODS = ("GET", "HEAD")
 
+_MOST_READERS = 8
+
 
 @dataclass(frozen=True)
 class Service:
@@ -30,6 +33,7 @@ class Service:
     no_sandbox: str | None = None
     setup_key: str = field(default_factory=lambda: secrets.token_urlsafe(24))
     attempts: Attempts = field(default_factory=Attempts)
+    readers: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MOST_READERS))
 
     def check_open(self) -> None:
         if self.no_sandbox:
@@ -46,9 +50,11 @@ Served = Annotated[Service, Depends(_service)]
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-def _reading(service: Served) -> Iterator[Session]:
-    with service.database.reading() as session:
-        yield session
+async def _reading(service: Served) -> AsyncIterator[Session]:
+    """Its turn is awaited. Threads that waited for connections would starve those who hold them."""
+    async with service.readers:
+        with service.database.reading() as session:
+            yield session
 
 
 def _viewer(request: Request, service: Served, bearer: _Bearer) -> Account | None:

@@ -9,7 +9,6 @@ from fastapi.responses import HTMLResponse, JSONResponse
 
 from reeds_ros.service import accounts, views
 from reeds_ros.service.boards import board_csv, read_board
-from reeds_ros.service.database import change_count
 from reeds_ros.service.refusals import not_found
 from reeds_ros.service.web import contents
 from reeds_ros.service.web.context import Admin, Number, Reading, Served, Submitter, Viewer
@@ -25,11 +24,11 @@ def set_cookie(request: Request, response: Response, name: str, value: str, age_
     response.set_cookie(name, value, age_s, secure=is_secure, httponly=True, samesite="lax")
 
 
-def _frame(request: Request, response: Response, viewer: Viewer, session: Reading) -> Frame:
+def _frame(request: Request, response: Response, viewer: Viewer, service: Served) -> Frame:
     if not re.fullmatch(r"[0-9a-f]{32}", token := request.cookies.get(FORM_COOKIE, "")):
         token = secrets.token_hex(16)
     set_cookie(request, response, FORM_COOKIE, token, accounts.LOGIN_S)
-    return Frame(viewer, token, change_count(session))
+    return Frame(viewer, token, service.database.changes())
 
 
 Framed = Annotated[Frame, Depends(_frame)]
