@@ -39,7 +39,7 @@ def test_the_pages_examples_run_without_ros(tmp_path):
     )
     assert done.stderr == ""
     *printed, modules = done.stdout.split("NEXT\n")
-    assert len(printed) == 6
+    assert len(printed) == 7
     assert all(printed)
     assert modules == "[]\n"
 
