@@ -47,14 +47,16 @@ def picked(notes, *keys):
 
 class Onlooker:
     def __init__(self, node):
-        self.node, self.heard = node, defaultdict(list)
+        self.node, self.heard, self.clients = node, defaultdict(list), {}
 
     def listen(self, kind, topic, qos=100):
         self.node.create_subscription(kind, topic, self.heard[topic].append, qos)
         return self.heard[topic]
 
     def call(self, kind, service, **fields):
-        client = self.node.create_client(kind, f"/reeds/replay/{service}")
+        if service not in self.clients:
+            self.clients[service] = self.node.create_client(kind, f"/reeds/replay/{service}")
+        client = self.clients[service]
         assert client.wait_for_service(PATIENCE_S)
         answer = client.call_async(kind.Request(**fields))
         wait_for(answer.done, service)

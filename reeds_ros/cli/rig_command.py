@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from reeds_ros.cli.display import Display
-from reeds_ros.cli.terminal import positive, print_json
+from reeds_ros.cli.terminal import keep_libraries_off_stdout, positive, print_json
 from reeds_ros.drivers.rig_file import read_rig
 from reeds_ros.errors import UsageError
 from reeds_ros.nodes.console import Answer, ConsoleNode, console
@@ -53,6 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("give at least one of --scene, --phase and --note")
     if arguments.action == "status" and arguments.watch and arguments.json:
         raise UsageError("--watch and --json do not go together; subscribe to /diagnostics")
+    keep_libraries_off_stdout()
     with console(rig, arguments.timeout) as node:
         if arguments.action == "status":
             return _show_status(node, arguments)

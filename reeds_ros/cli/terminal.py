@@ -3,6 +3,8 @@
 import argparse
 import json
 import math
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
@@ -38,6 +40,13 @@ def print_table(title: str, header: Iterable[str], rows: Iterable[Iterable[str]]
         table.add_row(*(Text(printable(cell)) for cell in row))
     console = Console(width=_WIDE_ENOUGH, highlight=False)
     console.print(Text(f"\n{printable(title)}", style="bold"), table, sep="\n")
+
+
+def keep_libraries_off_stdout() -> None:
+    """For good: Fast DDS writes its complaints to standard output, until the process ends."""
+    sys.stdout.flush()
+    sys.stdout = os.fdopen(os.dup(1), "w", 1, sys.stdout.encoding, sys.stdout.errors)
+    os.dup2(2, 1)
 
 
 def print_json(value: object) -> None:

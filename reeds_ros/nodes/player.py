@@ -25,7 +25,7 @@ from reeds_ros.log import Message
 from reeds_ros.log.array_reader import LAYOUT_TYPES
 from reeds_ros.log.messages import FRAME_TYPES
 from reeds_ros.nodes.context import ros_running
-from reeds_ros.nodes.services import answering
+from reeds_ros.nodes.services import offer
 from reeds_ros.nodes.topic_source import TopicSource
 from reeds_ros.replay.live.lender import LiveLender
 from reeds_ros.replay.live.player import Playback, Player, check_rate
@@ -76,9 +76,8 @@ class PlayerNode(Node):  # type: ignore[misc]
         player = Player(casting, playback, tracks, self, lender, log.info)
         for name in ("pause", "resume", "step"):
             order = partial(lambda work, _: player.order(work), getattr(player, name))
-            self.create_service(Trigger, f"~/{name}", answering(order))
-        seek = answering(lambda request: player.order(partial(player.seek, request.time_s)))
-        self.create_service(Seek, "~/seek", seek)
+            offer(self, Trigger, f"~/{name}", order)
+        offer(self, Seek, "~/seek", lambda asked: player.order(partial(player.seek, asked.time_s)))
         self._offer_rate(player, playback)
         span_s = (casting.end_ns - casting.start_ns) / 1e9
         pace = "in lock-step" if playback.lock_step else f"at rate {player.rate:g}"

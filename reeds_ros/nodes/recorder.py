@@ -16,7 +16,7 @@ from reeds_ros.errors import ReedsError, UsageError
 from reeds_ros.log.messages import TF_STATIC_TOPIC
 from reeds_ros.nodes.context import host_namespace, ros_running
 from reeds_ros.nodes.driver import run_driver
-from reeds_ros.nodes.services import answering
+from reeds_ros.nodes.services import offer
 from reeds_ros.recording import health
 from reeds_ros.recording.driver_process import prepare_processes
 from reeds_ros.recording.health import HostState, Level, Report
@@ -55,9 +55,9 @@ class RecorderNode(Node):  # type: ignore[misc]
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         transforms = self.create_publisher(TFMessage, TF_STATIC_TOPIC, latched)
         transforms.publish(rig.calibration().tf_static(time.time_ns()))
-        self.create_service(StartRecording, "start", answering(self._on_start))
-        self.create_service(Trigger, "stop", answering(self._on_stop))
-        self.create_service(AddMark, "mark", answering(self._on_mark))
+        offer(self, StartRecording, "start", self._on_start)
+        offer(self, Trigger, "stop", self._on_stop)
+        offer(self, AddMark, "mark", self._on_mark)
         self.create_timer(_TEND_S, self._tend)
         self.create_timer(_REPORT_S, self._report)
 

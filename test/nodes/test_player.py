@@ -122,6 +122,17 @@ def test_the_services_pause_step_and_seek_through_dependent_frames(tmp_path, sta
     assert node.notes("stamp_ns")[-1] == stamp_ns(28)
 
 
+def test_a_caller_that_cannot_be_found_is_waited_for_but_not_for_ever(tmp_path, start):
+    replay = start.replay(camera_run(tmp_path / "run", 8), "--paused")
+    with onlooker() as ros:
+        # With this QoS its requests are heard, but its listener never matches.
+        deaf = ros.node.create_client(Trigger, "/reeds/replay/pause", qos_profile=LATCHED)
+        assert ros.call(Trigger, "pause").success
+        deaf.call_async(Trigger.Request())
+        replay.wait_to_say("~/pause was carried out, but its caller was not found")
+        assert ros.call(Trigger, "pause").success
+
+
 def test_plain_topics_carry_frames_camera_info_transforms_and_results(tmp_path, start):
     replay = start.replay(camera_run(tmp_path / "run", 8), "--paused")
     start.node("probes.Honest")  # whose steps need the size of `source`

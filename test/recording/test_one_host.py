@@ -1,5 +1,6 @@
 """`reeds record` with real processes, sockets and disks, and the faults of a trip."""
 
+import json
 import os
 import select
 import signal
@@ -225,6 +226,17 @@ def test_loss_of_ptp_lock_is_flagged_on_the_data_that_it_touches(tmp_path):
         assert {status.locked for status in read(run, "/ptp/status")} == {True, False}
 
 
+def test_the_middleware_s_complaints_stay_out_of_json(tmp_path):
+    (profile := tmp_path / "profile.xml").write_text("<profiles><nonsense/></profiles>")
+    rig = write_rig(tmp_path, {"mast": {"driver": "airmar", "tcp": "127.0.0.1:9"}})
+    environment = os.environ | {"FASTRTPS_DEFAULT_PROFILES_FILE": str(profile)}
+    done = reeds(
+        "rig", "status", "--config", rig, "--json", "--timeout", 0.1, environment=environment
+    )
+    assert "nonsense" in done.stderr
+    assert json.loads(done.stdout)["reports"][0]["level"] == "stale"
+
+
 USER = """
 import rclpy
 from lifecycle_msgs.msg import Transition
@@ -259,7 +271,7 @@ def test_a_user_subscribes_to_a_driver_and_steers_its_lifecycle(tmp_path):
             threads = [thread.id for thread in recorder.drivers()["mast"].threads()]
             urgent = [t for t in threads if os.sched_getscheduler(t) == os.SCHED_FIFO]
             assert [os.sched_getaffinity(thread) for thread in urgent] == [{cpu}]
-    frame_id, speed_m_s = said.split()
+    frame_id, speed_m_s = next(s for s in said.splitlines() if "RTPS" not in s).split()
     with verified(tmp_path / "trip") as run:
         assert frame_id == "mast"
         assert round(float(speed_m_s) * 100) in counts(run, "mast")
