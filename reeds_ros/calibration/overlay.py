@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reeds_ros.calibration.lidar_truth.sight import Sight, is_in_picture, near_view, projected
-from reeds_ros.calibration.lidar_truth.sweeps import Floats, Mount, Sweep, read_sweeps, topics_of
 from reeds_ros.errors import ReedsError
 from reeds_ros.geometry import Camera
 from reeds_ros.geometry.interpolation import covers
@@ -18,6 +17,7 @@ from reeds_ros.geometry.poses import inverse
 from reeds_ros.geometry.voxels import Points, moved
 from reeds_ros.log import Calibration, Run, StoredTurn
 from reeds_ros.log.messages import POINT_CLOUD, RADAR_SCAN
+from reeds_ros.log.placed_sweeps import Floats, Mount, Sweep, read_sweeps, topics_of
 from reeds_ros.presets.pixels import COLOUR_CODES, Pixels
 from reeds_ros.truth import PoseTruth
 

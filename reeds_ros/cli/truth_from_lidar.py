@@ -9,11 +9,11 @@ from typing import Any
 from reeds_ros.calibration.lidar_truth.camera_maps import usable_camera
 from reeds_ros.calibration.lidar_truth.derivation import Order, Part, left_out_text
 from reeds_ros.calibration.lidar_truth.surroundings import Boat
-from reeds_ros.calibration.lidar_truth.sweeps import topics_of
 from reeds_ros.cli.terminal import non_negative
 from reeds_ros.errors import DataError, UsageError, suggest
 from reeds_ros.log import Run
 from reeds_ros.log.messages import POINT_CLOUD
+from reeds_ros.log.placed_sweeps import topics_of
 from reeds_ros.truth import MapKind, MapTruth, SurfaceTruth, Truth
 
 _KINDS = ("depth", "disparity", "flow", "surface")

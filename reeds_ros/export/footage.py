@@ -11,13 +11,13 @@ import numpy as np
 from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import DataError, UsageError
 from reeds_ros.export.selection import Selection
-from reeds_ros.export.stored_video import video_frames, why_undecodable
 from reeds_ros.geometry import Camera
 from reeds_ros.log import Stream
 from reeds_ros.log.frames import FrameDecoder, parse_frame
 from reeds_ros.log.messages import COMPRESSED_VIDEO, ENCODED_FRAME, FRAME_TYPES
 from reeds_ros.log.reaches import LOOK_BACK_NS, Reaches
 from reeds_ros.log.stored_calibration import InvalidCalibrationError, stored_camera
+from reeds_ros.log.stored_video import video_frames, why_undecodable
 from reeds_ros.log.timing import Timing
 from reeds_ros.presets import SOURCE, Crop, Preset
 from reeds_ros.presets.pixels import Form, Pixels, make_forms, route

@@ -146,7 +146,7 @@ def _refuse_conflict(first: Path, second: Path) -> None:
 
 
 def _is_version(folder: Path) -> bool:
-    return folder.parent.name in ("calibration", "truth") and folder.name.isdigit()
+    return folder.parent.name in ("calibration", "truth", "labels") and folder.name.isdigit()
 
 
 def _conflict(first: Path, second: Path) -> UsageError:

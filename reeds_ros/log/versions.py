@@ -1,4 +1,4 @@
-"""Numbered folders that are never changed: a run's versions of its calibration and its truth."""
+"""Numbered folders that never change: a run's versions of its calibration, truth and labels."""
 
 import hashlib
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from reeds_ros.log.files import new_folder, unreadable
 from reeds_ros.log.manifest import text_hash
 
 SUMS_FILE = "SHA256SUMS"
+LABELS_FOLDER = "labels"
 
 
 def versions(parent: Path) -> list[Path]:

@@ -14,12 +14,12 @@ from scipy.spatial import KDTree
 from scoring_fixtures import frame_step, instance, score_run, stamps
 
 from reeds_ros.calibration.lidar_truth.stillness import Witness, nothing_heard, stand_still
-from reeds_ros.calibration.lidar_truth.sweeps import Mount, read_sweeps
 from reeds_ros.calibration.lidar_truth.tiles import TiledSurface
 from reeds_ros.cli.dispatch import main
 from reeds_ros.geometry import Trajectory
 from reeds_ros.geometry.voxels import VoxelFilter, moved
 from reeds_ros.log import open_run
+from reeds_ros.log.placed_sweeps import Mount, read_sweeps
 from reeds_ros.log.run_writer import add_calibration, add_truth
 from reeds_ros.scoring import write_results
 from reeds_ros.tasks.prompts import Questions

@@ -9,12 +9,12 @@ import numpy as np
 
 from reeds_ros.calibration.lidar_truth.sight import is_in_picture, projected
 from reeds_ros.calibration.lidar_truth.surroundings import Seen, Surroundings
-from reeds_ros.calibration.lidar_truth.sweeps import Floats, Mount
 from reeds_ros.errors import ReedsError, UsageError
 from reeds_ros.geometry import Camera
 from reeds_ros.geometry.lenses import lens_fault, to_pixels
 from reeds_ros.geometry.voxels import Points, moved
 from reeds_ros.log import Run
+from reeds_ros.log.placed_sweeps import Floats, Mount
 from reeds_ros.log.reaches import Reaches
 from reeds_ros.log.stereo_pair import StereoPair
 from reeds_ros.log.timing import Timing

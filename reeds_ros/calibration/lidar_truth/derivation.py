@@ -12,11 +12,11 @@ import numpy as np
 from reeds_ros.calibration.lidar_truth.camera_maps import SECOND_NS, CameraMaps, Written
 from reeds_ros.calibration.lidar_truth.stillness import VOXEL_M, Witness, nothing_heard
 from reeds_ros.calibration.lidar_truth.surroundings import Boat, Surroundings
-from reeds_ros.calibration.lidar_truth.sweeps import Mount, read_sweeps
 from reeds_ros.calibration.lidar_truth.tiles import TiledSurface
 from reeds_ros.errors import ReedsError
 from reeds_ros.log import Run
 from reeds_ros.log.made_from import made_from
+from reeds_ros.log.placed_sweeps import Mount, read_sweeps
 from reeds_ros.truth import MapKind, MapTruth, PoseTruth, SurfaceTruth
 
 LABELLED_BY = "reeds truth, from lidar and the true poses"

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from reeds_ros.calibration.lidar_truth.sweeps import Flags, Floats, Indexes, polar
 from reeds_ros.geometry import Camera
 from reeds_ros.geometry.lenses import to_pixels, to_rays
 from reeds_ros.geometry.voxels import Points
+from reeds_ros.log.placed_sweeps import Flags, Floats, Indexes, polar
 
 _CELL_RAD = math.radians(0.05)
 _WIDEST_CELLS = 128

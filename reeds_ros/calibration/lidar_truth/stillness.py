@@ -13,9 +13,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from reeds_ros.calibration.lidar_truth.sweeps import Flags, Floats, Indexes, Sweep, polar
 from reeds_ros.geometry.poses import inverse
 from reeds_ros.geometry.voxels import Points, moved, voxel_keys
+from reeds_ros.log.placed_sweeps import Flags, Floats, Indexes, Sweep, polar
 
 VOXEL_M = 0.2
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from reeds_ros.calibration.lidar_truth.sight import Sight, is_in_picture, near_view, projected
 from reeds_ros.calibration.lidar_truth.stillness import Witness, stand_still
-from reeds_ros.calibration.lidar_truth.sweeps import Flags, Floats, Mount, Sweep
 from reeds_ros.geometry import Camera
 from reeds_ros.geometry.poses import inverse
 from reeds_ros.geometry.voxels import Points, moved
+from reeds_ros.log.placed_sweeps import Flags, Floats, Mount, Sweep
 from reeds_ros.truth import PoseTruth
 
 # A little more than a sweep, so each side of a frame has one.

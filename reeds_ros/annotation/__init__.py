@@ -1,0 +1,1 @@
+"""Labels of objects: made by a program, corrected by people, and published as truth."""
