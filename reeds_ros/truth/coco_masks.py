@@ -20,10 +20,11 @@ DataSet = dict[str, list[dict[str, Any]]]
 _MAX_OUTLINE_PX = 10**6
 _Finite = Annotated[float, Field(allow_inf_nan=False)]
 _Count = Annotated[int, Field(ge=0, le=MAX_PIXELS)]
+Polygons = list[list[_Finite]]
 
 
 @dataclass(frozen=True)
-class _RunLengths:
+class RunLengths:
     size: tuple[int, int]
     counts: str | list[_Count]
 
@@ -32,7 +33,7 @@ class _RunLengths:
 class _Mask:
     image_id: int
     category_id: int
-    segmentation: list[list[_Finite]] | _RunLengths
+    segmentation: Polygons | RunLengths
     area: _Finite | None = None
     bbox: tuple[_Finite, _Finite, _Finite, _Finite] | tuple[()] = ()
     iscrowd: bool = False
@@ -73,7 +74,7 @@ def _annotations(
                 raise ValueError(f"its image_id, {each.image_id}, is not among the truth's images")
             if are_results and each.score is None:
                 raise ValueError("it has no score")
-            coded = _coded(each.segmentation, images[each.image_id])
+            coded = coded_mask(each.segmentation, images[each.image_id])
         except ValueError as error:
             raise DataError(path, str(error), place=f"{prefix}[{number}]") from None
         # pycocotools sizes a result by its box, if it has one.
@@ -92,7 +93,8 @@ def _annotations(
     return annotations
 
 
-def _coded(shape: list[list[float]] | _RunLengths, image: CocoImage) -> dict[str, Any]:
+def coded_mask(shape: Polygons | RunLengths, image: CocoImage) -> dict[str, Any]:
+    """As pycocotools takes it. Raises ValueError with the cause."""
     height, width = size = image.height, image.width
     if not 0 < width * height <= MAX_PIXELS:
         raise ValueError(f"its image must state a width and height, of up to {MAX_PIXELS} pixels")
@@ -101,13 +103,18 @@ def _coded(shape: list[list[float]] | _RunLengths, image: CocoImage) -> dict[str
             _check_polygon(polygon)
         if polygons := [polygon for polygon in shape if len(polygon) >= 6]:
             return dict(mask.merge(mask.frPyObjects(polygons, *size)))
-        shape = _RunLengths(size, [width * height])
+        shape = RunLengths(size, [width * height])
     if shape.size != size:
         raise ValueError(f"its mask's size is {list(shape.size)}, but its image's is {list(size)}")
     counts = _expanded(shape.counts) if isinstance(shape.counts, str) else np.array(shape.counts)
     if counts.sum() != width * height or not ((counts >= 0) & (counts <= MAX_PIXELS)).all():
         raise ValueError(f"its mask's counts do not fill an image of {width}x{height}")
     return dict(mask.frPyObjects({"size": list(size), "counts": counts.tolist()}, *size))
+
+
+def united_counts(coded: list[dict[str, Any]]) -> NDArray[np.int64]:
+    """The run lengths of what lies in any of the masks, down the columns and from an empty run."""
+    return _expanded(mask.merge(coded)["counts"].decode())
 
 
 def _check_polygon(polygon: list[float]) -> None:

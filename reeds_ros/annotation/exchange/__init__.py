@@ -1,0 +1,1 @@
+"""Label files of other tools: ASAM OpenLABEL both ways, and COCO instance masks."""

@@ -1,0 +1,172 @@
+"""The parts of an OpenLABEL file that are read. What they do not name is passed over."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from reeds_ros.annotation.labels import MOST_CORNERS, LabelClass, Name
+
+WORLD, BODY = "world", "body"
+ABSOLUTE = "MODE_POLY2D_ABSOLUTE"
+MOST_SYSTEMS = 100
+
+_Number = Annotated[float, Field(allow_inf_nan=False, ge=-1e9, le=1e9)]
+_Three = tuple[_Number, _Number, _Number]
+FrameNumber = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+@dataclass(frozen=True, slots=True)
+class _Attribute:
+    name: str = ""
+    val: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Attributes:
+    text: tuple[_Attribute, ...] = ()
+    num: tuple[_Attribute, ...] = ()
+    boolean: tuple[_Attribute, ...] = ()
+    vec: tuple[_Attribute, ...] = ()
+
+    def by_name(self) -> dict[str, Any]:
+        return {each.name: each.val for each in self.text + self.num + self.boolean + self.vec}
+
+
+@dataclass(frozen=True, slots=True)
+class Cuboid:
+    val: Annotated[list[_Number], Field(min_length=9, max_length=10)] | None
+    coordinate_system: str | None = None
+    attributes: Attributes | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Polygon:
+    """`val` holds text in the modes that are not read."""
+
+    val: Annotated[list[Any], Field(max_length=2 * MOST_CORNERS)]
+    mode: str = ABSOLUTE
+    closed: bool = True
+    coordinate_system: str | None = None
+    attributes: Attributes | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pose:
+    matrix4x4: Annotated[list[_Number], Field(min_length=16, max_length=16)] | None = None
+    quaternion: tuple[_Number, _Number, _Number, _Number] | None = None
+    euler_angles: _Three | None = None
+    sequence: str = "ZYX"
+    translation: _Three = (0, 0, 0)
+
+
+@dataclass(frozen=True, slots=True)
+class System:
+    type: str = ""
+    parent: str | None = None
+    pose_wrt_parent: Pose | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Transform:
+    src: str
+    dst: str
+    transform_src_to_dst: Pose
+
+
+@dataclass(frozen=True, slots=True)
+class _Sync:
+    timestamp: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class _StreamProperties:
+    sync: _Sync | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Stream:
+    type: str | None = None
+    uri: str | None = None
+    stream_properties: _StreamProperties | None = None
+
+    @property
+    def timestamp(self) -> object:
+        sync = self.stream_properties.sync if self.stream_properties else None
+        return sync.timestamp if sync else None
+
+
+Streams = Annotated[dict[str, Stream], Field(max_length=MOST_SYSTEMS)]
+
+
+@dataclass(frozen=True, slots=True)
+class FrameProperties:
+    timestamp: Any = None
+    streams: Streams | None = None
+    transforms: Annotated[dict[str, Transform], Field(max_length=MOST_SYSTEMS)] | None = None
+    reviewed_by: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    frame_properties: FrameProperties | None = None
+    objects: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """An object in one frame. Its data is checked kind by kind, since most kinds are not read."""
+
+    object_data: dict[str, list[Any] | None] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Interval:
+    frame_start: FrameNumber
+    frame_end: FrameNumber
+
+
+@dataclass(frozen=True, slots=True)
+class Object:
+    type: str
+    coordinate_system: str | None = None
+    frame_intervals: list[_Interval] | None = None
+    object_data: dict[str, list[Any] | None] | None = None
+
+
+@dataclass(frozen=True)
+class Own:
+    """What only this project's files have."""
+
+    format: Literal[1]
+    run: str
+    origin: _Three | None
+    classes: Annotated[dict[Name, LabelClass], Field(max_length=1000)]
+
+
+@dataclass(frozen=True)
+class _Metadata:
+    schema_version: str = "1.0.0"
+    annotator: str | None = None
+    reeds_ros: Own | None = None
+
+
+@dataclass(frozen=True)
+class Document:
+    """Objects and frames are checked one at a time, so that the first fault ends the work."""
+
+    metadata: _Metadata = field(default_factory=_Metadata)
+    coordinate_systems: Annotated[dict[str, System], Field(max_length=MOST_SYSTEMS)] | None = None
+    streams: Streams | None = None
+    objects: dict[str, Any] | None = None
+    frames: dict[str, Any] | None = None
+    actions: dict[str, Any] | None = None
+    contexts: dict[str, Any] | None = None
+    events: dict[str, Any] | None = None
+    relations: dict[str, Any] | None = None
+    tags: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Review:
+    reviewed_by: Name
