@@ -20,13 +20,15 @@ DataSet = dict[str, list[dict[str, Any]]]
 _MAX_OUTLINE_PX = 10**6
 _Finite = Annotated[float, Field(allow_inf_nan=False)]
 _Count = Annotated[int, Field(ge=0, le=MAX_PIXELS)]
-Polygons = list[list[_Finite]]
+# Otherwise pydantic keeps a fault for each of millions of wrong values.
+_FIRST_FAULT = Field(fail_fast=True)
+Polygons = Annotated[list[Annotated[list[_Finite], _FIRST_FAULT]], _FIRST_FAULT]
 
 
 @dataclass(frozen=True)
 class RunLengths:
     size: tuple[int, int]
-    counts: str | list[_Count]
+    counts: str | Annotated[list[_Count], _FIRST_FAULT]
 
 
 @dataclass(frozen=True)

@@ -176,4 +176,4 @@ def _with_masks(file: LabelFile, track: Track, new: list[Mask]) -> Track:
     file.note("masks that replace an earlier one", len(track.masks) + len(new) - len(masks))
     if track.reviewed_by:
         file.note("reviewed tracks that need a new review, since they have new masks")
-    return Track.model_validate(dict(track) | {"masks": tuple(masks.values()), "reviewed_by": None})
+    return Track.model_validate(vars(track) | {"masks": tuple(masks.values()), "reviewed_by": None})

@@ -20,9 +20,8 @@ from reeds_ros.truth.records import UNLABELLED
 
 MOST_CUBOIDS = 1_000_000
 
-_Data = dict[str, list[Any] | None]
 # An object's data in one frame: the frame's rank in the file, the data's place, and the data.
-_Seen = tuple[int, str, _Data]
+_Seen = tuple[int, str, shapes.Data]
 
 _OF_MASKS = ("source", "author")
 _OF_KEYS = (*_OF_MASKS, "basis", "deviation_m", "leaves")
@@ -139,7 +138,7 @@ class _Reader:
             track = self.file.checked(place, fields | {"masks": masks}, Track, made=True)
         return track, has_id
 
-    def _note_unread(self, data: _Data, *, is_static: bool) -> None:
+    def _note_unread(self, data: shapes.Data, *, is_static: bool) -> None:
         for kind, entries in data.items():
             if kind in _ATTRIBUTES:
                 self.file.note(_NO_ATTRIBUTES, 0 if is_static else len(entries or ()))
@@ -210,7 +209,9 @@ class _Reader:
                 inner = frame is not frames[0] and frame is not frames[-1]
                 yield self._placed(place, cuboid, given, frame, stay, derived=inner)
 
-    def _checked_cuboids(self, place: str, data: _Data) -> Iterator[tuple[str, shapes.Cuboid]]:
+    def _checked_cuboids(
+        self, place: str, data: shapes.Data
+    ) -> Iterator[tuple[str, shapes.Cuboid]]:
         for number, value in enumerate(data.get("cuboid") or ()):
             cuboid = self.file.checked(at := f"{place}.cuboid[{number}]", value, shapes.Cuboid)
             if cuboid.val is None:
@@ -266,8 +267,9 @@ class _Reader:
                 elif len(polygon.val) % 2:
                     raise self.file.fault(f"{place}.val", "it has an odd count of numbers")
                 elif shot := self._shot(track, self.frames[rank], name):
-                    fields = dict(self._said(attributes, _OF_MASKS), polygons_px=[])
-                    corners = list(zip(polygon.val[::2], polygon.val[1::2], strict=True))
+                    fields: dict[str, Any] = self._said(attributes, _OF_MASKS) | {"polygons_px": []}
+                    values = self.file.checked(f"{place}.val", polygon.val, shapes.Coordinates)
+                    corners = list(zip(values[::2], values[1::2], strict=True))
                     found.setdefault(shot, (place, fields))[1]["polygons_px"].append(corners)
         return [
             self.file.checked(place, fields | {"camera": camera, "time_ms": at_ms}, Mask, made=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from reeds_ros.annotation.labels import MOST_CORNERS, LabelClass, Name
 
@@ -13,7 +13,22 @@ MOST_SYSTEMS = 100
 
 _Number = Annotated[float, Field(allow_inf_nan=False, ge=-1e9, le=1e9)]
 _Three = tuple[_Number, _Number, _Number]
-FrameNumber = Annotated[int, Field(ge=0, lt=2**63)]
+_FrameNumber = Annotated[int, Field(ge=0, lt=2**63)]
+Coordinates = Annotated[list[_Number], Field(fail_fast=True)]
+
+
+def _at_most(most: int) -> BeforeValidator:
+    """Before the entries are checked, since pydantic keeps a fault for each one that is wrong."""
+
+    def check(given: object) -> object:
+        if isinstance(given, dict | list) and len(given) > most:
+            raise ValueError(f"should have at most {most:,} entries")
+        return given
+
+    return BeforeValidator(check)
+
+
+Data = Annotated[dict[str, list[Any] | None], _at_most(100)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,12 +37,15 @@ class _Attribute:
     val: Any = None
 
 
+_Attributes = Annotated[tuple[_Attribute, ...], Field(fail_fast=True)]
+
+
 @dataclass(frozen=True, slots=True)
 class Attributes:
-    text: tuple[_Attribute, ...] = ()
-    num: tuple[_Attribute, ...] = ()
-    boolean: tuple[_Attribute, ...] = ()
-    vec: tuple[_Attribute, ...] = ()
+    text: _Attributes = ()
+    num: _Attributes = ()
+    boolean: _Attributes = ()
+    vec: _Attributes = ()
 
     def by_name(self) -> dict[str, Any]:
         return {each.name: each.val for each in self.text + self.num + self.boolean + self.vec}
@@ -96,14 +114,14 @@ class Stream:
         return sync.timestamp if sync else None
 
 
-Streams = Annotated[dict[str, Stream], Field(max_length=MOST_SYSTEMS)]
+Streams = Annotated[dict[str, Stream], _at_most(MOST_SYSTEMS)]
 
 
 @dataclass(frozen=True, slots=True)
 class FrameProperties:
     timestamp: Any = None
     streams: Streams | None = None
-    transforms: Annotated[dict[str, Transform], Field(max_length=MOST_SYSTEMS)] | None = None
+    transforms: Annotated[dict[str, Transform], _at_most(MOST_SYSTEMS)] | None = None
     reviewed_by: Any = None
 
 
@@ -117,21 +135,21 @@ class Frame:
 class Sighting:
     """An object in one frame. Its data is checked kind by kind, since most kinds are not read."""
 
-    object_data: dict[str, list[Any] | None] | None = None
+    object_data: Data | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class _Interval:
-    frame_start: FrameNumber
-    frame_end: FrameNumber
+    frame_start: _FrameNumber
+    frame_end: _FrameNumber
 
 
 @dataclass(frozen=True, slots=True)
 class Object:
     type: str
     coordinate_system: str | None = None
-    frame_intervals: list[_Interval] | None = None
-    object_data: dict[str, list[Any] | None] | None = None
+    frame_intervals: Annotated[list[_Interval], Field(fail_fast=True)] | None = None
+    object_data: Data | None = None
 
 
 @dataclass(frozen=True)
@@ -141,7 +159,7 @@ class Own:
     format: Literal[1]
     run: str
     origin: _Three | None
-    classes: Annotated[dict[Name, LabelClass], Field(max_length=1000)]
+    classes: Annotated[dict[Name, LabelClass], _at_most(1000)]
 
 
 @dataclass(frozen=True)
@@ -156,7 +174,7 @@ class Document:
     """Objects and frames are checked one at a time, so that the first fault ends the work."""
 
     metadata: _Metadata = field(default_factory=_Metadata)
-    coordinate_systems: Annotated[dict[str, System], Field(max_length=MOST_SYSTEMS)] | None = None
+    coordinate_systems: Annotated[dict[str, System], _at_most(MOST_SYSTEMS)] | None = None
     streams: Streams | None = None
     objects: dict[str, Any] | None = None
     frames: dict[str, Any] | None = None

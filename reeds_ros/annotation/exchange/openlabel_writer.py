@@ -89,12 +89,16 @@ def _systems(recording: Recording) -> _Json:
 
 
 def _streams(recording: Recording) -> _Json:
+    def stream(kind: str, topic: str) -> _Json:
+        # The standard asks for no description, but VCD does.
+        return {"type": kind, "uri": topic, "description": f"The ROS topic {topic}"}
+
     cameras = {
-        lens.topic: {"type": "camera", "uri": lens.topic, "stream_properties": _intrinsics(lens)}
+        lens.topic: stream("camera", lens.topic) | {"stream_properties": _intrinsics(lens)}
         for lens in recording.lenses
     }
     return cameras | {
-        mount.topic: {"type": kind, "uri": mount.topic}
+        mount.topic: stream(kind, mount.topic)
         for kind, mounts in (("lidar", recording.lidars), ("radar", recording.radars))
         for mount in mounts
     }
@@ -110,7 +114,7 @@ def _intrinsics(lens: Lens) -> _Json:
     if camera.distortion_model == FISHEYE:
         focus = {"focal_length_x": k[0], "focal_length_y": k[4]}
         centre = {"center_x_px": k[2], "center_y_px": k[5], "center_x": k[2], "center_y": k[5]}
-        more = {"lens_coeffs": d, "lens_coeffs_1xN": d, "model": "opencv_fisheye"}
+        more = {"lens_coeffs": d, "lens_coeffs_1xN": [1.0, *d], "model": "kannala"}
         return {"intrinsics_fisheye": size | focus | centre | more}
     matrix, d = [*k[:3], 0.0, *k[3:6], 0.0, *k[6:], 0.0], d + [0.0] * (5 - len(d))
     standard = {"camera_matrix": matrix, "distortion_coeffs": d}
