@@ -28,6 +28,7 @@ COMMANDS = {
     "export": "write part of a run as a bag, a preview, a video, pictures or a trajectory",
     "calibrate": "find a run's lenses, mounts and time offsets from what it recorded",
     "truth": "compute a run's true poses from GNSS and IMU, and depth and flow from lidar",
+    "annotate": "label a run's ships from AIS and lidar; import, export and publish labels",
     "replay": "play a run to nodes that are started by hand",
     "tasks": "list the tasks, with their inputs, outputs and metrics",
     "evaluate": "replay runs to algorithms and score them",

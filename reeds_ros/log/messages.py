@@ -25,6 +25,7 @@ RADAR_SCAN = "reeds_ros/msg/RadarScan"
 RADAR_SPOKES = "reeds_ros/msg/RadarSpokes"
 TF_MESSAGE = "tf2_msgs/msg/TFMessage"
 VELODYNE_SCAN = "velodyne_msgs/msg/VelodyneScan"
+VESSEL = "reeds_ros/msg/Vessel"
 FRAME_TYPES = (ENCODED_FRAME, COMPRESSED_IMAGE, IMAGE)
 
 GAPS_TOPIC = "/gaps"

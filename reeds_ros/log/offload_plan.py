@@ -124,7 +124,8 @@ def _check_same_run(plan: Plan, run_path: Path) -> None:
 
 def _add_source(plan: Plan, source: Path) -> None:
     with open_run(source) as run:
-        bags, versions = [bag.path for bag in run._bags], [*run._truths, *run._calibrations]
+        bags = [bag.path for bag in run._bags]
+        versions = [*run._labels, *run._truths, *run._calibrations]
     for version in versions:
         check_version(version)
     whole = {source / RUN_FILE, *bags, *versions}

@@ -15,6 +15,7 @@ from reeds_ros.log.files import new_folder, replace_file, sync_path, sync_tree
 from reeds_ros.log.run_files import (
     BAG_NAME,
     CALIBRATION_FILE,
+    PRIVATE,
     RUN_FILE,
     Rig,
     RunFile,
@@ -50,7 +51,7 @@ def begin_part(
         id=run_id,
         rig=Rig(name=rig_name, roles=dict(sorted(roles.items()))),
         simulated=simulated,
-        privacy="private",
+        privacy=PRIVATE,
         hosts=sorted(hosts),
         bags=[],
     )

@@ -46,10 +46,10 @@ from reeds_ros.log.pose_streams import (
     true_trajectory,
     usable_rows,
 )
-from reeds_ros.log.run_files import RUN_FILE, RunFile, read_calibration
+from reeds_ros.log.run_files import PRIVATE, RUN_FILE, RunFile, read_calibration
 from reeds_ros.log.stored_calibration import stored_calibration
 from reeds_ros.log.streams import MAX_STAMP_NS, Message, Stream, joined
-from reeds_ros.log.versions import check_version, version_hash, versions
+from reeds_ros.log.versions import LABELS_FOLDER, check_version, version_hash, versions
 from reeds_ros.truth.map_store import MAPS_FOLDER
 
 if TYPE_CHECKING:
@@ -105,6 +105,7 @@ class Run:
         self.path = path
         self.id = described.id if described else path.resolve().name
         self.simulated = described.simulated if described else False
+        self.privacy = described.privacy if described else PRIVATE
         self.roles: Mapping[str, str] = described.rig.roles if described else {}
         self.streams: Mapping[str, Stream] = joined(
             (bag.path, stream) for bag in bags for stream in bag.streams.values()
@@ -122,6 +123,7 @@ class Run:
         # Chosen now, so that a version added later cannot part a hash from its content.
         self._calibrations = versions(path / "calibration") if described else []
         self._truths = versions(path / "truth") if described else []
+        self._labels = versions(path / LABELS_FOLDER) if described else []
         if described and not self._calibrations:
             raise DataError(path / "calibration", "the calibration is missing")
 

@@ -15,6 +15,8 @@ from reeds_ros.log.documents import FORMAT, read_yaml, yaml_text
 
 RUN_FILE = "run.yaml"
 CALIBRATION_FILE = "calibration.yaml"
+# A run's `privacy`. Only of a private one may no pixel be handed out.
+PRIVATE, DEMONSTRATION, PUBLIC = "private", "demonstration", "public"
 BAG_NAME = r"^\w[\w.-]*$"
 
 

@@ -22,7 +22,14 @@ from reeds_ros.log.camera_writer import (
 from reeds_ros.log.documents import FORMAT
 from reeds_ros.log.files import new_folder
 from reeds_ros.log.manifest import revision
-from reeds_ros.log.run_files import BAG_NAME, Rig, RunFile, write_calibration, write_run_file
+from reeds_ros.log.run_files import (
+    BAG_NAME,
+    PRIVATE,
+    Rig,
+    RunFile,
+    write_calibration,
+    write_run_file,
+)
 from reeds_ros.log.versions import new_version
 
 
@@ -97,6 +104,7 @@ def create_run(
     rig_name: str = "unnamed",
     simulated: bool = False,
     run_id: str | None = None,
+    privacy: str = PRIVATE,
     segment_bytes: int = SEGMENT_BYTES,
 ) -> Iterator[RunWriter]:
     """`path` must not exist, and is not made if the block fails.
@@ -115,7 +123,7 @@ def create_run(
             id=run_id or f"{rig_name}-{revision(ids)[:8]}",
             rig=Rig(name=rig_name, roles=dict(roles or {})),
             simulated=simulated,
-            privacy="private",
+            privacy=privacy,
             bags=sorted(writer.bags),
         )
         write_run_file(folder, described)

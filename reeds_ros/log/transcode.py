@@ -48,7 +48,7 @@ def transcode(
 
 def _from_run(job: "_Transcoder", out: Path) -> None:
     run = job.run
-    for version in (*run._calibrations, *run._truths):
+    for version in (*run._calibrations, *run._truths, *run._labels):
         check_version(version)
     with new_folder(out) as folder:
         _copy(run.path, folder, leave_out=run.path / "bags")
@@ -96,7 +96,7 @@ class _Transcoder:
                 topic,
                 type_name,
                 latched=bool(entry and entry.latched),
-                definition=_definition(source, type_name),
+                definition=stored_definition(source, type_name),
             )
             if entry and type_name == ENCODED_FRAME:
                 writer.set_content_hash(topic, entry.content_hash)
@@ -169,7 +169,7 @@ def _copy_gap(message: Message, writer: BagWriter) -> None:
         raise message.error(str(error)) from error
 
 
-def _definition(source: Run, type_name: str) -> Definition:
+def stored_definition(source: Run, type_name: str) -> Definition:
     stored = source._definition(type_name)
     if stored and stored.encoding != "ros1msg":
         return stored

@@ -45,6 +45,7 @@ def verify_run(run: Run, progress: Callable[[float], None] | None = None) -> lis
     checks: list[Callable[[], None]] = [partial(verify_bag, bag, count) for bag in run._bags]
     checks += [partial(_check_version, folder, read_calibration) for folder in run._calibrations]
     checks += [partial(_check_version, folder, read_truth) for folder in run._truths]
+    checks += [partial(check_version, folder) for folder in run._labels]
     faults = list(missing_parts(run))
     for check in checks:
         try:
@@ -190,7 +191,7 @@ def missing_parts(run: Run) -> Iterator[DataError]:
         if topic not in run.streams and not run.missing_hosts and not run._unopened:
             place = f"key rig.roles.{role}"
             yield DataError(run.path / RUN_FILE, f"the run has no stream {topic}", place=place)
-    for folders in (run._calibrations, run._truths):
+    for folders in (run._calibrations, run._truths, run._labels):
         for number, folder in enumerate(folders, 1):
             if int(folder.name) > number:
                 yield DataError(folder.with_name(f"{number:04}"), "the version is missing")

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from reeds_ros.annotation.store import label_versions
 from reeds_ros.log import Run
+from reeds_ros.log.messages import POINT_CLOUD, VESSEL
 from reeds_ros.log.overview import overview
+from reeds_ros.log.placed_sweeps import topics_of
 from reeds_ros.presets import Preset
 from reeds_ros.replay.plan import Casting, Plan
 from reeds_ros.scoring.axes.surroundings import Surroundings
@@ -34,6 +37,7 @@ def describe(run: Run, wanted_presets: list[str], *, is_demonstration: bool) -> 
         "is_simulated": run.simulated,
         "duration_s": (casting.end_ns - casting.start_ns) / 1e9,
         "tasks": scorable_tasks(casting.questions, cameras),
+        "wants_labels": truth.poses is not None and _wants_labels(run),
         "presets": _presets(casting, wanted_presets),
         "facts": {
             "day": time.strftime("%Y-%m-%d", time.gmtime(casting.start_ns // 10**9)),
@@ -47,6 +51,11 @@ def describe(run: Run, wanted_presets: list[str], *, is_demonstration: bool) -> 
             **_weather(run),
         },
     }
+
+
+def _wants_labels(run: Run) -> bool:
+    has_ais = any(each.type == VESSEL and each.messages for each in run.streams.values())
+    return bool(has_ais or topics_of(run, POINT_CLOUD)) and not label_versions(run.path)
 
 
 def _trial_s(casting: Casting) -> tuple[float, float]:

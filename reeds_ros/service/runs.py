@@ -10,6 +10,7 @@ from sqlalchemy import select
 from reeds_ros.errors import ReedsError, UsageError, printable
 from reeds_ros.log import open_run
 from reeds_ros.log.run import open_what_is_there
+from reeds_ros.log.run_files import DEMONSTRATION, PUBLIC, RUN_FILE
 from reeds_ros.log.verify import verify_run
 from reeds_ros.log.versions import version_hash, versions
 from reeds_ros.sandbox.view import refuse_visible
@@ -32,6 +33,12 @@ def ingest(
     with open_what_is_there(path) as run:
         if run.revision is None:
             raise UsageError(f"{path} is a plain bag, which has no revision to rank results by")
+        if is_demonstration and not (run.simulated or run.privacy in (DEMONSTRATION, PUBLIC)):
+            raise UsageError(
+                f"{path} is private, and submitters could take the pictures of a demonstration "
+                "run; make a demonstration set of it, or if its data is public already, write "
+                f"`privacy: {PUBLIC}` in its {RUN_FILE}"
+            )
         if faults := verify_run(run, progress):
             raise ReedsError("\n".join([*map(str, faults), "It was not registered."]))
         columns = describe(run, settings.presets, is_demonstration=is_demonstration)

@@ -18,6 +18,7 @@ from reeds_ros.sandbox.warden import NoSandboxError
 from reeds_ros.service.accounts import has_admin
 from reeds_ros.service.database import Database
 from reeds_ros.service.jobs.dispatcher import Dispatcher
+from reeds_ros.service.labelling.access import agreement
 from reeds_ros.service.settings import Home
 from reeds_ros.service.web.app import create_app
 from reeds_ros.service.web.context import Service
@@ -60,6 +61,7 @@ def serve(
     say: Callable[[str], None],
 ) -> None:
     """Until it is interrupted."""
+    _ = home.classes, agreement(home)  # so that a fault in either is met now
     try:
         check_sandbox()
         service = Service(home, database)

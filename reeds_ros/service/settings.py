@@ -3,11 +3,13 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from reeds_ros.annotation.classes import Classes, read_classes
 from reeds_ros.errors import UsageError
 from reeds_ros.log.documents import read_text
 from reeds_ros.log.written_files import checked, parse_written
@@ -16,7 +18,7 @@ from reeds_ros.sandbox.limits import MB, Limits
 from reeds_ros.sandbox.view import refuse_visible
 from reeds_ros.submission.store import Store
 
-SETTINGS_FILE = "settings.yaml"
+SETTINGS_FILE, CLASSES_FILE = "settings.yaml", "classes.yaml"
 
 _ALGORITHMS_SHARE = 0.6  # The rest is for the pools, the scorer and the server.
 
@@ -73,6 +75,10 @@ class Home:
     def allowing(self, sources: Sequence[str]) -> Self:
         allowed = [*self.settings.allowed_sources, *sources]
         return replace(self, settings=self.settings.model_copy(update={"allowed_sources": allowed}))
+
+    @cached_property
+    def classes(self) -> Classes:
+        return read_classes(path if (path := self.folder / CLASSES_FILE).exists() else None)
 
     @property
     def store(self) -> Store:

@@ -3,7 +3,17 @@
 import time
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, Text, UniqueConstraint
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Double,
+    ForeignKey,
+    Index,
+    MetaData,
+    Text,
+    UniqueConstraint,
+    false,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 Document = dict[str, Any]
@@ -24,6 +34,7 @@ class Table(DeclarativeBase):
         float: Double,
         Document: JSON(none_as_null=True),
         list[str]: JSON(none_as_null=True),
+        list[float]: JSON(none_as_null=True),
         list[Document]: JSON(none_as_null=True),
     }
 
@@ -71,7 +82,10 @@ class File(Table):
 
 
 class RunEntry(Table):
-    """`name` is the run's own id. It has truth for `tasks`. `fault` is why it cannot be read."""
+    """`name` is the run's own id. It has truth for `tasks`. `fault` is why it cannot be read.
+
+    It `wants_labels` if it has none, and has what a program needs to make some.
+    """
 
     __tablename__ = "runs"
 
@@ -87,6 +101,7 @@ class RunEntry(Table):
     presets: Mapped[list[str]]
     facts: Mapped[Document] = mapped_column(deferred=True)
     fault: Mapped[str | None]
+    wants_labels: Mapped[bool] = mapped_column(server_default=false())
 
 
 class Job(Table):
@@ -192,3 +207,96 @@ class Standing(Table):
     hardware: Mapped[str | None]
     scores: Mapped[Document]
     resampling: Mapped[Document] = mapped_column(deferred=True)
+
+
+class Chore(Table):
+    """Work on a run, of a `kind`. `state` is waiting, done or failed, and `folder` its job's.
+
+    A demonstration set is the chore that made it, and is `signed_by` an admin.
+    """
+
+    __tablename__ = "chores"
+
+    kind: Mapped[str]
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"), index=True)
+    asked_by: Mapped[str | None]
+    order: Mapped[Document] = mapped_column(deferred=True)
+    state: Mapped[str] = mapped_column(default="waiting")
+    job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"))
+    folder: Mapped[str | None]
+    answer: Mapped[Document] = mapped_column(default=dict)
+    signed_by: Mapped[str | None]
+    signed_s: Mapped[float | None]
+
+    run: Mapped[RunEntry] = relationship()
+
+
+class Draft(Table):
+    """A run's labels at work. It was the run's version `based_on` at its `settled_change`.
+
+    `reviews` has, by second, a name and the XOR of the fingerprints of all changes there since.
+    """
+
+    __tablename__ = "drafts"
+
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"), unique=True)
+    based_on: Mapped[str] = mapped_column(default="")
+    change: Mapped[int] = mapped_column(default=0)
+    settled_change: Mapped[int] = mapped_column(default=0)
+    origin: Mapped[list[float] | None]
+    classes: Mapped[Document]
+    reviews: Mapped[Document]
+
+
+class DraftTrack(Table):
+    """`content` is the track as JSON, and `version` its hash. The next four repeat a part of it."""
+
+    __tablename__ = "draft_tracks"
+    __table_args__ = (UniqueConstraint("draft_id", "number"),)
+
+    draft_id: Mapped[int] = mapped_column(ForeignKey("drafts.id"))
+    number: Mapped[int]
+    version: Mapped[str]
+    class_name: Mapped[str | None]
+    reviewed_by: Mapped[str | None]
+    first_ms: Mapped[int] = mapped_column(BigInteger)
+    last_ms: Mapped[int] = mapped_column(BigInteger)
+    change: Mapped[int]
+    changed_by: Mapped[str]
+    content: Mapped[str | None] = mapped_column(deferred=True)
+
+
+class Undoing(Table):
+    """A person's step. While the tracks have its `versions`, its `contents` reverse it."""
+
+    __tablename__ = "undoings"
+
+    draft_id: Mapped[int] = mapped_column(ForeignKey("drafts.id"))
+    account_id: Mapped[int] = mapped_column(ForeignKey("accounts.id"), index=True)
+    is_undone: Mapped[bool] = mapped_column(default=False)
+    versions: Mapped[Document]
+    contents: Mapped[Document]
+
+
+class Acceptance(Table):
+    """Of the handling agreement, in the words that it had then."""
+
+    __tablename__ = "acceptances"
+    __table_args__ = (UniqueConstraint("account_id", "sha256"),)
+
+    account_id: Mapped[int] = mapped_column(ForeignKey("accounts.id"))
+    sha256: Mapped[str]
+    text: Mapped[str]
+    accepted_s: Mapped[float] = mapped_column(default=time.time)
+
+
+class View(Table):
+    """Something of a run that was sent to a person. `time_ms` is its time in the run."""
+
+    __tablename__ = "views"
+
+    account_id: Mapped[int] = mapped_column(ForeignKey("accounts.id"), index=True)
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"))
+    what: Mapped[str]
+    time_ms: Mapped[int] = mapped_column(BigInteger)
+    sent_s: Mapped[float] = mapped_column(default=time.time)

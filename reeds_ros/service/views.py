@@ -66,18 +66,21 @@ def submission_view(session: Session, submission: Submission, viewer: Account | 
 
 
 def may_look_inside(evaluation: Evaluation, viewer: Account | None) -> bool:
-    """At reasons, logs and outputs, any of which could hold the run's pixels."""
+    """At why it failed, which could hold a few of the run's pixels."""
+    return _may_download(evaluation, viewer) or (viewer is not None and viewer.role == "admin")
+
+
+def _may_download(evaluation: Evaluation, viewer: Account | None) -> bool:
+    """Its log and its outputs, which could hold whole frames."""
     run = evaluation.run
     is_public = run.is_demonstration and evaluation.revision in (None, run.revision)
-    if viewer is None or not is_insider(evaluation.submission, viewer):
-        return False
-    return is_public or viewer.role == "admin"
+    return is_public and viewer is not None and is_insider(evaluation.submission, viewer)
 
 
 def pass_folder(session: Session, home: Home, number: int, viewer: Account) -> tuple[Path, str]:
     """That of an evaluation, and its submission's name there."""
     evaluation = session.get(Evaluation, number)
-    if not (evaluation and evaluation.outputs_folder and may_look_inside(evaluation, viewer)):
+    if not (evaluation and evaluation.outputs_folder and _may_download(evaluation, viewer)):
         raise not_found("log or output that you may see; those are kept to demonstration runs")
     return home.job_folder(evaluation.outputs_folder) / "out", evaluation.submission.key
 
@@ -147,7 +150,7 @@ def _evaluation(evaluation: Evaluation, viewer: Account | None) -> Document:
         "state": "running" if evaluation.job_id else state,
         "reason": evaluation.reason if may_look else None,
         "hardware": evaluation.hardware,
-        "has_files": may_look and evaluation.outputs_folder is not None,
+        "has_files": _may_download(evaluation, viewer) and evaluation.outputs_folder is not None,
         "results": [row if may_look else row | {"reason": None} for row in results],
     }
 

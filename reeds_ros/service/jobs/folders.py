@@ -2,4 +2,5 @@
 
 ORDER, ANSWER = "order.json", "answer.json"
 LOG, BUILD_LOG = "job.log", "build.log"
+SET_FILE = "demonstration.tar"
 PLACED = "placed"  # Its pass has a machine.

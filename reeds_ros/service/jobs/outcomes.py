@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from reeds_ros.errors import printable
 from reeds_ros.replay.replies import LACKS_INPUT
 from reeds_ros.service.jobs.missing import wait_again
+from reeds_ros.service.labelling import chores
 from reeds_ros.service.standings import rank
 from reeds_ros.service.tables import Document, Evaluation, Job, Standing, Submission
 
@@ -19,30 +20,35 @@ _UNPOOLED = "its results could not be pooled; the job's log says why"
 def record(session: Session, job: Job, answer: Document) -> None:
     submissions = session.scalars(select(Submission).where(Submission.job_id == job.id)).all()
     evaluations = session.scalars(select(Evaluation).where(Evaluation.job_id == job.id)).all()
-    for each in submissions:
+    claimed: list[Submission | Evaluation] = [*submissions, *evaluations]
+    for each in claimed:
         each.job_id = None
-    for evaluation in evaluations:
-        evaluation.job_id = None
     job.state, job.ended_s = "done", time.time()
     if job.kind == "build":
         submissions[0].build_folder = job.folder_name
     if "error" in answer:
         job.state, job.reason = "failed", printable(answer["error"])[:_MOST_REASON]
+    if job.kind in chores.KINDS:
+        chores.record(session, job, answer)
+    elif "error" in answer:
         if "pause_s" in answer or any(each.run.fault for each in evaluations):
             _postponed(submissions, evaluations, answer.get("pause_s", 0))
         else:
             _failed(job, submissions, evaluations)
     elif job.kind == "build":
-        built, submission = answer["built"], submissions[0]
-        submission.name, submission.task = built["manifest"]["name"], built["manifest"]["task"]
-        # It is not settled until the next choice of a job has seen it.
-        submission.built, submission.is_pooled = built, False
-        submission.state = "ready" if submission.state == "building" else submission.state
+        _built(submissions[0], answer["built"])
     elif job.kind == "pool":
         _pooled(session, submissions, answer["standings"])
     else:
         for evaluation in evaluations:
             _evaluated(job, evaluation, answer)
+
+
+def _built(submission: Submission, built: Document) -> None:
+    submission.name, submission.task = built["manifest"]["name"], built["manifest"]["task"]
+    # It is not settled until the next choice of a job has seen it.
+    submission.built, submission.is_pooled = built, False
+    submission.state = "ready" if submission.state == "building" else submission.state
 
 
 def _postponed(

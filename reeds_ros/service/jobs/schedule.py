@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session, contains_eager
 
 from reeds_ros.service.jobs.grouping import LEAST_LOAD, Candidate, groups, preset_parts
 from reeds_ros.service.jobs.missing import add_missing
+from reeds_ros.service.labelling import chores
 from reeds_ros.service.settings import Settings
 from reeds_ros.service.submissions import files_of
 from reeds_ros.service.tables import Document, Evaluation, Job, RunEntry, Standing, Submission
@@ -24,9 +25,11 @@ def next_job(
 ) -> Job | None:
     """What is quick comes first. No pass is chosen over `taken_runs`."""
     add_missing(session, settings)
+    chores.add_first_labelling(session)
+    job = _pooling(session) or _chore(session)
     if not has_sandbox:
-        return _pooling(session) or _rescoring(session)
-    job = _pooling(session) or (None if _have_builds_had_their_turn(session) else _build(session))
+        return job or _rescoring(session)
+    job = job or (None if _have_builds_had_their_turn(session) else _build(session))
     return job or _rescoring(session) or _pass(session, settings, taken_runs) or _build(session)
 
 
@@ -53,6 +56,18 @@ def _pooling(session: Session) -> Job | None:
     if not (any(parts.values()) or session.scalar(standing.limit(1))):
         return _pooling(session)
     return _claim(session, "pool", {"parts": parts}, submissions)
+
+
+def _chore(session: Session) -> Job | None:
+    if (chore := chores.next_chore(session)) is None:
+        return None
+    order = chore.order | {"run": chore.run.path, "name": f"demonstration-{chore.id}"}
+    session.add(
+        job := Job(kind=chore.kind, order=order, summary=chore.run.name, run_id=chore.run_id)
+    )
+    session.flush()
+    chore.job_id = job.id
+    return job
 
 
 def _build(session: Session) -> Job | None:

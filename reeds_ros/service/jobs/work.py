@@ -21,6 +21,7 @@ from reeds_ros.replay.plan import Plan
 from reeds_ros.scoring import write_results
 from reeds_ros.scoring.results import TALLIES
 from reeds_ros.scoring.system import hardware_of
+from reeds_ros.service.jobs import chore_work
 from reeds_ros.service.jobs.folders import ANSWER, BUILD_LOG, ORDER, PLACED
 from reeds_ros.service.scores import scores_of
 from reeds_ros.service.settings import Home, Settings
@@ -95,6 +96,9 @@ _WORK: dict[str, Callable[[Home, Path, Document], Document]] = {
     "pass": _pass,
     "rescore": _rescore,
     "pool": _pool,
+    "annotate": chore_work.annotate_run,
+    "publish": chore_work.publish_labels,
+    "demonstration": chore_work.make_set,
 }
 
 

@@ -232,14 +232,14 @@ def kept_file(
 def evaluation_log(
     account: Submitter, number: Number, session: Reading, service: Served
 ) -> Response:
-    """For a submitter, only on a demonstration run."""
+    """Only on a demonstration run."""
     folder, name = views.pass_folder(session, service.home, number, account)
     return _log(folder / "logs" / f"{name}.log")
 
 
 @router.get("/evaluations/{number}/outputs", response_class=FileResponse)
 def outputs(account: Submitter, number: Number, session: Reading, service: Served) -> Response:
-    """A tar file with a bag for each preset. For a submitter, only on a demonstration run."""
+    """A tar file with a bag for each preset. Only on a demonstration run."""
     folder, name = views.pass_folder(session, service.home, number, account)
     if not (bags := folder / "outputs" / "0" / name).is_dir():
         raise not_found("output")

@@ -14,10 +14,22 @@ from starlette.requests import ClientDisconnect
 from reeds_ros import __version__
 from reeds_ros.errors import ReedsError, printable
 from reeds_ros.service.refusals import status_of
-from reeds_ros.service.web import api, forms, pages
+from reeds_ros.service.web import (
+    api,
+    forms,
+    label_api,
+    label_pages,
+    pages,
+    picture_api,
+    privacy_api,
+)
 from reeds_ros.service.web.context import Service
 from reeds_ros.service.web.guards import FORM_COOKIE, Guard
 from reeds_ros.service.web.rendering import Frame, render
+
+ROUTERS = [
+    each.router for each in (api, label_api, picture_api, privacy_api, pages, forms, label_pages)
+]
 
 
 def create_app(service: Service, loopback_host: str | None = None) -> FastAPI:
@@ -25,7 +37,7 @@ def create_app(service: Service, loopback_host: str | None = None) -> FastAPI:
     # The pages that FastAPI offers for the API load their scripts from elsewhere.
     app = FastAPI(title="reeds_ros", version=__version__, docs_url=None, redoc_url=None)
     app.state.service, settings = service, service.home.settings
-    for router in (api.router, pages.router, forms.router):
+    for router in ROUTERS:
         app.include_router(router)
     for kind in (ReedsError, HTTPException, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, _refusal)

@@ -17,6 +17,7 @@ from reeds_ros.service.refusals import RefusedError
 from reeds_ros.service.settings import Home
 from reeds_ros.service.tables import Account
 from reeds_ros.service.web.attempts import Attempts
+from reeds_ros.service.web.guards import FORM_HEADER, check_form_token, check_site
 
 LOGIN_COOKIE = "reeds_login"
 SAFE_METHODS = ("GET", "HEAD")
@@ -60,6 +61,10 @@ async def _reading(service: Served) -> AsyncIterator[Session]:
 def _viewer(request: Request, service: Served, bearer: _Bearer) -> Account | None:
     """The API changes nothing on a cookie alone, so no other site can make a browser use it."""
     takes_cookie = request.method in SAFE_METHODS or not request.url.path.startswith("/api/")
+    if not takes_cookie and FORM_HEADER in request.headers:  # as our own pages send it
+        check_site(request)
+        check_form_token(request, request.headers[FORM_HEADER])
+        takes_cookie = True
     cookie = request.cookies.get(LOGIN_COOKIE) if takes_cookie else None
     account = None
     if secret := bearer.credentials if bearer else cookie:
@@ -89,4 +94,5 @@ def _one_of(*roles: Role) -> Callable[[Account | None], Account]:
 
 Member = Annotated[Account, Depends(_one_of(*ROLES))]
 Submitter = Annotated[Account, Depends(_one_of("submitter", "admin"))]
+Annotator = Annotated[Account, Depends(_one_of("annotator", "admin"))]
 Admin = Annotated[Account, Depends(_one_of("admin"))]

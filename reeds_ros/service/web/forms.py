@@ -15,7 +15,7 @@ from reeds_ros.service.refusals import status_of
 from reeds_ros.service.tables import Account
 from reeds_ros.service.web import api, logins
 from reeds_ros.service.web.context import LOGIN_COOKIE, Admin, Member, Number, Served, Submitter
-from reeds_ros.service.web.guards import check_form_token, check_site
+from reeds_ros.service.web.guards import FORM_FIELD, check_form_token, check_site
 from reeds_ros.service.web.pages import Framed, set_cookie
 from reeds_ros.service.web.rendering import Frame, render
 from reeds_ros.submission.building import Source
@@ -29,7 +29,7 @@ async def _form(request: Request) -> AsyncIterator[FormData]:
     """Name it after the account, so that a stranger's upload is not read."""
     check_site(request)
     async with request.form(max_files=_MOST_FILES, max_fields=20) as form:
-        check_form_token(request, form)
+        check_form_token(request, form.get(FORM_FIELD))
         yield form
 
 
@@ -44,7 +44,7 @@ def register_page(frame: Framed, key: str = "") -> str:
 @router.post("/register")
 def register(form: Form, request: Request, service: Served, frame: Framed) -> Response:
     def work() -> Response:
-        own = (_text(form, name) for name in ("name", "password", "key"))
+        own = (text_of(form, name) for name in ("name", "password", "key"))
         return _logged_in(request, service, logins.register(request, service, *own))
 
     return _tried(work, lambda error: _entrance("register", frame, form, error))
@@ -58,7 +58,9 @@ def login_page(frame: Framed) -> str:
 @router.post("/login")
 def login(form: Form, request: Request, service: Served, frame: Framed) -> Response:
     def work() -> Response:
-        account = logins.check_login(request, service, _text(form, "name"), _text(form, "password"))
+        account = logins.check_login(
+            request, service, text_of(form, "name"), text_of(form, "password")
+        )
         return _logged_in(request, service, account)
 
     return _tried(work, lambda error: _entrance("login", frame, form, error))
@@ -68,7 +70,7 @@ def login(form: Form, request: Request, service: Served, frame: Framed) -> Respo
 def logout(_: Member, __: Form, request: Request, service: Served) -> Response:
     with service.database.writing(is_news=False) as session:
         accounts.end_login(session, request.cookies.get(LOGIN_COOKIE, ""))
-    (response := _to("/")).delete_cookie(LOGIN_COOKIE)
+    (response := go_to("/")).delete_cookie(LOGIN_COOKIE)
     return response
 
 
@@ -80,7 +82,7 @@ def account_page(account: Member, service: Served, frame: Framed) -> str:
 @router.post("/account/tokens")
 def new_token(account: Member, form: Form, service: Served, frame: Framed) -> Response:
     def work() -> Response:
-        secret = logins.new_token(service, account, _text(form, "label"))
+        secret = logins.new_token(service, account, text_of(form, "label"))
         return HTMLResponse(_account(service, account, frame, secret=secret))
 
     return _tried(work, lambda error: _account(service, account, frame, error))
@@ -89,7 +91,7 @@ def new_token(account: Member, form: Form, service: Served, frame: Framed) -> Re
 @router.post("/account/tokens/{number}/revoke")
 def revoke_token(account: Member, _: Form, number: Number, service: Served) -> Response:
     api.revoke_token(account, number, service)
-    return _to("/account")
+    return go_to("/account")
 
 
 @router.post("/account/password")
@@ -97,8 +99,8 @@ def change_password(
     account: Member, form: Form, request: Request, service: Served, frame: Framed
 ) -> Response:
     def work() -> Response:
-        logins.check_login(request, service, account.name, _text(form, "old"))
-        password_hash = accounts.hash_password(_text(form, "password"))
+        logins.check_login(request, service, account.name, text_of(form, "old"))
+        password_hash = accounts.hash_password(text_of(form, "password"))
         with service.database.writing(is_news=False) as session:
             accounts.set_password(session, account.id, password_hash)
         return _logged_in(request, service, account)
@@ -120,12 +122,12 @@ def submit(account: Submitter, form: Form, service: Served, frame: Framed) -> Re
     def work() -> Response:
         service.check_open()
         kept("files")
-        url, commit, manifest = (_text(form, name) for name in ("git_url", "commit", "manifest"))
+        url, commit, manifest = (text_of(form, name) for name in ("git_url", "commit", "manifest"))
         upload, upload_name = next(iter(kept("upload")), (None, None))
         source = Source(
             url.strip(), commit, upload, upload_name, manifest if manifest.strip() else None
         )
-        return _to(
+        return go_to(
             f"/algorithms/{submissions.submit(service.database, service.home, account, source).id}"
         )
 
@@ -134,35 +136,35 @@ def submit(account: Submitter, form: Form, service: Served, frame: Framed) -> Re
 
 @router.post("/algorithms/{number}/approval")
 def approve(admin: Admin, form: Form, number: Number, service: Served) -> Response:
-    api.approve(admin, number, api.Approval(approved=_text(form, "approved") == "yes"), service)
-    return _to(f"/algorithms/{number}")
+    api.approve(admin, number, api.Approval(approved=text_of(form, "approved") == "yes"), service)
+    return go_to(f"/algorithms/{number}")
 
 
 @router.post("/algorithms/{number}/stop")
 def stop(admin: Admin, _: Form, number: Number, service: Served) -> Response:
     api.stop(admin, number, service)
-    return _to(f"/algorithms/{number}")
+    return go_to(f"/algorithms/{number}")
 
 
 @router.post("/algorithms/{number}/retry")
 def retry(admin: Admin, _: Form, number: Number, service: Served) -> Response:
     api.retry(admin, number, service)
-    return _to(f"/algorithms/{number}")
+    return go_to(f"/algorithms/{number}")
 
 
 @router.post("/admin/roles")
 def set_role(admin: Admin, form: Form, service: Served) -> Response:
-    if (role := next((r for r in accounts.ROLES if r == _text(form, "role")), None)) is None:
+    if (role := next((r for r in accounts.ROLES if r == text_of(form, "role")), None)) is None:
         raise UsageError(f"a role is one of {', '.join(accounts.ROLES)}")
-    api.set_role(admin, _text(form, "name"), api.NewRole(role=role), service)
-    return _to("/admin")
+    api.set_role(admin, text_of(form, "name"), api.NewRole(role=role), service)
+    return go_to("/admin")
 
 
-def _text(form: FormData, name: str) -> str:
+def text_of(form: FormData, name: str) -> str:
     return value if isinstance(value := form.get(name), str) else ""
 
 
-def _to(path: str) -> Response:
+def go_to(path: str) -> Response:
     return RedirectResponse(path, HTTPStatus.SEE_OTHER)
 
 
@@ -174,7 +176,9 @@ def _tried(work: Callable[[], Response], again: Callable[[str], str]) -> Respons
 
 
 def _logged_in(request: Request, service: Served, account: Account) -> Response:
-    response = _to({"admin": "/admin", "submitter": "/submissions"}.get(account.role, "/"))
+    response = go_to(
+        {"admin": "/admin", "submitter": "/submissions"}.get(account.role, "/annotate")
+    )
     secret = logins.new_token(service, account, None)
     set_cookie(request, response, LOGIN_COOKIE, secret, accounts.LOGIN_S)
     return response
@@ -188,7 +192,7 @@ def _keep(service: Served, account: Account, upload: UploadFile) -> str:
 
 
 def _entrance(kind: str, frame: Frame, form: FormData, error: str = "") -> str:
-    values = {name: _text(form, name) for name in ("name", "key")}
+    values = {name: text_of(form, name) for name in ("name", "key")}
     return render("entrance", frame, kind=kind, error=error, **values)
 
 
@@ -201,5 +205,5 @@ def _account(
 
 
 def _submit(service: Served, frame: Frame, form: FormData, error: str = "") -> str:
-    values = {name: _text(form, name) for name in ("git_url", "commit", "manifest")}
+    values = {name: text_of(form, name) for name in ("git_url", "commit", "manifest")}
     return render("submit", frame, settings=service.home.settings, error=error, **values)

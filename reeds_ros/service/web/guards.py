@@ -1,26 +1,28 @@
 """What holds for every request: its size, its site, and the headers of its answer."""
 
+import re
 import secrets
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request
-from starlette.datastructures import FormData, Headers, MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from reeds_ros.sandbox.limits import MB
 from reeds_ros.service.refusals import RefusedError
 
-FORM_COOKIE, FORM_FIELD = "reeds_form", "form_token"
+FORM_COOKIE, FORM_FIELD, FORM_HEADER = "reeds_form", "form_token", "X-Form-Token"
 
 _MOST_PLAIN_MB = 1
+_UPLOADS = re.compile(r"/submit|/api/files/.*|/api/runs/\d+/labels/file")
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
-    "Cache-Control": "private, no-cache",
+    "Cross-Origin-Resource-Policy": "same-origin",
 }
 
 
@@ -34,7 +36,7 @@ class Guard:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        is_upload = scope["path"] == "/submit" or scope["path"].startswith("/api/files/")
+        is_upload = _UPLOADS.fullmatch(scope["path"])
         most_mb = self._upload_mb if is_upload else _MOST_PLAIN_MB
         declared_bytes, read_bytes = int(Headers(scope=scope).get("content-length", 0)), 0
 
@@ -54,7 +56,8 @@ class Guard:
 
         async def headed(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                (headers := MutableHeaders(scope=message)).update(_HEADERS)
+                headers.setdefault("Cache-Control", "private, no-cache")
             await send(message)
 
         await self._app(scope, counted, headed)
@@ -69,7 +72,7 @@ def check_site(request: Request) -> None:
         raise RefusedError(HTTPStatus.FORBIDDEN, "this form was sent from another site")
 
 
-def check_form_token(request: Request, form: FormData) -> None:
-    expected, given = request.cookies.get(FORM_COOKIE, ""), form.get(FORM_FIELD)
+def check_form_token(request: Request, given: object) -> None:
+    expected = request.cookies.get(FORM_COOKIE, "")
     if not (expected and secrets.compare_digest(expected.encode(), str(given).encode())):
         raise RefusedError(HTTPStatus.FORBIDDEN, "this form is out of date; load its page again")
