@@ -55,6 +55,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "by default for 180 s, with all of that rig's sensors",
     )
     parser.add_argument(
+        "--traffic",
+        action="store_true",
+        help="pass ships of all sizes, with a lidar and faulty AIS, for `reeds annotate`; "
+        "by default for 60 s",
+    )
+    parser.add_argument(
         "--live",
         action="store_true",
         help="play a rig's devices in real time, on loopback sockets and pseudo-terminals",
@@ -68,6 +74,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.traffic:
+        return _traffic(arguments)
     if arguments.calibration and (arguments.live or arguments.truth is not None):
         raise UsageError("a calibration run is not live and has no truth; leave those options out")
     if arguments.live and arguments.truth is not None:
@@ -91,6 +99,22 @@ def run(arguments: argparse.Namespace) -> int:
             progress=progress,
         )
     print(f"Wrote {seconds:g} s of simulated voyage to {arguments.run}")
+    return 0
+
+
+def _traffic(arguments: argparse.Namespace) -> int:
+    # Slow to import, and of no use without --traffic.
+    from reeds_ros.simulation.traffic.writer import TRAFFIC_SECONDS, write_traffic
+
+    for name in ("calibration", "live", "config", "sensors", "truth"):
+        if getattr(arguments, name) not in (None, False):
+            raise UsageError(f"--traffic takes only --seconds and --seed; leave --{name} out")
+    if not arguments.run:
+        raise UsageError("name the RUN to write")
+    seconds = arguments.seconds or TRAFFIC_SECONDS
+    with progress_bar("Simulating") as progress:
+        write_traffic(arguments.run, seconds, arguments.seed, progress=progress)
+    print(f"Wrote {seconds:g} s of simulated harbour traffic to {arguments.run}")
     return 0
 
 

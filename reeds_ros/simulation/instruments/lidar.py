@@ -39,7 +39,7 @@ class Lidar(Instrument):
 
     def __init__(self, installation: Installation) -> None:
         super().__init__(installation)
-        self._scanner = installation.scanner(_head())
+        self._scanner = installation.scanner(alpha_prime())
         # Fresh numbers for each tick would be slow. Each reads this bank from a random place.
         noise = installation.random().standard_normal(2 * 384 * _PACKETS, np.float32)
         self._noise = noise * (RANGE_NOISE_M / _UNIT_M) + 0.5
@@ -103,7 +103,7 @@ class Lidar(Instrument):
         return Sent(time_ns, data, POSITION)
 
 
-def _head() -> Head:
+def alpha_prime() -> Head:
     table = velodyne_decoder.Calibration.default_calibs[velodyne_decoder.Model.AlphaPrime]
     lasers = sorted(yaml.safe_load(table.to_string())["lasers"], key=lambda each: each["laser_id"])
     elevations_rad, rotations_rad, lift_m = (
