@@ -1,15 +1,15 @@
 """Makes a run's first labels from its AIS and its lidars."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from reeds_ros.annotation.automatic import passages
 from reeds_ros.annotation.automatic.hulls import views_of
 from reeds_ros.annotation.automatic.keys import AUTHOR, keys_of
-from reeds_ros.annotation.automatic.matching import assign
+from reeds_ros.annotation.automatic.matching import Match, assign, doubt_m
 from reeds_ros.annotation.automatic.outlines import Places, places_of
 from reeds_ros.annotation.automatic.passages import Passage
 from reeds_ros.annotation.automatic.pieces import Piece
@@ -114,21 +114,32 @@ def _ships(
 
 def _fitted(watch: Watch) -> tuple[dict[Ship, Passage], set[Piece]]:
     """The ships that the lidar saw, and all their pieces."""
-    assigned = assign(watch.matches)
-    taken = {piece for trails in assigned.values() for trail in trails for piece in trail.pieces}
-    fitted = {}
-    for ship, trails in assigned.items():
-        own = [p for trail in trails for p in trail.pieces if ship.index(p.second) is not None]
+    assigned, fitted = assign(watch.matches), {}
+    pieces = {
+        ship: [
+            p for match in matches for p in match.trail.pieces if ship.index(p.second) is not None
+        ]
+        for ship, matches in assigned.items()
+    }
+    taken = {piece for own in pieces.values() for piece in own}
+    for ship, own in pieces.items():
         passage = passages.corrected(ship, views_of(own))
         # Shadows and flat angles cut a ship into pieces, and its upper decks stand apart.
         for _ in range(2):
             more = [p for p in watch.near.get(ship, ()) if p not in taken and passage.holds(p)]
             if not more:
                 break
-            own += more
+            own.extend(more)
             taken.update(more)
             passage = passages.corrected(ship, views_of(own))
         fitted[ship] = passage
+    rivals = defaultdict[Ship, list[Match]](list)
+    for match in watch.matches:
+        if taken.isdisjoint(match.trail.pieces):
+            rivals[match.ship].append(match)
+    for ship, passage in fitted.items():
+        deviations_m = np.hypot(passage.deviations_m, doubt_m(assigned[ship][0], rivals[ship]))
+        fitted[ship] = replace(passage, deviations_m=deviations_m)
     return fitted, taken
 
 

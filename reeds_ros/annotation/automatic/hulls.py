@@ -16,6 +16,7 @@ _SLACK_M = 0.2
 # Outlines are of the middles of cells, and the last beam to hit falls short of the edge.
 _UNSEEN_M = 0.3
 _LEAST_VIEWS = 3
+_LEAST_SINES = 0.4, 0.6  # of the angles at which a length and a beam can be measured
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +46,19 @@ class Extents:
         return self.high_m - self.low_m
 
     @property
-    def facing(self) -> Floats:
-        """The sine of the angle at which the length is seen, and the same of the beam."""
-        middles_m = (self.low_m + self.high_m) / 2
-        return np.asarray(np.abs(middles_m[:, ::-1]) / np.hypot(*middles_m.T)[:, np.newaxis])
+    def ranges_m(self) -> Floats:
+        return np.asarray(np.linalg.norm(self.low_m + self.high_m, axis=1) / 2)
+
+    @property
+    def whole(self) -> Flags:
+        """(N, 2): whether all of the length was in view, and all of the beam."""
+        sines = np.abs(self.low_m + self.high_m)[:, ::-1] / (2 * self.ranges_m[:, np.newaxis])
+        plain = self.ends.all(1) & (self.ranges_m < sure_range_m(self.seen_m[:, 0].max()))
+        return np.asarray(plain[:, np.newaxis] & (sines > _LEAST_SINES))
+
+    @property
+    def measured(self) -> Flags:
+        return np.asarray(self.whole.sum(0) >= _LEAST_VIEWS)
 
 
 def views_of(pieces: Iterable[Piece]) -> list[View]:
@@ -110,11 +120,9 @@ def extents(views: Sequence[View], yaws_rad: Floats) -> Extents:
 def sides_m(seen: Extents, reported_m: Floats) -> Floats:
     """Length and beam: as measured where the whole side was in view, and else as reported."""
     found_m = np.quantile(seen.seen_m, 0.8, axis=0)
-    for axis, least_facing in enumerate((0.4, 0.6)):
-        whole = seen.ends.all(1) & (seen.facing[:, axis] > least_facing)
-        measured = whole.sum() >= _LEAST_VIEWS
+    for axis, measured in enumerate(seen.measured):
         if measured:
-            found_m[axis] = np.quantile(seen.seen_m[whole, axis], 0.75)
+            found_m[axis] = np.quantile(seen.seen_m[seen.whole[:, axis], axis], 0.75)
         # AIS rounds each distance to a metre. Within that, and a tenth, it may be the better.
         if abs(found_m[axis] - reported_m[axis]) < 0.1 * reported_m[axis] or not measured:
             found_m[axis] = np.fmax(found_m[axis], reported_m[axis])
@@ -122,6 +130,11 @@ def sides_m(seen: Extents, reported_m: Floats) -> Floats:
             usual_m = usual_beam_m(found_m[0]) if axis else min(2.5 * found_m[1], 2 * found_m[0])
             found_m[axis] = max(found_m[axis], usual_m if found_m[0] > 3 else 0)
     return np.asarray(found_m)
+
+
+def sure_range_m(length_m: float) -> float:
+    """Further off, a low hull can pass between two beams, and leave only its cabin."""
+    return min(110 + 6 * length_m, 210)
 
 
 def usual_beam_m(length_m: float) -> float:

@@ -47,7 +47,7 @@ def _needed(passage: Passage, present: Flags) -> Flags:
     """All but the seconds amid a stretch in which it stands still."""
     swept_m = np.abs(np.diff(passage.centres_m))
     swept_m += np.abs(np.diff(passage.yaws_rad)) * passage.size_m[0] / 2
-    swept = swept_m / (_STILL * passage.deviations_m[1:])
+    swept = swept_m / (_STILL * passage.deviations_m[1:].clip(max=5))
     grown = np.abs(np.diff(np.log(passage.deviations_m))) / 0.1
     # Over 0.2 m in a second is motion, however uncertain the place is.
     stretches = np.floor(np.cumsum(np.append(0, swept + grown + (swept_m > 0.2))))

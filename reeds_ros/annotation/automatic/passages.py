@@ -11,7 +11,7 @@ from reeds_ros.annotation.automatic.hulls import View
 from reeds_ros.annotation.automatic.outlines import Flags, Indexes, Places
 from reeds_ros.annotation.automatic.pieces import Piece
 from reeds_ros.annotation.automatic.reckoning import BIAS_M, Ship
-from reeds_ros.annotation.automatic.smoothing import spread, wander
+from reeds_ros.annotation.automatic.smoothing import settle, spread
 from reeds_ros.annotation.boxes import Floats
 
 _BIAS_M2_S = 0.02
@@ -52,7 +52,7 @@ class Passage:
 def reported(ship: Ship, usual_m: Floats) -> Passage:
     """`usual_m` is the size of its class."""
     length_m = np.nan_to_num(ship.sides_m[0], nan=usual_m[0])
-    scale = length_m / usual_m[0]
+    scale = (length_m / usual_m[0]) ** 0.72  # Longer ships are more slender.
     size_m = np.array(
         [length_m, np.nan_to_num(ship.sides_m[1], nan=scale * usual_m[1]), scale * usual_m[2]]
     )
@@ -76,7 +76,9 @@ def corrected(ship: Ship, views: Sequence[View]) -> Passage:
             yaws_rad = yaws_rad + np.pi * (not ahead)
     every = np.arange(len(ship.present))
     turns_rad = np.unwrap(np.angle(np.exp(1j * (yaws_rad - ship.yaws_rad[at]))))
-    centres_m, variances_m2, size_m = _centres(views, yaws_rad, ship.sides_m)
+    centres_m, variances_m2, size_m, size_m2 = _centres(views, yaws_rad, ship.sides_m)
+    if ship.heard.is_aid:  # It is about round.
+        size_m[1] = size_m[0]
     steps_m2 = ship.steps_m2 + _BIAS_M2_S
     offsets_m, left_m2 = _settled(
         at, centres_m - ship.centres_m[at], variances_m2, yaws_rad, steps_m2
@@ -87,7 +89,7 @@ def corrected(ship: Ship, views: Sequence[View]) -> Passage:
         np.isin(every, at),
         ship.centres_m + offsets_m,
         ship.yaws_rad + np.interp(every, at, turns_rad),
-        np.sqrt(np.minimum(left_m2, 2 * (BIAS_M**2 + ship.variances_m2))),
+        np.sqrt(np.minimum(left_m2 + size_m2, 2 * (BIAS_M**2 + ship.variances_m2))),
         size_m,
     )
 
@@ -96,7 +98,7 @@ def sighted(views: Sequence[View]) -> Passage:
     """From its first view to its last, also while it is hidden."""
     at = np.array([view.second - views[0].second for view in views])
     every, yaws_rad = np.arange(at[-1] + 1), _yaws_rad(views)
-    centres_m, variances_m2, size_m = _centres(views, yaws_rad, np.full(2, np.nan))
+    centres_m, variances_m2, size_m, size_m2 = _centres(views, yaws_rad, np.full(2, np.nan))
     path_m, velocities_m_s = _path(at, centres_m)
     steps_m2 = 0.02 + 0.03 * np.abs(velocities_m_s[1:]) ** 2
     offsets_m, left_m2 = _settled(at, centres_m - path_m[at], variances_m2, yaws_rad, steps_m2)
@@ -106,8 +108,7 @@ def sighted(views: Sequence[View]) -> Passage:
         np.isin(every, at),
         path_m + offsets_m,
         np.interp(every, at, np.unwrap(yaws_rad)),
-        # Nothing says how much of it was never seen.
-        np.sqrt(left_m2 + (0.05 * size_m[0]) ** 2),
+        np.sqrt(left_m2 + size_m2),
         size_m,
     )
 
@@ -139,8 +140,11 @@ def _yaws_rad(views: Sequence[View]) -> Floats:
 
 def _centres(
     views: Sequence[View], yaws_rad: Floats, reported_m: Floats
-) -> tuple[Places, Floats, Floats]:
-    """By each view alone, with variances along and across, and the size."""
+) -> tuple[Places, Floats, Floats, float]:
+    """By each view alone, with variances along and across.
+
+    Then the size, and the squared error that its doubt adds to all the centres alike.
+    """
     seen = hulls.extents(views, yaws_rad)
     sides_m = hulls.sides_m(seen, reported_m)
     own_m = outlines.anchored(seen.low_m, seen.high_m, sides_m)
@@ -157,16 +161,13 @@ def _centres(
     eyes_m = np.array([view.eye_m for view in views])
     height_m = np.quantile([view.top_m for view in views], 0.9)
     centres_m = eyes_m + outlines.places_of(own_m) * np.exp(1j * yaws_rad)
-    return centres_m, variances_m2, np.append(sides_m, height_m)
+    doubt = 0.02 if seen.measured[0] else 0.15 if np.isnan(reported_m[0]) else 0.04
+    return centres_m, variances_m2, np.append(sides_m, height_m), (doubt * sides_m[0]) ** 2
 
 
 def _settled(
     at: Indexes, offsets_m: Places, variances_m2: Floats, yaws_rad: Floats, steps_m2: Floats
 ) -> tuple[Places, Floats]:
-    """The offset at every second, with its squared error. A view that disagrees counts less."""
-    widened_m2 = variances_m2
-    for _ in range(4):
-        found_m = wander(at, offsets_m, widened_m2, yaws_rad, steps_m2)
-        off_m = outlines.pairs_of((offsets_m - found_m[at]) * np.exp(-1j * yaws_rad))
-        widened_m2 = variances_m2 + off_m**2 / 2
+    """The offset at every second, with its squared error."""
+    found_m, widened_m2 = settle(at, offsets_m, variances_m2, yaws_rad, steps_m2)
     return found_m, spread(at, widened_m2.sum(1), 2 * steps_m2)

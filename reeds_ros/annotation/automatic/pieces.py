@@ -11,8 +11,8 @@ from reeds_ros.annotation.automatic import outlines
 from reeds_ros.annotation.automatic.outlines import Indexes, Places
 from reeds_ros.annotation.boxes import Floats
 
-_WAVES_M = 0.5
-_TILT_RAD = 0.001  # of the true poses and the mount, which lifts far water
+# Water mirrors a flat beam away, so there are fewer waves to clear at the greater range.
+_WAVES_AT_M, _WAVES_M = (70, 140), (0.55, 0.3)
 _CELL_M = 0.4
 _BEARINGS = 1200
 _LEAST_POINTS = 4
@@ -20,6 +20,7 @@ _OUTLINE_POINTS = 32
 _BEND_RAD = math.radians(40)
 # Bearings beside a piece in which nothing nearer may be, for its end to be its own.
 _BESIDE = 3
+_SURE_REACH = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +67,17 @@ def find_pieces(
     """Within `own_m` of the eye is the boat itself, and at `reach_m` the lidar stops seeing."""
     places_m, heights_m = outlines.places_of(points_m) - eye_m, points_m[:, 2] - level_m
     ranges_m = np.abs(places_m)
-    raised = (heights_m > _WAVES_M + _TILT_RAD * ranges_m) & (ranges_m > own_m)
+    raised = (heights_m > np.interp(ranges_m, _WAVES_AT_M, _WAVES_M)) & (ranges_m > own_m)
     places_m, heights_m = places_m[raised], heights_m[raised]
     firsts, cells = outlines.cells_of(places_m, _CELL_M)
     counts = np.bincount(cells, minlength=len(firsts))
-    places_m = (np.bincount(cells, places_m.real) + 1j * np.bincount(cells, places_m.imag)) / counts
+    sums_m = np.column_stack(
+        [np.bincount(cells, axis_m) for axis_m in outlines.pairs_of(places_m).T]
+    )
+    places_m = outlines.places_of(sums_m / counts[:, np.newaxis])
     tops_m, ranges_m = -outlines.lowest(-heights_m, cells), np.abs(places_m)
     # Nearby, a solid has several points in a cell. Spray does not, and nor does a wake.
-    solid = counts >= np.where(tops_m < 1, 250 / ranges_m, 70 / ranges_m).clip(max=4)
+    solid = counts >= np.where(tops_m < 1, 100 / ranges_m, 70 / ranges_m).clip(max=4)
     if not solid.any():
         return []
     places_m, tops_m, counts = places_m[solid], tops_m[solid], counts[solid]
@@ -88,9 +92,8 @@ def find_pieces(
         return []
     seen_m = places_m[np.concatenate(parts)]
     horizon_m = outlines.lowest(np.abs(seen_m), _bearings(seen_m) % _BEARINGS, _BEARINGS)
-    horizon_m = horizon_m.clip(max=reach_m)
     return [
-        _piece(second, eye_m, places_m[part], float(tops_m[part].max()), horizon_m)
+        _piece(second, eye_m, places_m[part], float(tops_m[part].max()), horizon_m, reach_m)
         for part in parts
         if counts[part].sum() >= _LEAST_POINTS
     ]
@@ -118,7 +121,9 @@ def _convex_parts(places_m: Places) -> Iterator[Indexes]:
     yield from (away[part] for part in outlines.members(cuts.searchsorted(bearings[away])))
 
 
-def _piece(second: int, eye_m: complex, places_m: Places, top_m: float, horizon_m: Floats) -> Piece:
+def _piece(
+    second: int, eye_m: complex, places_m: Places, top_m: float, horizon_m: Floats, reach_m: float
+) -> Piece:
     ranges_m = np.abs(places_m)
     bearings = _bearings(places_m, places_m[ranges_m.argmin()])
     front = outlines.nearest_of(ranges_m, bearings)
@@ -128,7 +133,8 @@ def _piece(second: int, eye_m: complex, places_m: Places, top_m: float, horizon_
         # Near the eye, a cell is several bearings wide.
         wide = math.ceil(_CELL_M * _BEARINGS / (math.tau * ranges_m[end]))
         beside = bearings[end] + side * np.arange(1, _BESIDE * wide + 1)
-        if horizon_m.take(beside, mode="wrap").min() > ranges_m[end] + 3:
+        clear_m = min(horizon_m.take(beside, mode="wrap").min(), _SURE_REACH * reach_m)
+        if clear_m > ranges_m[end] + 3:
             free_ends_m.append(complex(eye_m + places_m[end]))
     flat_m = outlines.pairs_of(places_m).astype(np.float32)
     middle_m, sides_m, _ = cv2.minAreaRect(flat_m)

@@ -7,7 +7,7 @@ import numpy as np
 
 from reeds_ros.annotation.automatic.outlines import Flags, Places, places_of
 from reeds_ros.annotation.automatic.reports import Heard
-from reeds_ros.annotation.automatic.smoothing import spread, wander
+from reeds_ros.annotation.automatic.smoothing import settle, spread
 from reeds_ros.annotation.boxes import Floats
 from reeds_ros.geometry.local_frame import LocalFrame
 
@@ -18,7 +18,9 @@ UNDER_WAY_M_S = 0.5
 # How long a report speaks for its ship: two of the longest usual intervals, and a little more.
 _HOLDS_UNDER_WAY_S, _HOLDS_AT_REST_S = 70, 400
 _WILD_M, _FASTEST_M_S, _FURTHEST_M = 60.0, 40.0, 200_000.0
+_LATE_S = 4.0  # how old a position without its second may be
 _AT_REST_M2_S = 0.002
+_AGILE_M = 15.0  # A longer ship turns more slowly.
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +69,14 @@ def reckon(heard: Heard, frame: LocalFrame, span: range, dropped: Counter[str]) 
     path_m = np.append(0, np.cumsum((velocities_m_s[1:] + velocities_m_s[:-1]) / 2))
     silent_s = spread(at, np.zeros(len(at)), np.ones(len(seconds) - 1))
     # A course that nobody reported may have changed, and the more the longer ago that was.
-    steps_m2 = (_AT_REST_M2_S + speeds_m_s**2 * (0.003 + 0.0004 * silent_s**2).clip(max=2))[1:]
-    noise_m2 = np.full((len(at), 2), NOISE_M**2)
-    path_m = path_m + wander(at, antennas_m - path_m[at], noise_m2, np.zeros(len(at)), steps_m2)
+    agility = np.fmin(1, _AGILE_M / heard.hull_m[:2].sum())
+    veering = (0.003 + 0.003 * agility * silent_s**2).clip(max=2)
+    steps_m2 = (_AT_REST_M2_S + speeds_m_s**2 * veering)[1:]
+    late_m = _LATE_S * fixes[:, 6] * speeds_m_s[at]
+    offsets_m = antennas_m - path_m[at] - (times_s - now_s[at]) * velocities_m_s[at]
+    noise_m2 = NOISE_M**2 + np.outer(late_m**2, (1, 0))
+    errors_m, noise_m2 = settle(at, offsets_m, noise_m2, courses_rad[at], steps_m2)
+    path_m = path_m + errors_m
 
     under_way = speeds_m_s > 0
     present = silent_s <= np.where(under_way, _HOLDS_UNDER_WAY_S, _HOLDS_AT_REST_S)
@@ -81,7 +88,7 @@ def reckon(heard: Heard, frame: LocalFrame, span: range, dropped: Counter[str]) 
     steered = under_way | has_heading
     bow_m, stern_m, port_m, starboard_m = heard.hull_m
     arm_m = complex(*np.nan_to_num([bow_m - stern_m, port_m - starboard_m])) / 2
-    variances_m2 = spread(at, noise_m2[:, 0], steps_m2) + ~steered * abs(arm_m) ** 2 / 2
+    variances_m2 = spread(at, noise_m2.mean(1), steps_m2) + ~steered * abs(arm_m) ** 2 / 2
     kept = slice(within[0], within[-1] + 1)
     return Ship(
         heard,

@@ -30,8 +30,11 @@ class Heard:
 
     @property
     def fixes(self) -> Floats:
-        """Rows of time in s, latitude, longitude, speed, course and heading, one to a second."""
-        rows = np.array(self._fixes).reshape(-1, 6)
+        """Rows of time in s, latitude, longitude, speed, course and heading, one to a second.
+
+        The last column is 1 where the time is only that of arrival.
+        """
+        rows = np.array(self._fixes).reshape(-1, 7)
         return rows[np.unique(np.rint(rows[:, 0]), return_index=True)[1]]
 
     def add(self, stamp_ns: int, report: Any) -> None:  # noqa: ANN401
@@ -45,7 +48,8 @@ class Heard:
             if report.fix_second < UNKNOWN_SECOND:
                 time_s -= (time_s - report.fix_second + _EARLY_S) % 60 - _EARLY_S
             motion = report.speed_m_s, report.course_enu_rad, report.heading_enu_rad
-            self._fixes.extend([time_s, report.latitude_deg, report.longitude_deg, *motion])
+            place = report.latitude_deg, report.longitude_deg
+            self._fixes.extend([time_s, *place, *motion, report.fix_second >= UNKNOWN_SECOND])
 
 
 def ais_topics(run: Run) -> list[str]:

@@ -3,11 +3,23 @@
 import numpy as np
 from scipy.linalg import solveh_banded
 
-from reeds_ros.annotation.automatic.outlines import Indexes, Places
+from reeds_ros.annotation.automatic.outlines import Indexes, Places, pairs_of
 from reeds_ros.annotation.boxes import Floats
 
 
-def wander(
+def settle(
+    at: Indexes, seen_m: Places, variances_m2: Floats, yaws_rad: Floats, steps_m2: Floats
+) -> tuple[Places, Floats]:
+    """As `_wander`, but a look that disagrees counts less. Also gives the looks' new variances."""
+    widened_m2 = variances_m2
+    for _ in range(4):
+        found_m = _wander(at, seen_m, widened_m2, yaws_rad, steps_m2)
+        off_m = pairs_of((seen_m - found_m[at]) * np.exp(-1j * yaws_rad))
+        widened_m2 = variances_m2 + off_m**2 / 2
+    return found_m, widened_m2
+
+
+def _wander(
     at: Indexes, seen_m: Places, variances_m2: Floats, yaws_rad: Floats, steps_m2: Floats
 ) -> Places:
     """The likeliest random walk, whose steps have the variances `steps_m2`.

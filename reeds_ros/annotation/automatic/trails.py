@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from reeds_ros.annotation.automatic.pieces import Piece
+from reeds_ros.annotation.boxes import Floats
 
 LONGEST_HIDDEN_S = 20
 
@@ -52,7 +53,7 @@ def extend(trails: list[Trail], pieces: Sequence[Piece]) -> None:
     trails.extend(Trail([piece]) for piece in left)
 
 
-def _costs(trails: Sequence[Trail], pieces: Sequence[Piece]) -> list[np.ndarray]:
+def _costs(trails: Sequence[Trail], pieces: Sequence[Piece]) -> list[Floats]:
     """Under 1 where a piece may continue a trail."""
     middles_m = np.array([piece.middle_m for piece in pieces])
     lengths_m = np.array([piece.length_m for piece in pieces])
