@@ -11,6 +11,7 @@ from pathlib import Path
 
 import rclpy
 from boats import PATIENCE_S, Running, wait_for
+from rcl_interfaces.srv import ListParameters
 from rclpy.executors import SingleThreadedExecutor
 
 _MAIN = "import {0}; from reeds_ros.algorithm import main; main({0}.{1})"
@@ -52,6 +53,17 @@ class Onlooker:
     def listen(self, kind, topic, qos=100):
         self.node.create_subscription(kind, topic, self.heard[topic].append, qos)
         return self.heard[topic]
+
+    def meet(self, node_name):
+        """Until that node knows all our subscriptions. It learns of them in order, and it cannot
+        answer before it has learnt of this client."""
+        client, calls = self.node.create_client(ListParameters, f"{node_name}/list_parameters"), []
+
+        def has_answered():
+            calls.append(client.call_async(ListParameters.Request()))
+            return any(each.done() for each in calls)
+
+        wait_for(has_answered, node_name)
 
     def call(self, kind, service, **fields):
         if service not in self.clients:

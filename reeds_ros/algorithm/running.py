@@ -8,6 +8,8 @@ from rclpy.executors import ExternalShutdownException
 from reeds_ros.algorithm.node import AlgorithmNode
 from reeds_ros.errors import ReedsError
 
+_LOOK_S = 0.5
+
 
 def main(algorithm: type[AlgorithmNode]) -> None:
     """Starts ROS with the command line's arguments, and spins one node until Ctrl-C.
@@ -20,7 +22,10 @@ def main(algorithm: type[AlgorithmNode]) -> None:
         with suppress(KeyboardInterrupt, ExternalShutdownException):
             node = algorithm()  # type: ignore[call-arg]
             try:
-                rclpy.spin(node)
+                # rclpy.spin can sleep through a signal's shutdown, if that comes between two waits.
+                (executor := rclpy.get_global_executor()).add_node(node)
+                while rclpy.ok():
+                    executor.spin_once(_LOOK_S)
             except Exception:
                 if rclpy.ok():  # else a signal has shut ROS down under a callback
                     raise

@@ -95,6 +95,7 @@ def test_by_hand_a_path_reaches_the_results_topic_as_poses(evaluation, tmp_path)
         replay.wait_to_say("borrows")
         ros.call(Trigger, "step")  # The topic takes its type from the first answer.
         heard = ros.listen(Odometry, "/knowing/results")
+        ros.meet("/knowing")
         wait_for(lambda: ros.call(Trigger, "step").success and len(heard) > 0)
         ros.call(Trigger, "resume")
         wait_for(lambda: len(heard) > 5 and heard[-1].header == heard[-6].header)
