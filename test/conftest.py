@@ -54,6 +54,28 @@ def voyage(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def busy_channel(tmp_path_factory):
+    """Five whole seconds to label, with a camera, a lidar, a radar and AIS. Do not change it."""
+    from reeds_ros.codec import FrameFormat
+    from reeds_ros.simulation.voyage import write_voyage
+
+    path = tmp_path_factory.mktemp("busy_channel") / "run"
+    sensors, small = ["camera", "lidar", "radar", "ais"], FrameFormat(800, 550, bit_depth=10)
+    write_voyage(path, 4.15, 0, sensors, ["boxes_3d"], frame_format=small, rate_hz=10)
+    return path
+
+
+@pytest.fixture
+def chromium(program, own_network):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        yield browser
+        browser.close()
+
+
+@pytest.fixture(scope="session")
 def small_voyage(tmp_path_factory):
     """A simulated run of 2.1 s with every kind of truth. It is shared: do not change it.
 

@@ -40,12 +40,20 @@ def shape_at(recording: Recording, track: Track, shot: Shot, time_ms: int) -> Sh
     start, end = (_carried(recording, track, mask, shot) for mask in around)
     if not (start and end):
         return start or end
+    # One that the picture's edge has cut tells less of the object than one that is whole.
+    if (is_cut := _is_cut(first, shot)) != _is_cut(second, shot):
+        return end if is_cut else start
     return _blended(start, end, (time_ms - first.time_ms) / (second.time_ms - first.time_ms))
 
 
 def fill(picture: NDArray[np.integer], shape: Sequence[Floats], value: int) -> None:
     polygons = [np.rint(each * (1 << _SHIFT)).astype(np.int32) for each in shape]
     cv2.fillPoly(picture, polygons, (value,), cv2.LINE_8, _SHIFT)
+
+
+def _is_cut(mask: Mask, shot: Shot) -> bool:
+    corners_px, camera = np.concatenate(mask.polygons_px), shot.lens.camera
+    return bool(((corners_px < 1) | (corners_px > (camera.width - 2, camera.height - 2))).any())
 
 
 def _carried(recording: Recording, track: Track, mask: Mask, to: Shot) -> Shape:

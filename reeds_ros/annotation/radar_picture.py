@@ -14,6 +14,8 @@ from reeds_ros.log.placed_sweeps import Mount
 
 _HALF_TURN_MS = 1300
 _BEARINGS = 2048
+# Dim enough for boxes to show over it.
+_COLOURS = np.outer(np.linspace(0, 1, 256), (190, 130, 40)).astype(np.uint8)[:, None]
 _Singles = NDArray[np.float32]
 
 
@@ -47,7 +49,7 @@ def radar_picture(scans: list[Scan], window: Window) -> Picture:
         reach = int(np.clip(count / scan.range_m.max() / window.scale, 1, 64))
         echoes = np.pad(cv2.dilate(scan.echoes, np.ones((1, reach))), ((0, 0), (0, 1)))
         strengths = np.maximum(strengths, echoes[spokes, samples])
-    return np.asarray(cv2.applyColorMap(strengths, cv2.COLORMAP_OCEAN), np.uint8)
+    return np.asarray(cv2.applyColorMap(strengths, _COLOURS), np.uint8)
 
 
 def _bearings(east: NDArray[np.floating], north: NDArray[np.floating]) -> NDArray[np.intp]:
@@ -77,6 +79,7 @@ def _scan(recording: Recording, mount: Mount, time_ms: int) -> Iterator[Scan]:
     chosen[bearings] = places // near.shape[1]
     echoes = np.zeros((_BEARINGS, turns[0][1].shape[1]), np.uint8)
     echoes[bearings] = np.concatenate([each for _, each in turns])[kept[chosen[bearings]]]
+    echoes *= 255 // max(1, int(echoes.max()))  # A Halo has only 16 levels.
     ranges_m = np.concatenate([turn.range_m for turn, _ in turns])[kept[chosen]].clip(min=1)
     east_m, north_m = poses[chosen, :2, 3].T.astype(np.float32)
     yield Scan(echoes, east_m, north_m, ranges_m)

@@ -9,6 +9,7 @@ import numpy as np
 from reeds_ros.annotation.boxes import Box, Floats
 from reeds_ros.annotation.outlines import outline_px, outline_rays, view_planes
 from reeds_ros.annotation.recording import Shot
+from reeds_ros.geometry.lenses import to_pixels
 from reeds_ros.geometry.voxels import moved
 
 _WITHIN = np.array(list(product((np.arange(6) + 0.5) / 6 - 0.5, repeat=3)))
@@ -41,7 +42,9 @@ def sightings(shot: Shot, boxes: Sequence[Box], lidar_m: Floats) -> Iterator[Sig
         if not len(pixels_px := outline_px(camera, outline)):
             continue
         within_m = moved((_WITHIN * box.track.size_m) @ box.rotation.T + box.centre_m, pose)
-        in_picture = np.mean((within_m @ planes.T <= 0).all(axis=1))
+        within_px = to_pixels(camera, within_m[(within_m @ planes.T <= 0).all(axis=1)]) + 0.5
+        is_inside = (within_px >= 0) & (within_px <= (camera.width, camera.height))
+        in_picture = is_inside.all(axis=1).sum() / len(_WITHIN)
         rays = np.r_[outline.min(axis=0) + _ACROSS * np.ptp(outline, axis=0), [outline.mean(0)]]
         directions = np.c_[rays, np.ones(len(rays))] @ pose[:3, :3]
         hits = np.isfinite(depths_m := _depths_m(box, eye_m, directions))

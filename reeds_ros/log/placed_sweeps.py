@@ -71,7 +71,7 @@ class Sweep:
 
     @cached_property
     def world_m(self) -> Points:
-        return moved(self.own_m, self.world_from_lidar.take(self.slices, axis=0))
+        return moved(self.own_m, self.world_from_lidar[:, :3].take(self.slices, axis=0))
 
     @cached_property
     def polar(self) -> tuple[Floats, Floats, Floats]:

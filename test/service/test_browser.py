@@ -4,20 +4,11 @@ import os
 import re
 from pathlib import Path
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from services import PASSWORD, Server
 from submitted import HONEST, doing, repository, tar_of
 
 expect.set_options(timeout=240_000)
-
-
-@pytest.fixture
-def chromium(program, own_network):
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"))
-        yield browser
-        browser.close()
 
 
 def test_from_registering_to_a_board_that_follows_a_new_run(

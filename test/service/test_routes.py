@@ -37,6 +37,7 @@ MEMBERS, SUBMITTERS, INSIDERS, ADMINS = (
     {"owner", "admin"},
     {"admin"},
 )
+NOBODY = set()
 EMPTY = hashlib.sha256(b"").hexdigest()
 LOGIN = {"name": "rival", "password": PASSWORD}
 
@@ -64,8 +65,8 @@ ROUTES = [
     ("GET", "/api/submissions/1/files/artefact", INSIDERS, None),
     ("GET", "/api/evaluations/1/log", INSIDERS, None),
     ("GET", "/api/evaluations/1/outputs", INSIDERS, None),
-    ("GET", "/api/evaluations/2/log", ADMINS, None),
-    ("GET", "/api/evaluations/2/outputs", ADMINS, None),
+    ("GET", "/api/evaluations/2/log", NOBODY, None),
+    ("GET", "/api/evaluations/2/outputs", NOBODY, None),
     ("POST", "/api/accounts", ANYONE, lambda who: {"name": f"api-{who}", "password": PASSWORD}),
     ("POST", "/api/tokens", ANYONE, LOGIN),
     ("PUT", "/api/accounts/rival/role", ADMINS, {"role": "submitter"}),
@@ -162,6 +163,7 @@ def ask(service, client, who, method, path, body, form_token=FORM_TOKEN, **optio
 
 
 def test_the_table_has_every_route():
+    """Those of the annotation tool have theirs in test_privacy.py."""
     for route in (*api.router.routes, *pages.router.routes, *forms.router.routes):
         paths = [path.format(spare=1) for method, path, *_ in ROUTES if method in route.methods]
         assert any(map(route.path_regex.match, paths)), route.path

@@ -150,7 +150,7 @@ def _taking(session: Session, draft: Draft, labels: Labels, recording: Recording
     session.add(draft)
     session.flush()
     there = select(DraftTrack.number, DraftTrack.version).where(DraftTrack.draft_id == draft.id)
-    versions = dict(session.execute(there).tuples().all())
+    versions = {row.number: row.version for row in session.execute(there)}
     tracks: Tracks = dict.fromkeys(versions) | {track.id: track for track in labels.tracks}
     changed = {n: track for n, track in tracks.items() if version_of(track) != versions.get(n)}
     put(session, draft, changed, "a newer version in the run")

@@ -22,6 +22,7 @@ const onBox = (act) => (event) => {
 function useTool(tool) {
   state.tool = tool;
   if (HINTS[tool]) say(HINTS[tool]);
+  else element("message").hidden = true;
 }
 
 function step(seconds) {

@@ -30,6 +30,7 @@ export const usualSize = () => state.labels.classes[state.newClass]?.size_m ?? U
 export function create(rough, { fits = false } = {}) {
   const [atMs, class_name] = [timeMs(), state.newClass];
   state.tool = "select";
+  document.getElementById("message").hidden = true;
   save(async () => {
     const box = fits ? await fitted(rough, atMs, false).catch(() => rough) : rough;
     const saved = await ask("labels/tracks", "POST", { class_name, size_m: box.size_m, put_keys: [keyOf(box, atMs)] });

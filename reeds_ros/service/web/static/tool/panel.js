@@ -73,7 +73,7 @@ function drawObject(box) {
   element("details").hidden = !box;
   element("class").value = (box ? box.class_name : state.newClass) ?? "";
   if (!box) return;
-  const values = [...box.size_m.map((side) => side.toFixed(2)), ...box.angles_rad.map((rad) => (rad * DEGREES).toFixed(1))];
+  const values = [...box.size_m.map((side) => side.toFixed(2)), ...box.angles_rad.map((rad) => Math.round(10 * rad * DEGREES) / 10)];
   numbers.forEach((input, i) => setValue(input, values[i]));
   element("facts").textContent = factsOf(box);
   element("drop-key").disabled = !box.key;

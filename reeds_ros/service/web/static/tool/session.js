@@ -13,6 +13,7 @@ let wantedMs;
 let isStale = false;
 let isWorking = false;
 let deferred = null;
+let ahead = null;
 
 export const wanted = () => wantedMs;
 
@@ -108,22 +109,35 @@ async function load() {
   isStale = false;
   try {
     const asked = ask(`instants/${atMs}`);
-    const [instant, points, ...shows] = await Promise.all([
-      asked,
-      isNew ? loadPoints(atMs) : state.points,
-      ...(isNew ? sources.map((view) => view.load(atMs, asked)) : []),
-    ]);
+    const [instant, [points, ...shows]] = await Promise.all([asked, isNew ? sensed(atMs, asked) : [state.points]]);
     const labels = instant.change === state.labels.change ? state.labels : await ask("labels");
     const listed = labels.tracks.find((each) => each.id === id);
     const isKnown = state.track?.id === id && state.track.version === listed?.version;
     const track = listed && (isKnown ? state.track : await ask(`labels/tracks/${id}`));
     if (isHeld() || id !== state.selected) return (isStale = true);
+    const nextMs = atMs + clamp(atMs - (state.instant?.time_ms ?? 0), -1000, 1000);
     shows.forEach((show) => show());
     show({ instant, points, labels, track: track ?? null });
+    if (isNew) fetchAhead(nextMs);
   } catch (error) {
     isStale = true;
     throw error;
   }
+}
+
+function sensed(atMs, instant) {
+  const early = ahead?.atMs === atMs && ahead.sensed;
+  const anew = () => Promise.all([loadPoints(atMs), ...sources.map((view) => view.load(atMs, instant))]);
+  ahead = null;
+  return early ? early.catch(anew) : anew();
+}
+
+// What the sensors saw never changes, so that of the likely next frame is fetched while this one is looked at.
+function fetchAhead(atMs) {
+  if (atMs < 1000 * state.labels.first_s || atMs > 1000 * state.labels.last_s) return;
+  const asked = ask(`instants/${atMs}`);
+  ahead = { atMs, sensed: sensed(atMs, asked) };
+  Promise.allSettled([asked, ahead.sensed]);
 }
 
 function show(loaded) {
@@ -134,6 +148,7 @@ function show(loaded) {
   // If two of these differ, that which is drawn comes last.
   const all = [...labels.tracks, ...(track ? [track] : []), ...instant.boxes];
   state.versions = new Map(all.map((each) => [each.id, each.version]));
+  if (!instant.world_from_body) say("the boat has no true pose here, so this frame cannot be labelled");
   history.replaceState(null, "", `#${secondsIn(instant.time_ms)}${track ? `/${track.id}` : ""}`);
   changed();
 }
@@ -144,7 +159,7 @@ async function loadPoints(atMs) {
     return new Int16Array(await (await request(`instants/${atMs}/points`)).arrayBuffer());
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    say(error.status === 404 ? "the boat has no true pose here, so this frame cannot be labelled" : error.message, true);
+    if (error.status !== 404) say(error.message, true);
     return new Int16Array();
   }
 }

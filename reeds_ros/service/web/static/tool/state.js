@@ -3,6 +3,9 @@ import { add, column, minus } from "./maths.js";
 
 export const POINT_STEP_M = 0.02;
 
+// Yellow is for what is selected, and pink for proposals.
+const HUES = [185, 125, 20, 265, 0, 160, 215, 90];
+
 export const state = {
   labels: null, // the run's cameras, classes, objects and reviews
   instant: null,
@@ -30,7 +33,7 @@ export const nameOf = (track) => `${track.id} ${track.class_name?.replaceAll("_"
 
 export function colourOf({ class_name }) {
   const place = Object.keys(state.labels.classes).indexOf(class_name);
-  return place < 0 ? "#ff7ad9" : `hsl(${(130 + 137.5 * place) % 280} 90% 62%)`;
+  return place < 0 ? "#ff7ad9" : `hsl(${HUES[place % HUES.length]} 95% 68%)`;
 }
 
 // It goes on as it went between its two nearest keys, for a few seconds.

@@ -46,9 +46,10 @@ async function paint(pen, atMs) {
     const window = { left, top, scale, width: WIDTH, height: HEIGHT, gain_ev: state.gainEv };
     pen.drawImage(await picture(`instants/${atMs}/cameras/${best.number}`, window), 0, 0);
     const stroke = (paths, colour) => {
-      Object.assign(pen, { strokeStyle: colour }).beginPath();
+      pen.beginPath();
       for (const path of paths) path.forEach(([x, y], i) => pen[i ? "lineTo" : "moveTo"](scale * (x - left), scale * (y - top)));
-      pen.stroke();
+      Object.assign(pen, { strokeStyle: "#0008", lineWidth: 2.5 }).stroke();
+      Object.assign(pen, { strokeStyle: colour, lineWidth: 1 }).stroke();
     };
     stroke(best.paths, "#ffe14d");
     stroke((box.masks[best.number]?.polygons_px ?? []).map((each) => [...each, each[0]]), "#3ecf8e");

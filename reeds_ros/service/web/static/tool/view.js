@@ -71,6 +71,7 @@ export class View {
   drawBox(box, hasName = true) {
     const [paths, isSelected] = [this.pathsOf(box), box.id === state.selected];
     if (!paths.length) return;
+    this.stroke(paths, "#0008", isSelected ? 3.5 : 2.5); // so that it shows on a bright picture
     this.stroke(paths, isSelected ? "#ffe14d" : colourOf(box), isSelected ? 1.5 : 1, box.isGhost ? [4, 4] : []);
     if (!box.id || !hasName) return;
     const { left, top } = boundsOf(paths.flat());
