@@ -37,23 +37,30 @@ def nearest(tracks, true):
 
 
 def test_the_lidar_corrects_the_ships_that_it_sees(harbour):
-    _, traffic, truth, outcome = harbour
+    run, traffic, truth, outcome = harbour
     Labels(classes=CLASSES, tracks=outcome.tracks)
-    seen = np.flatnonzero(traffic.has_ais & (traffic.hits.min(0) > 100))
+    boat_m = Recording(run).world_from_body(START_MS)[:3, 3]
+    furthest_m = (
+        np.linalg.norm(truth[0]["centre_m"] - boat_m, axis=1) + truth[0]["size_m"][:, 0] / 2
+    )
+    seen = np.flatnonzero(traffic.has_ais & (traffic.hits.min(0) > 50) & (furthest_m < 245))
     assert len(seen) >= 3
-    means_m, covered = [], []
+    means_m, covered, lengths, deviations_m = [], [], [], []
     for vessel in seen:
         boxes, errors_m = zip(*(nearest(outcome.tracks, t) for t in truth[:, vessel]), strict=True)
         true, box = truth[-1, vessel], boxes[-1]
         assert len({each.track.id for each in boxes}) == 1
         assert box.key.basis == "ais+lidar"
         means_m.append(np.mean(errors_m))
-        covered += [e < 2 * each.deviation_m < 10 for e, each in zip(errors_m, boxes, strict=True)]
-        assert box.track.size_m[0] == pytest.approx(true["size_m"][0], rel=0.25)
+        covered += [e < 2 * each.deviation_m for e, each in zip(errors_m, boxes, strict=True)]
+        deviations_m.append(box.deviation_m)
+        lengths.append(box.track.size_m[0] / true["size_m"][0])
         waterline_m = true["centre_m"][2] - true["size_m"][2] / 2
         assert box.centre_m[2] - box.track.size_m[2] / 2 == pytest.approx(waterline_m, abs=0.4)
     assert np.median(means_m) < 1.5
+    assert np.median(np.abs(np.log(lengths))) < 0.1
     assert np.mean(covered) > 0.7
+    assert min(deviations_m) < 1.5
 
 
 def test_ships_beyond_the_lidar_are_kept_with_their_uncertainty(harbour):

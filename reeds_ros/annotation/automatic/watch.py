@@ -68,7 +68,9 @@ def keep_watch(
         for trail in [each for each in trails if _has_ended(each, second)]:
             trails.remove(trail)
             close(trail)
-        extend(trails, [piece for piece in pieces if piece.foremost or piece in wanted])
+        followed = [piece for piece in pieces if piece.foremost or piece in wanted]
+        dropped["sightings of things behind something nearer"] += len(pieces) - len(followed)
+        extend(trails, followed)
     for trail in trails:
         close(trail)
     return watch

@@ -28,6 +28,7 @@ LIDAR_TOPIC = "/lidar/points"
 
 # AIS listens this long before the lidar starts, as it has done at any time of a long run.
 _LISTENS_S = 360
+_LINGERS_S = 3
 _POSE_STEP_NS = 20_000_000
 _BYTES_PER_S = 1_500_000
 _DATATYPES = {"<f4": 7, "<u2": 4}  # in PointField
@@ -64,8 +65,9 @@ def write_traffic(
         rig_name="simulated",
         simulated=True,
     ) as writer:
-        sent = sentences(harbour, -_LISTENS_S, count)
-        first_ns, length_ns = START_NS - _LISTENS_S * 10**9, (_LISTENS_S + count) * 10**9
+        # A run ends with its last message, and the last sweep is stamped before its second.
+        sent = sentences(harbour, -_LISTENS_S, count + _LINGERS_S)
+        first_ns, length_ns = START_NS - _LISTENS_S * 10**9, sent[-1].time_ns
         heard = outfit.record(writer, calibration, seed, first_ns, length_ns, lambda _: iter(sent))
         finish([heard], None)
         finish([_sweep(writer, harbour, hits)], progress)
