@@ -27,7 +27,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	for name in codec fanout evaluate record calibration leaderboard; do $(BIN)/python bench/$$name.py || exit; done
+	for name in codec fanout evaluate record calibration leaderboard annotation stepping; do $(BIN)/python bench/$$name.py || exit; done
 
 install: .venv/installed-$(EXTRAS)
 

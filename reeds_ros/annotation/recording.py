@@ -65,7 +65,8 @@ class Recording:
         """The whole seconds from the run's start to its end."""
         first_ns, last_ns = self.poses.trajectory.stamps_ns[[0, -1]].tolist()
         first_ns, last_ns = max(first_ns, self.run.start_ns), min(last_ns, self.run.end_ns)
-        return range(-(-(first_ns - MS * FRAME_REACH_MS) // 10**9), last_ns // 10**9 + 1)
+        reach_ns = MS * _HALF_SWEEP_MS  # A sweep is stamped at its start.
+        return range(-((reach_ns - first_ns) // 10**9), (last_ns + reach_ns) // 10**9 + 1)
 
     @cached_property
     def seconds(self) -> list[int]:

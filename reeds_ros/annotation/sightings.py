@@ -28,17 +28,23 @@ class Sighting:
     visibility: float
 
 
-def sightings(shot: Shot, boxes: Sequence[Box], lidar_m: Floats) -> Iterator[Sighting]:
-    """Other boxes cover a box, and so do the lidar's points, for what has no label."""
+def sightings(
+    shot: Shot, boxes: Sequence[Box], lidar_m: Floats, only: int | None = None
+) -> Iterator[Sighting]:
+    """Other boxes cover a box, and so do the lidar's points, for what has no label.
+
+    With `only`, the others are not given.
+    """
     if (pose := shot.camera_from_world) is None:
         return
     camera = shot.lens.camera
     outlined = [(box, outline_rays(camera, moved(box.corners_m, pose))) for box in boxes]
-    if not (outlined := [(box, rays) for box, rays in outlined if len(rays)]):
+    outlined = [(box, rays) for box, rays in outlined if len(rays)]
+    if not (wanted := [each for each in outlined if only in (None, each[0].track.id)]):
         return
     eye_m, planes = -pose[:3, :3].T @ pose[:3, 3], view_planes(camera)
-    cover = _Cover(lidar_m, pose, np.concatenate([rays for _, rays in outlined]))
-    for box, outline in outlined:
+    cover = _Cover(lidar_m, pose, np.concatenate([rays for _, rays in wanted]))
+    for box, outline in wanted:
         if not len(pixels_px := outline_px(camera, outline)):
             continue
         within_m = moved((_WITHIN * box.track.size_m) @ box.rotation.T + box.centre_m, pose)

@@ -20,7 +20,7 @@ from reeds_ros.service import accounts
 from reeds_ros.service.runs import ingest
 from reeds_ros.service.tables import Account, Evaluation, Token
 from reeds_ros.service.web import api, forms, pages
-from reeds_ros.service.web.app import create_app
+from reeds_ros.service.web.app import ROUTERS, create_app
 from reeds_ros.service.web.context import LOGIN_COOKIE, Service
 from reeds_ros.service.web.guards import FORM_COOKIE, FORM_FIELD
 
@@ -372,7 +372,9 @@ def test_odd_paths_are_refused(service, odd):
 
 def test_openapi_lists_the_api(service):
     paths = browser(service).get("/openapi.json").json()["paths"]
-    assert set(paths) == {route.path for route in api.router.routes}
+    assert set(paths) == {
+        r.path for each in ROUTERS for r in each.routes if r.path.startswith("/api/")
+    }
 
 
 def test_with_no_sandbox_nothing_is_taken(filled, tmp_path, monkeypatch, capsys):

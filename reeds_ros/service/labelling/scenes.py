@@ -57,7 +57,9 @@ def instant(session: Session, draft: Draft, recording: Recording, time_ms: int) 
     }
 
 
-def seen(session: Session, draft: Draft, recording: Recording, time_ms: int) -> list[Document]:
+def seen(
+    session: Session, draft: Draft, recording: Recording, time_ms: int, only: int | None
+) -> list[Document]:
     boxes = boxes_at(drafts.tracks_within(session, draft, time_ms, time_ms).values(), time_ms)
     return [
         {
@@ -68,7 +70,7 @@ def seen(session: Session, draft: Draft, recording: Recording, time_ms: int) -> 
         }
         for lens in recording.lenses
         if (shot := recording.shot(lens, time_ms))
-        for each in sightings(shot, boxes, sources.cached_points_m(recording, time_ms))
+        for each in sightings(shot, boxes, sources.cached_points_m(recording, time_ms), only)
     ]
 
 

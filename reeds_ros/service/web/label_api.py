@@ -205,9 +205,11 @@ def instant(work: AtWork, time_ms: Time, session: Reading) -> Document:
 
 
 @router.get("/instants/{time_ms}/sightings")
-def sightings(work: AtWork, time_ms: Time, session: Reading) -> list[Document]:
-    """Each box in each camera that has it in view, with its visibility."""
-    return scenes.seen(session, work.draft, work.recording, time_ms)
+def sightings(
+    work: AtWork, time_ms: Time, session: Reading, track: int | None = None
+) -> list[Document]:
+    """Each box, or that of `track`, in each camera that has it in view, with its visibility."""
+    return scenes.seen(session, work.draft, work.recording, time_ms, track)
 
 
 @router.post("/instants/{time_ms}/fit")

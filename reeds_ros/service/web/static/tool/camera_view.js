@@ -13,6 +13,7 @@ export function pixelPaths(camera, pose, box) {
 }
 
 export class CameraView extends PictureView {
+  isBright = true;
   leastZoom = 1;
   corners = []; // of a mask that is being drawn
 
@@ -57,9 +58,10 @@ export class CameraView extends PictureView {
     this.offset = minus([(left + right) / 2, (top + bottom) / 2], this.middle());
   }
 
-  path(...ends) {
-    if (!this.pose) return [];
-    return toPixels(this.camera, ...ends.map((end) => moved(this.pose, end))).map((pixel) => this.toView(pixel));
+  pathMaker() {
+    const [{ camera, pose, scale }, corner] = [this, this.toView([0, 0])];
+    if (!pose) return () => [];
+    return (from, to) => toPixels(camera, moved(pose, from), moved(pose, to)).map((pixel) => add(corner, pixel, scale));
   }
 
   ray(at) {

@@ -48,8 +48,8 @@ export class DetailView extends View {
     return [width / 2 + pxPerM * own[this.axes[0]], height / 2 - pxPerM * own[this.axes[1]]];
   }
 
-  path(...ends) {
-    return ends.map((end) => this.#place(end));
+  pathMaker() {
+    return (...ends) => ends.map((end) => this.#place(end));
   }
 
   #knob(box) {
@@ -139,7 +139,7 @@ export class DetailView extends View {
         Math.abs((x - bx) * xz + (y - by) * yz + (z - bz) * zz) <= halves[2];
       const place = down * width + across;
       pixels[place] = pixels[place - 1] = pixels[place - width] = pixels[place - width - 1] = isInside ? 0xffffffff : 0xffd09040;
-    });
+    }, this.seat.centre_m, Math.hypot(width / scale / 2, height / scale / 2, deepM));
     this.pen.putImageData(image, 0, 0);
   }
 }

@@ -1,7 +1,7 @@
 // A camera's lens, by OpenCV's models. Pixels count from the first one's outer corner.
 import { add, clipped, minus } from "./maths.js";
 
-const STEPS = 8; // A lens bends a line.
+const STRAIGHT = 0.04; // A lens bends a line that is longer than this, in focal lengths.
 
 function distorted({ d, distortion_model }, x, y) {
   const r2 = x * x + y * y;
@@ -36,5 +36,6 @@ export function toPixels(camera, from, to) {
   const [first, last] = clipped(from, to, camera.view_planes) ?? [];
   if (!first || first[2] <= 0 || last[2] <= 0) return [];
   const [a, b] = [first, last].map((point) => point.map((each) => each / point[2]));
-  return [...Array(STEPS + 1).keys()].map((step) => toPixel(camera, add(a, minus(b, a), step / STEPS)));
+  const steps = Math.ceil(Math.hypot(...minus(b, a)) / STRAIGHT) || 1;
+  return [...Array(steps + 1).keys()].map((step) => toPixel(camera, add(a, minus(b, a), step / steps)));
 }

@@ -29,18 +29,15 @@ export function turnedAbout(angles, axis, rad) {
   return anglesOf(product(rotationOf(angles), rotationOf([0, 1, 2].map((i) => (i === axis) * rad))));
 }
 
-export function inBox(box, shares) {
-  return add(box.centre_m, turned(rotationOf(box.angles_rad), shares.map((s, i) => s * box.size_m[i])));
-}
-
 const CORNERS = [...Array(8).keys()].map((n) => [4, 2, 1].map((bit) => (n & bit ? 0.5 : -0.5)));
 const EDGES = CORNERS.flatMap((_, n) => [1, 2, 4].filter((bit) => !(n & bit)).map((bit) => [n, n | bit]));
 
 // The twelve edges, and then an arrowhead on the top that points to the bow.
 export function linesOf(box) {
-  const corners = CORNERS.map((shares) => inBox(box, shares));
-  const bow = inBox(box, [0.5, 0, 0.5]);
-  const arrow = [-0.5, 0.5].map((side) => [bow, inBox(box, [0.3, side, 0.5])]);
+  const rotation = rotationOf(box.angles_rad);
+  const inBox = (shares) => add(box.centre_m, turned(rotation, shares.map((share, i) => share * box.size_m[i])));
+  const corners = CORNERS.map(inBox);
+  const arrow = [-0.5, 0.5].map((side) => [inBox([0.5, 0, 0.5]), inBox([0.3, side, 0.5])]);
   return [...EDGES.map(([a, b]) => [corners[a], corners[b]]), ...arrow];
 }
 

@@ -1,7 +1,7 @@
 // The selected object's fields, the list of objects, and the state of the buttons.
 import { edit, keep } from "./edits.js";
 import { ask } from "./server.js";
-import { goTo, select } from "./session.js";
+import { goTo, select, wanted } from "./session.js";
 import { changed, colourOf, listen, nameOf, secondsIn, selectedBox, state, timeMs } from "./state.js";
 
 export const element = (id) => document.getElementById(id);
@@ -61,9 +61,10 @@ function drawVisibility(box) {
   clearTimeout(asking);
   element("visibility").textContent = "\u00a0";
   const own = (asking = setTimeout(async () => {
-    const seen = await ask(`instants/${timeMs()}/sightings`).catch(() => null);
+    if (wanted() !== timeMs()) return;
+    const seen = await ask(`instants/${timeMs()}/sightings?track=${box.id}`).catch(() => null);
     if (own !== asking || !seen || box.isGhost) return;
-    const shares = seen.filter(({ id }) => id === box.id).map((each) => `${Math.round(100 * each.visibility)} % in ${each.camera}`);
+    const shares = seen.map((each) => `${Math.round(100 * each.visibility)}\u00a0% in ${each.camera}`);
     element("visibility").textContent = shares.length ? `Visible: ${shares.join(", ")}.` : "No camera has it in view.";
   }, 400));
 }

@@ -34,8 +34,9 @@ export class RadarView extends PictureView {
     this.reload();
   }
 
-  path(...ends) {
-    return ends.map(([east, north]) => this.toView([east, -north]));
+  pathMaker() {
+    const [{ scale }, origin] = [this, this.toView([0, 0])];
+    return (...ends) => ends.map(([east, north]) => add(origin, [east, -north], scale));
   }
 
   ray(at) {

@@ -5,6 +5,7 @@ import { changed, ghostOf, say, secondsIn, state } from "./state.js";
 
 const MOST_WAITING = 100;
 const RETRY_MS = 2000;
+const DRAWN_MS = 150;
 const saved = document.getElementById("saved");
 
 export const sources = []; // views whose load(instant) gives a function that shows what came
@@ -106,9 +107,10 @@ async function saveNext() {
 async function load() {
   const [atMs, id] = [wantedMs, state.selected];
   const isNew = atMs !== state.instant?.time_ms;
+  const isAhead = isNew && !isStale && ahead?.atMs === atMs && ahead.change === state.labels.change;
   isStale = false;
   try {
-    const asked = ask(`instants/${atMs}`);
+    const asked = isAhead ? ahead.asked : ask(`instants/${atMs}`);
     const [instant, [points, ...shows]] = await Promise.all([asked, isNew ? sensed(atMs, asked) : [state.points]]);
     const labels = instant.change === state.labels.change ? state.labels : await ask("labels");
     const listed = labels.tracks.find((each) => each.id === id);
@@ -118,7 +120,7 @@ async function load() {
     const nextMs = atMs + clamp(atMs - (state.instant?.time_ms ?? 0), -1000, 1000);
     shows.forEach((show) => show());
     show({ instant, points, labels, track: track ?? null });
-    if (isNew) fetchAhead(nextMs);
+    if (isNew) setTimeout(fetchAhead, DRAWN_MS, nextMs);
   } catch (error) {
     isStale = true;
     throw error;
@@ -132,11 +134,11 @@ function sensed(atMs, instant) {
   return early ? early.catch(anew) : anew();
 }
 
-// What the sensors saw never changes, so that of the likely next frame is fetched while this one is looked at.
+// The likely next frame is fetched while this one is looked at.
 function fetchAhead(atMs) {
-  if (atMs < 1000 * state.labels.first_s || atMs > 1000 * state.labels.last_s) return;
+  if (isWorking || ahead || atMs < 1000 * state.labels.first_s || atMs > 1000 * state.labels.last_s) return;
   const asked = ask(`instants/${atMs}`);
-  ahead = { atMs, sensed: sensed(atMs, asked) };
+  ahead = { atMs, asked, change: state.labels.change, sensed: sensed(atMs, asked) };
   Promise.allSettled([asked, ahead.sensed]);
 }
 

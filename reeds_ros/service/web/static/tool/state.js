@@ -47,9 +47,16 @@ export function ghostOf(track, atMs) {
   return { id, class_name, size_m, centre_m, angles_rad: near.angles_rad, masks: [], isGhost: true };
 }
 
-export function eachPoint(visit) {
-  const [{ points }, [x, y, z]] = [state, boatM() ?? [0, 0, 0]];
+// Those within a square about a place in the world, or all.
+export function eachPoint(visit, aboutM = [0, 0, 0], reachM = Infinity) {
+  const boat = boatM() ?? [0, 0, 0];
+  const about = minus(aboutM, boat).map((metres) => metres / POINT_STEP_M);
+  visitNear(state.points, visit, ...boat, about[0], about[1], reachM / POINT_STEP_M);
+}
+
+function visitNear(points, visit, x, y, z, east, north, reach) {
   for (let i = 0; i < points.length; i += 3) {
+    if (Math.abs(points[i] - east) > reach || Math.abs(points[i + 1] - north) > reach) continue;
     visit(x + POINT_STEP_M * points[i], y + POINT_STEP_M * points[i + 1], z + POINT_STEP_M * points[i + 2]);
   }
 }

@@ -1,5 +1,6 @@
 // What all views share: boxes drawn over them, and the mouse selecting, moving and drawing those.
-// A view gives path(from, to), ray(at), pan(by, event), zoom(times, at), home() and focus(box).
+// A view gives pathMaker(), whose function turns a line of the world into pixels,
+// ray(at), pan(by, event), zoom(times, at), home() and focus(box).
 import { boxAlong, boxOn, create, keep } from "./edits.js";
 import { UP, add, boundsOf, dot, linesOf, minus, onPlane } from "./maths.js";
 import { select, work } from "./session.js";
@@ -7,10 +8,12 @@ import { boatM, boxes, changed, colourOf, eachPoint, listen, nameOf, say, state 
 
 const CLICK_PX = 4;
 const REACH_PX = 6;
+const NAMED_PX = 14;
 
 export const views = [];
 
 export class View {
+  size = [1, 1];
   sketch = null; // a box that is being drawn
 
   constructor(figure) {
@@ -31,11 +34,8 @@ export class View {
     views.push(this);
   }
 
-  get size() {
-    return [this.figure.clientWidth, this.figure.clientHeight];
-  }
-
   resized() {
+    this.size = [this.figure.clientWidth, this.figure.clientHeight];
     this.redraw();
   }
 
@@ -44,7 +44,9 @@ export class View {
     this.isDue = true;
     requestAnimationFrame(() => {
       this.isDue = false;
-      [this.canvas.width, this.canvas.height] = this.size.map((side) => Math.round(side * devicePixelRatio));
+      const [width, height] = this.size.map((side) => Math.round(side * devicePixelRatio));
+      if (width !== this.canvas.width || height !== this.canvas.height) Object.assign(this.canvas, { width, height });
+      this.pen.reset();
       this.pen.scale(devicePixelRatio, devicePixelRatio);
       this.pen.font = "11px system-ui, sans-serif";
       this.canvas.style.cursor = state.tool === "select" ? "" : "crosshair";
@@ -65,16 +67,18 @@ export class View {
   }
 
   pathsOf(box) {
-    return linesOf(box).map((line) => this.path(...line)).filter((path) => path.length);
+    const path = this.pathMaker();
+    return linesOf(box).map((line) => path(...line)).filter((path) => path.length);
   }
 
   drawBox(box, hasName = true) {
     const [paths, isSelected] = [this.pathsOf(box), box.id === state.selected];
     if (!paths.length) return;
-    this.stroke(paths, "#0008", isSelected ? 3.5 : 2.5); // so that it shows on a bright picture
+    if (this.isBright) this.stroke(paths, "#0008", isSelected ? 3.5 : 2.5);
     this.stroke(paths, isSelected ? "#ffe14d" : colourOf(box), isSelected ? 1.5 : 1, box.isGhost ? [4, 4] : []);
-    if (!box.id || !hasName) return;
-    const { left, top } = boundsOf(paths.flat());
+    const { left, top, right, bottom } = boundsOf(paths.flat());
+    // The numbers of far boxes would hide each other.
+    if (!box.id || !hasName || (!isSelected && Math.max(right - left, bottom - top) < NAMED_PX)) return;
     const text = isSelected ? nameOf(box) : String(box.id);
     this.pen.fillStyle = "#000a";
     this.pen.fillRect(left - 1, top - 16, this.pen.measureText(text).width + 4, 13);

@@ -37,6 +37,8 @@ export class WorldView extends View {
 
   #prepare() {
     const { gl } = this;
+    const driver = gl.getExtension("WEBGL_debug_renderer_info");
+    this.isSlow = /swiftshader|llvmpipe|software/i.test(gl.getParameter(driver?.UNMASKED_RENDERER_WEBGL ?? gl.RENDERER));
     this.program = gl.createProgram();
     for (const [kind, source] of [[gl.VERTEX_SHADER, VERTEX], [gl.FRAGMENT_SHADER, FRAGMENT]]) {
       const shader = gl.createShader(kind);
@@ -81,10 +83,10 @@ export class WorldView extends View {
     return add(add(this.boatM, this.offsetM), ahead, -this.distanceM);
   }
 
-  path(...ends) {
+  pathMaker() {
     const [{ turn, eyeM }, [width, height]] = [this, this.size];
-    const seen = clipped(...ends.map((end) => turned(turn, minus(end, eyeM))), WIDE) ?? [];
-    return seen.map(([x, y, z]) => [width / 2 + (FOCAL * height * x) / z, height / 2 + (FOCAL * height * y) / z]);
+    const place = ([x, y, z]) => [width / 2 + (FOCAL * height * x) / z, height / 2 + (FOCAL * height * y) / z];
+    return (...ends) => (clipped(...ends.map((end) => turned(turn, minus(end, eyeM))), WIDE) ?? []).map(place);
   }
 
   ray([x, y]) {
@@ -117,7 +119,8 @@ export class WorldView extends View {
     const [{ gl, turn, canvas }, eye] = [this, minus(this.eyeM, this.boatM)];
     const look = JSON.stringify([turn, eye, canvas.width, canvas.height]);
     if (this.uploaded === state.points && this.drawn === look) return;
-    if (this.uploaded !== state.points) gl.bufferData(gl.ARRAY_BUFFER, state.points, gl.DYNAMIC_DRAW);
+    const points = this.isSlow ? inFront(state.points, turn, eye, canvas) : state.points;
+    if (this.uploaded !== points) gl.bufferData(gl.ARRAY_BUFFER, points, gl.DYNAMIC_DRAW);
     [this.uploaded, this.drawn] = [state.points, look];
     if (this.cloud.width !== canvas.width || this.cloud.height !== canvas.height) {
       [this.cloud.width, this.cloud.height] = [canvas.width, canvas.height];
@@ -129,14 +132,38 @@ export class WorldView extends View {
     const pointPx = (this.distanceM < 60 ? 2 : 1) * devicePixelRatio;
     gl.uniform3f(place("lens"), (2 * FOCAL * canvas.height) / canvas.width, -2 * FOCAL, pointPx);
     gl.clear(gl.COLOR_BUFFER_BIT | gl.DEPTH_BUFFER_BIT);
-    gl.drawArrays(gl.POINTS, 0, state.points.length / 3);
+    gl.drawArrays(gl.POINTS, 0, points.length / 3);
   }
+}
+
+// The nearest point of each pixel. With no GPU, that is far quicker than drawing those behind it too.
+function inFront(points, [[ax, ay, az], [bx, by, bz], [cx, cy, cz]], eye, { width, height }) {
+  const [depths, nearest] = [new Float32Array(width * height), new Int32Array(width * height)];
+  const [ex, ey, ez] = scaled(eye, 1 / POINT_STEP_M);
+  const taken = [];
+  for (let i = 0; i < points.length; i += 3) {
+    const x = points[i] - ex, y = points[i + 1] - ey, z = points[i + 2] - ez;
+    const depth = cx * x + cy * y + cz * z;
+    const across = width / 2 + (FOCAL * height * (ax * x + ay * y + az * z)) / depth;
+    const down = height / 2 + (FOCAL * height * (bx * x + by * y + bz * z)) / depth;
+    if (!(depth > 0 && across >= 0 && across < width && down >= 0 && down < height)) continue;
+    const place = (down | 0) * width + (across | 0);
+    if (!depths[place]) taken.push(place);
+    else if (depths[place] <= depth) continue;
+    depths[place] = depth;
+    nearest[place] = i;
+  }
+  const kept = new Int16Array(3 * taken.length);
+  taken.forEach((place, n) => {
+    for (let axis = 0; axis < 3; axis++) kept[3 * n + axis] = points[nearest[place] + axis];
+  });
+  return kept;
 }
 
 // An arrowhead, and rings of range.
 export function drawBoat(view, ringsM) {
-  const pose = state.instant.world_from_body;
-  const joined = (points) => points.map((point, i) => view.path(point, points.at(i - 1)));
+  const [pose, path] = [state.instant.world_from_body, view.pathMaker()];
+  const joined = (points) => points.map((point, i) => path(point, points.at(i - 1)));
   const around = (radiusM) => [...Array(48).keys()].map((i) => [radiusM * Math.cos(i / 7.64), radiusM * Math.sin(i / 7.64), 0]);
   for (const radiusM of ringsM) view.stroke(joined(around(radiusM).map((each) => add(boatM(), each))), "#ffffff24");
   view.stroke(joined([[5, 0, 0], [-4, 2, 0], [-4, -2, 0]].map((each) => add(boatM(), turned(pose, each)))), "#fff");
