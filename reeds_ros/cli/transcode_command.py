@@ -13,11 +13,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a run, or a plain bag")
     parser.add_argument("out", type=Path, metavar="OUT", help="the folder to create")
     parser.add_argument("--codec", required=True, choices=list(CODECS), help="the copy's codec")
+    parser.add_argument("--nvenc", action="store_true", help="code hevc on an NVIDIA card")
 
 
 def run(arguments: argparse.Namespace) -> int:
     with open_run(arguments.run) as source, progress_bar("Transcoding") as progress:
-        frames = transcode(source, arguments.out, arguments.codec, progress)
+        frames = transcode(source, arguments.out, arguments.codec, progress, nvenc=arguments.nvenc)
     if frames:
         print(f"Coded {frames} frames as {arguments.codec}, and decoded them to the same samples.")
     else:

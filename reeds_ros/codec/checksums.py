@@ -2,12 +2,16 @@
 
 from math import isqrt
 
+import numpy as np
 from zlib_ng.zlib_ng import crc32
 
+from reeds_ros.codec.interface import Samples
 from reeds_ros.codec.pictures import Picture
 
 _START_CODE = b"\x00\x00\x01"
 _MD5_MESSAGE = b"\x50\x01\x84\x31\x00"  # suffix SEI, picture hash, 49 bytes, MD5
+# Suffix SEI, unregistered user data, 24 bytes: a name of 16 and eight hexadecimal digits.
+_CRC_MESSAGE = b"\x50\x01\x05\x18reeds_ros:crc32:"
 
 _FOOTER_BYTES = 8  # of an FFV1 slice: its size in three, a status, and a CRC
 _SLICE_PIXELS = 1 << 21  # few enough that even noise fits those three bytes
@@ -15,8 +19,17 @@ _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
 def hevc_is_whole(packet: bytes) -> bool:
-    """Whether the packet still ends in the picture's hash, which FFmpeg then checks."""
-    return packet.rpartition(_START_CODE)[2].startswith(_MD5_MESSAGE)
+    """Whether the packet still ends in the picture's hash, which FFmpeg checks, or its CRC."""
+    return packet.rpartition(_START_CODE)[2].startswith((_MD5_MESSAGE, _CRC_MESSAGE))
+
+
+def hevc_has_crc(packet: bytes) -> bool:
+    return packet.startswith(_CRC_MESSAGE, packet.rfind(_START_CODE) + len(_START_CODE))
+
+
+def hevc_crc_message(aligned: Samples) -> bytes:
+    """Ends a packet of NVENC, which writes no hash: MD5 would be slower than a camera."""
+    return b"%b%b%08x\x80" % (_START_CODE, _CRC_MESSAGE, crc32(np.ascontiguousarray(aligned).data))
 
 
 def ffv1_slices(picture: Picture) -> int:

@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from reeds_ros.codec.checksums import ffv1_is_whole, ffv1_slices, hevc_is_whole
+from reeds_ros.codec.checksums import (
+    ffv1_is_whole,
+    ffv1_slices,
+    hevc_crc_message,
+    hevc_has_crc,
+    hevc_is_whole,
+)
 from reeds_ros.codec.frame_format import FrameFormat
 from reeds_ros.codec.interface import Bytes, Packet, Samples, check_output, check_samples
 from reeds_ros.codec.pictures import Picture, regions
@@ -25,8 +31,8 @@ class _PictureEncoder:
         self._picture = Picture.carrying(codec, frame_format)
         self._failure = f"{codec} cannot code frames of {frame_format.width}x{frame_format.height}"
         self._count = 0
-        with _translate_errors(self._failure):
-            self._context = _create_context(library, self._picture, options, encoder=True)
+        with translate_errors(self._failure):
+            self._context = create_context(library, self._picture, options, encoder=True)
             self._context.pix_fmt = self._picture.pixel_format
             self._context.time_base = Fraction(1, 30)  # required, but time is kept in the message
             self._context.open()
@@ -36,8 +42,8 @@ class _PictureEncoder:
         from av.video.frame import PictureType
 
         check_samples(samples, self._format)
-        _check_range(samples, self._format)
-        with _translate_errors(self._failure):
+        check_range(samples, self._format)
+        with translate_errors(self._failure):
             frame = self._draw(samples)
             frame.pts = self._count
             frame.pict_type = PictureType.I if key_frame else PictureType.NONE
@@ -125,8 +131,8 @@ class PictureDecoder:
             # Keeps a damaged header from claiming gigabytes, with room for FFmpeg's padding.
             "max_pixels": str((picture.width + 128) * (picture.height + 128)),
         }
-        with _translate_errors(f"the {self._codec} configuration is damaged"):
-            context = _create_context(self._codec, picture, options, encoder=False)
+        with translate_errors(f"the {self._codec} configuration is damaged"):
+            context = create_context(self._codec, picture, options, encoder=False)
             context.extradata = self._config or None
             context.open()
         return context
@@ -142,7 +148,7 @@ class PictureDecoder:
         # FFmpeg reads a little past a packet, so it gets a padded copy.
         packet = av.Packet(len(data))
         packet.update(data)
-        with _translate_errors(damaged):
+        with translate_errors(damaged):
             frames = self._context.decode(packet)
         if len(frames) != 1 or frames[0].is_corrupt:
             raise CodecError(damaged)
@@ -155,18 +161,22 @@ class PictureDecoder:
                 f"not {picture.width}x{picture.height} {picture.pixel_format}"
             )
         samples = picture.view(frame.planes[0])[: self._format.height, : self._format.width]
+        if self._codec == "hevc" and hevc_has_crc(data):
+            aligned = picture.aligned(samples)
+            if not data.endswith(hevc_crc_message(aligned)):
+                raise CodecError(damaged)
         if picture.bit_depth != self._format.bit_depth:
-            _check_range(samples, self._format)
+            check_range(samples, self._format)
         return samples
 
 
-def _check_range(samples: Samples, frame_format: FrameFormat) -> None:
+def check_range(samples: Samples, frame_format: FrameFormat) -> None:
     bit_depth = frame_format.bit_depth
     if (rows := np.flatnonzero(samples.max(axis=1) > (1 << bit_depth) - 1)).size:
         raise CodecError(f"row {rows[0]} has a sample that does not fit in {bit_depth} bits")
 
 
-def _create_context(
+def create_context(
     library: str, picture: Picture, options: dict[str, str], *, encoder: bool
 ) -> "VideoCodecContext":
     import av
@@ -179,7 +189,7 @@ def _create_context(
 
 
 @contextmanager
-def _translate_errors(failure: str) -> Iterator[None]:
+def translate_errors(failure: str) -> Iterator[None]:
     import av
 
     try:

@@ -40,6 +40,10 @@ class Picture:
         rows = np.frombuffer(cast(memoryview, plane), dtype).reshape(plane.height, -1)
         return rows[:, : plane.width]
 
+    def aligned(self, samples: Samples) -> Samples:
+        """At the top of their bytes, as P010 has them."""
+        return cast(Samples, samples << (8 * samples.itemsize - self.bit_depth))
+
 
 def regions(frame_format: FrameFormat) -> list[tuple[Region, Region]]:
     """Each part of a frame, and its place in the picture.

@@ -7,6 +7,7 @@ from reeds_ros.codec.bitplane import BitplaneDecoder, BitplaneEncoder
 from reeds_ros.codec.ffmpeg import Ffv1Encoder, HevcEncoder, PictureDecoder
 from reeds_ros.codec.frame_format import FrameFormat
 from reeds_ros.codec.interface import Decoder, Encoder
+from reeds_ros.codec.nvenc import NvencEncoder
 from reeds_ros.errors import CodecError, suggest
 
 
@@ -42,11 +43,19 @@ CODECS: Mapping[str, Codec] = {
 }
 
 
-def create_encoder(name: str, frame_format: FrameFormat, *, key_interval: int = 1) -> Encoder:
+def create_encoder(
+    name: str, frame_format: FrameFormat, *, key_interval: int = 1, nvenc: bool = False
+) -> Encoder:
     """An encoder that makes at least every `key_interval`th frame a key frame."""
     if key_interval < 1:
         raise CodecError(f"the key frame interval is {key_interval}, but must be at least 1")
-    return _find(name, frame_format).encoder(frame_format, key_interval)
+    codec = _find(name, frame_format)
+    if not nvenc:
+        return codec.encoder(frame_format, key_interval)
+    if name != "hevc":
+        raise CodecError(f"NVENC writes hevc, not {name}")
+    (encoder := NvencEncoder(frame_format)).open()
+    return encoder
 
 
 def create_decoder(name: str, frame_format: FrameFormat, config: bytes) -> Decoder:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reeds_ros.codec.bitplane import BitplaneEncoder
+from reeds_ros.codec.nvenc import NvencEncoder
 from reeds_ros.drivers import oryx_checks
 from reeds_ros.drivers.driver import POLL_S, Check, Context, Driver, LinkError
 from reeds_ros.drivers.oryx_aravis import Arrival
@@ -52,7 +53,13 @@ class Oryx(Driver[OryxSettings]):
         self.preview = self.output("preview/compressed", messages.COMPRESSED_IMAGE, stored=False)
         self.silence_s = max(2.0, 3 / settings.rate_hz)
         frame_format = settings.frame_format
-        self._stream = PackedStream(f"{name}_optical", frame_format, BitplaneEncoder(frame_format))
+        gpu, frame_id = settings.nvenc_gpu, f"{name}_optical"
+        self._nvenc = None if gpu is None else NvencEncoder(frame_format, gpu)
+        self._stream = (
+            PackedStream(frame_id, frame_format, self._nvenc, "hevc")
+            if self._nvenc
+            else PackedStream(frame_id, frame_format, BitplaneEncoder(frame_format))
+        )
         self._picture_bytes = packed10.packed_bytes(frame_format)
         self._link: CameraLink | None = None
         self._connected = False
@@ -68,6 +75,8 @@ class Oryx(Driver[OryxSettings]):
     def connect(self) -> None:
         if self._link and not self._link.close(_CLOSING_S):
             raise LinkError("the camera does not answer")
+        if self._nvenc:
+            self._nvenc.open()
         patience_s = _SIMULATED_PATIENCE_S if self.context.simulated else _PATIENCE_S
         self._link = link = CameraLink(self.settings, patience_s)
         self._connected, self._camera_clock, self._underruns = True, CameraClock(), 0
@@ -116,6 +125,8 @@ class Oryx(Driver[OryxSettings]):
 
     def checks(self) -> Iterator[Check]:
         yield from oryx_checks.host_checks(self.settings)
+        if self._nvenc:
+            yield oryx_checks.nvenc_check(self.settings, self._nvenc)
         if self._link:
             latest = self._camera_clock.latest
             clock = latest.clock if latest else None

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
+from reeds_ros.codec.nvenc import NvencEncoder
 from reeds_ros.drivers.driver import Check
 from reeds_ros.drivers.oryx_aravis import SOCKET_BUFFER_BYTES
 from reeds_ros.drivers.oryx_clock import LOCKED_STATE
@@ -12,11 +15,13 @@ from reeds_ros.drivers.oryx_link import route_to
 from reeds_ros.drivers.oryx_settings import OryxSettings
 from reeds_ros.drivers.oryx_setup import Setup
 from reeds_ros.drivers.sink import Clock
-from reeds_ros.sensors.packed10 import packed_bytes
+from reeds_ros.errors import CodecError
+from reeds_ros.sensors.packed10 import pack, packed_bytes
 
 _JUMBO_BYTES = 9000
 _USABLE_SHARE_OF_LINK = 0.95
 _RATE_TOLERANCE = 0.01
+_NVENC_MARGIN = 1.2
 
 
 def host_checks(settings: OryxSettings) -> Iterator[Check]:
@@ -52,6 +57,19 @@ def camera_checks(settings: OryxSettings, setup: Setup, clock: Clock | None) -> 
         yield Check("features", f"goes without {', '.join(setup.lacks)}")
     if settings.ptp and clock:
         yield Check("PTP", clock.state, None if clock.locked else _ptp_fix(clock.state))
+
+
+def nvenc_check(settings: OryxSettings, encoder: NvencEncoder) -> Check:
+    """On noise about as strong as a sensor's, which is what takes a lossless encoder's time."""
+    noisy = np.random.default_rng(0).integers(500, 516, settings.frame_format.shape, np.uint16)
+    fix = "remove nvenc_gpu, to code on the CPU"
+    try:
+        rate_hz = encoder.packed10_rate_hz(pack(noisy))
+    except CodecError as error:
+        return Check("NVENC", str(error), fix)
+    finding = f"bit-exact, and {rate_hz:.0f} frames a second for a rate_hz of {settings.rate_hz:g}"
+    is_slow = rate_hz < _NVENC_MARGIN * settings.rate_hz
+    return Check("NVENC", finding, f"lower rate_hz, or {fix}" if is_slow else None)
 
 
 def _ptp_fix(state: str) -> str:

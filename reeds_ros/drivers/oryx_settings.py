@@ -69,6 +69,7 @@ class OryxSettings(DeviceSettings):
     trigger: Trigger | None = None
     stamped_at: Literal["exposure_start", "exposure_end"] = "exposure_end"
     packet_bytes: int | None = Field(default=None, ge=576, le=65535)
+    nvenc_gpu: int | None = Field(default=None, ge=0)
 
     @model_validator(mode="after")
     def _settles_the_rate(self) -> Self:

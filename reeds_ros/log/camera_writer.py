@@ -34,9 +34,11 @@ class CodedFrame(NamedTuple):
 class FrameCoder:
     """Codes one stream's frames as EncodedFrame messages."""
 
-    def __init__(self, codec: str, frame_format: FrameFormat) -> None:
+    def __init__(self, codec: str, frame_format: FrameFormat, *, nvenc: bool = False) -> None:
         self._codec = codec
-        self._encoder = create_encoder(codec, frame_format, key_interval=_MAX_KEY_INTERVAL)
+        self._encoder = create_encoder(
+            codec, frame_format, key_interval=_MAX_KEY_INTERVAL, nvenc=nvenc
+        )
         self._key_frame_ns: int | None = None
 
     def encode(self, stamp_ns: int, samples: Pixels, fields: Any) -> CodedFrame:  # noqa: ANN401

@@ -3,12 +3,13 @@
 import shutil
 from collections.abc import Callable, Iterator, Set
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import xxhash
 
-from reeds_ros.codec import CODECS
+from reeds_ros.codec import CODECS, FrameFormat
 from reeds_ros.errors import DataError, ReedsError, UsageError, suggest
 from reeds_ros.log import messages
 from reeds_ros.log.bag_writer import BagWriter
@@ -25,10 +26,16 @@ from reeds_ros.log.verify import verify_bag
 from reeds_ros.log.versions import check_version
 
 _DIGEST_BYTES = 16
+_NewCoder = Callable[[FrameFormat], FrameCoder]
 
 
 def transcode(
-    run: Run, out: Path, codec: str, progress: Callable[[float], None] | None = None
+    run: Run,
+    out: Path,
+    codec: str,
+    progress: Callable[[float], None] | None = None,
+    *,
+    nvenc: bool = False,
 ) -> int:
     """Makes the run `out`, and returns how many frames were coded anew.
 
@@ -38,7 +45,7 @@ def transcode(
         raise UsageError(f"there is no codec {codec!r}; {suggest(codec, CODECS)}")
     if out.resolve().is_relative_to(run.path.resolve()) and not out.exists():
         raise UsageError(f"{out} is inside {run.path}; put the copy elsewhere")
-    job = _Transcoder(run, codec, progress)
+    job = _Transcoder(run, partial(FrameCoder, codec, nvenc=nvenc), progress)
     if run.revision is None:
         _from_plain_bag(job, out)
     else:
@@ -76,15 +83,17 @@ def _from_plain_bag(job: "_Transcoder", out: Path) -> None:
 
 
 class _Transcoder:
-    def __init__(self, run: Run, codec: str, progress: Callable[[float], None] | None) -> None:
+    def __init__(
+        self, run: Run, new_coder: _NewCoder, progress: Callable[[float], None] | None
+    ) -> None:
         self.run = run
-        self._codec = codec
+        self._new_coder = new_coder
         self._progress = progress
         self._steps = 0
         coded = [run.streams[t] for t in {t for bag in run._bags for t in _coded_topics(bag)}]
         self.frames = sum(stream.messages for stream in coded)
         for stream in coded:  # a depth that the codec lacks is refused before any work is done
-            FrameCoder(codec, run.frame_format(stream.topic))
+            new_coder(run.frame_format(stream.topic))
 
     def rewrite(self, bag: Bag, topics: Set[str], writer: BagWriter) -> None:
         """`topics` include at most one stream of coded frames."""
@@ -101,7 +110,7 @@ class _Transcoder:
             if entry and type_name == ENCODED_FRAME:
                 writer.set_content_hash(topic, entry.content_hash)
         topic = next((topic for topic in _coded_topics(bag) if topic in topics), "")
-        recoder = _Recoder(source, topic, self._codec) if topic else None
+        recoder = _Recoder(source, topic, self._new_coder) if topic else None
         writer.recovered = bool(bag.manifest and bag.manifest.recovered)
         # In the order of writing, each gap comes just where its loss was.
         for message in bag.messages_as_stored() if bag.manifest else bag.messages(topics):
@@ -125,7 +134,7 @@ class _Transcoder:
         for number, (frame, samples) in enumerate(_decoded(written, topic)):
             if not expected.startswith(_digest(frame, samples), number * _DIGEST_BYTES):
                 raise ReedsError(
-                    f"{topic} at {frame.message.stamp_ns} ns: {self._codec} did not give back the "
+                    f"{topic} at {frame.message.stamp_ns} ns: {frame.codec} did not give back the "
                     "frame that it was given, so no copy was made"
                 )
             self._step()
@@ -139,10 +148,10 @@ class _Transcoder:
 class _Recoder:
     """Codes one stream anew, and keeps a digest of each frame as it was."""
 
-    def __init__(self, source: Run, topic: str, codec: str) -> None:
+    def __init__(self, source: Run, topic: str, new_coder: _NewCoder) -> None:
         self.digests = bytearray()
         self._decoder = FrameDecoder.of(source, topic)
-        self._coder = FrameCoder(codec, self._decoder.format)
+        self._coder = new_coder(self._decoder.format)
         self._samples = self._decoder.empty()
         self._previous: tuple[int, int] | None = None
 
