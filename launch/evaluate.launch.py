@@ -28,6 +28,7 @@ ARGUMENTS = {
     "end": ("", "seconds into each run, exclusive"),
     "timeout": ("", "seconds that one step may take"),
     "isolate": ("false", "a process for each instance"),
+    "nvdec": ("false", "decode on the GPU what is borrowed there, from lossless HEVC"),
     "from_topics": ("false", "take the run's messages from a player, such as ros2 bag play"),
     "smoke": ("false", "try a few frames first, and stop if any instance fails"),
     "ray": ("", "the address of a Ray cluster to run the passes on"),

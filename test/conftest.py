@@ -65,6 +65,18 @@ def busy_channel(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session")
+def vulkan():
+    """Any driver will do. In CI it is Mesa's lavapipe, which runs on the CPU."""
+    from reeds_ros.algorithm import vulkan_gpu
+    from reeds_ros.errors import UsageError
+
+    try:
+        return vulkan_gpu()
+    except UsageError as error:
+        return missing(str(error))
+
+
 @pytest.fixture
 def chromium(program, own_network):
     from playwright.sync_api import sync_playwright

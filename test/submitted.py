@@ -6,7 +6,10 @@ import tarfile
 from pathlib import Path
 
 from reeds_ros.codec import FrameFormat
+from reeds_ros.sandbox.limits import Limits
 from reeds_ros.simulation.voyage import write_voyage
+from reeds_ros.submission.building import Builder, Source
+from reeds_ros.submission.store import Store
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 HARBOUR = (EXAMPLES / "harbour.py").read_text()
@@ -60,3 +63,11 @@ def repository(folder, files):
     for words in (["init", "--quiet"], ["add", "."], ["commit", "--quiet", "--message", "Add"]):
         subprocess.run([*git, *words], check=True, timeout=60)
     return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True, timeout=60).strip()
+
+
+def built(folder, files, limits=None):
+    store = Store(folder / "store")
+    with store.arriving() as path:
+        path.write_bytes(tar_of(files))
+        source = Source(upload=store.take(path), upload_name="source.tgz")
+    return Builder(store, limits or Limits(), folder / "build.log").build(source), store

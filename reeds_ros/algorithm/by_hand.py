@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -97,14 +97,14 @@ class HandFeed:
         if self._subscriptions and not cameras:
             return None
         if not self._preset.width:
-            link = cameras[0] if cameras else self._link(self._likely_camera(), "mono8")
+            link = cameras[0] if cameras else self._link(self._likely_camera(), {})
             self._preset = self._preset.for_camera(*link.size(_SIZE_WAIT_S))
         return self._preset
 
     def subscribe(
-        self, roles: Sequence[str], encoding: str, callback: Callable[..., object]
+        self, roles: Sequence[str], wishes: Mapping[str, str], callback: Callable[..., object]
     ) -> None:
-        links = [self._link(role, encoding) for role in roles]
+        links = [self._link(role, wishes) for role in roles]
         self._subscriptions.append(_Subscription(callback, links))
 
     def advertise(self, type_name: str) -> None:
@@ -146,9 +146,9 @@ class HandFeed:
             self._node.declare_parameter(name, default)
         return str(self._node.get_parameter(name).value)
 
-    def _link(self, role: str, encoding: str) -> Link:
+    def _link(self, role: str, wishes: Mapping[str, str]) -> Link:
         topic = self._declared(f"inputs.{role}", "")
-        return Link(role, topic, encoding, self._hello, self._node.get_logger().warning)
+        return Link(role, topic, wishes, self._hello, self._node.get_logger().warning)
 
     def _likely_camera(self) -> str:
         """For a constructor that asks for its preset before it subscribes."""
@@ -165,7 +165,7 @@ class HandFeed:
             self._node.get_logger().warning("it has no input: call create_loaned_subscription")
         for each in self._subscriptions:
             for link in each.links:
-                link.start(partial(self._queue_step, each), self._queue_error)
+                link.start(partial(self._queue_step, each), self._queue, self._queue_error)
 
     def _queue_step(self, to: _Subscription, link: Link, session: Session, body: bytes) -> None:
         self._queue(partial(self._step, to, link, session, body))

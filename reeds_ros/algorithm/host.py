@@ -19,6 +19,7 @@ from reeds_ros.algorithm.hosted import HostedInstance
 from reeds_ros.algorithm.loading import load_class
 from reeds_ros.algorithm.node import AlgorithmNode, Wiring
 from reeds_ros.algorithm.outputs import LateError, OutputError
+from reeds_ros.algorithm.pools import Pools
 from reeds_ros.errors import ReedsError
 from reeds_ros.lending import protocol
 from reeds_ros.lending.channel import PATIENCE_S, Channel, ClosedError, Envelope
@@ -37,7 +38,7 @@ class Host:
         self._channel = channel
         self._algorithm = algorithm
         self._instances: dict[int, HostedInstance] = {}
-        self._pools: dict[int, BorrowedPool] = {}
+        self._pools = Pools()
         self._welcome: dict[str, Any] = {}
 
     def serve(self) -> None:
@@ -64,8 +65,10 @@ class Host:
     def _answer(self, request: Envelope) -> tuple[Kind, bytes]:
         kind, body = request.kind, request.body
         if kind == Kind.TOUCH:
-            pool, slot, size_bytes = protocol.TOUCH.unpack(body)
-            self._pools[pool].touch(slot, size_bytes)
+            number, slot, size_bytes = protocol.TOUCH.unpack(body)
+            pool = self._pools[number]
+            assert isinstance(pool, BorrowedPool)
+            pool.touch(slot, size_bytes)
             return Kind.DONE, protocol.IDLE
         fields = json.loads(body)
         if kind == Kind.CREATE:
@@ -75,8 +78,8 @@ class Host:
         if kind == Kind.DESCRIBE:
             model = self._instances[fields["instance"]].model.describe()
             return Kind.DESCRIBED, json.dumps(model or {}).encode()
-        if kind == Kind.POOL:
-            self._pools[fields["pool"]] = BorrowedPool(request.fds[0], fields["slot_bytes"])
+        if kind in (Kind.POOL, Kind.SLOT):
+            self._pools.take(request)
         elif kind == Kind.WELCOME:
             self._welcome = fields
             self._algorithm.load()

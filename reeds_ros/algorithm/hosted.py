@@ -11,8 +11,8 @@ from reeds_ros.algorithm.awaiting import call
 from reeds_ros.algorithm.inputs import Input
 from reeds_ros.algorithm.model_cost import ModelWatch
 from reeds_ros.algorithm.node import NEXT_WIRING, AlgorithmNode, Wiring
+from reeds_ros.algorithm.pools import Pools
 from reeds_ros.errors import UsageError, suggest
-from reeds_ros.lending.pool import BorrowedPool
 from reeds_ros.lending.protocol import DONE, NO_TIMER, STEP
 from reeds_ros.tasks import StepKind
 from reeds_ros.tasks.roles import lends_frames
@@ -35,12 +35,15 @@ class HostedInstance:
             wiring.preset = None
 
     def requests(self) -> list[dict[str, object]]:
-        return [{"roles": each.roles, "encoding": each.encoding} for each in self._wiring.requests]
+        return [
+            {"roles": each.roles, "encoding": each.encoding, **each.on_gpu}
+            for each in self._wiring.requests
+        ]
 
     def connect(
         self,
         subscriptions: Sequence[Sequence[Mapping[str, Any]]],
-        pools: Mapping[int, BorrowedPool],
+        pools: Pools,
         tf_static: bytes,
     ) -> bytes:
         """Returns the body of DONE."""

@@ -12,9 +12,10 @@ from rclpy.serialization import deserialize_message
 
 from reeds_ros.algorithm.fields import ros_class
 from reeds_ros.algorithm.loans import Cloud, Frame, Turn
+from reeds_ros.algorithm.pools import Pools
 from reeds_ros.algorithm.prompts import Prompt
 from reeds_ros.geometry import Camera
-from reeds_ros.lending.pool import BorrowedPool
+from reeds_ros.gpu.borrowing import BorrowedGpuPool
 from reeds_ros.lending.protocol import DESCRIPTOR, MAX_LOANS_PER_INPUT, RELEASE
 from reeds_ros.sensors.point_fields import point_dtype
 from reeds_ros.tasks import Delivery
@@ -26,13 +27,12 @@ _FRAME = Delivery.FRAME  # looking up an enum's member is slow
 class Input:
     """One role of one subscription, as the lender's CONNECT describes it."""
 
-    def __init__(
-        self, number: int, description: Mapping[str, Any], pools: Mapping[int, BorrowedPool]
-    ) -> None:
-        self._loans: list[tuple[int, weakref.ref[NDArray[Any]]]] = []
+    def __init__(self, number: int, description: Mapping[str, Any], pools: Pools) -> None:
+        self._loans: list[tuple[int, weakref.ref[object]]] = []
         self._number = number
         self._delivery = delivery_of(description["role"])
         self._pool = pools.get(description.get("pool", -1))
+        self._wait = self._pool.wait if isinstance(self._pool, BorrowedGpuPool) else None
         self._camera = Camera(**description["camera"]) if "camera" in description else None
         if self._camera:
             self._encoding: str = description["encoding"]
@@ -68,14 +68,16 @@ class Input:
         encoding, depth = self._encoding, self._bit_depth
         return Frame(pixels, encoding, depth, exposure_s, gain_db, stamp_ns, camera, self._vignette)
 
-    def _borrow(self, slot: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
-        # NumPy makes this array the base of all its views, so it lives exactly as long as they do.
+    def _borrow(self, slot: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:  # noqa: ANN401
         assert self._pool is not None
-        root = np.ndarray(shape, dtype, self._pool.memory, slot * self._pool.slot_bytes)
+        root = self._pool.view(slot, shape, dtype)
         self._loans.append((slot, weakref.ref(root)))
         return root
 
     def collect_releases(self, releases: list[bytes]) -> None:
+        """It first waits for the GPU, which may still be reading, and whose time is the step's."""
+        if self._wait:
+            self._wait()
         self._collect(releases)
         if len(self._loans) > MAX_LOANS_PER_INPUT:
             # Views kept only by garbage must not fail an instance; the lender counts the rest.

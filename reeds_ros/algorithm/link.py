@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from reeds_ros.algorithm.inputs import Input
+from reeds_ros.algorithm.pools import Pools
 from reeds_ros.errors import ReedsError, UsageError
 from reeds_ros.lending import protocol, rendezvous
 from reeds_ros.lending.channel import PATIENCE_S, Channel, ClosedError, DeadlineError, Envelope
-from reeds_ros.lending.pool import BorrowedPool
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.tasks.roles import lends_frames
 
@@ -38,13 +39,13 @@ def what_is_lent() -> str:
 
 
 class Link:
-    """Borrows `topic`, or with none, whatever plays `role`."""
+    """Borrows `topic`, or with none, whatever plays `role`. `wishes` go into its request."""
 
     def __init__(
         self,
         role: str,
         topic: str,
-        encoding: str,
+        wishes: Mapping[str, str],
         hello: Mapping[str, object],
         warn: Callable[[str], object],
     ) -> None:
@@ -52,7 +53,7 @@ class Link:
         self.is_camera = lends_frames(str(hello["task"]), role)
         self.session: Session | None = None
         self._hello, self._warn = hello, warn
-        self._request = {"roles": [role], "encoding": encoding}
+        self._request = {"roles": [role], **wishes}
         self._size: list[int] = []
         self._socket: socket.socket | None = None
         self._closing = threading.Event()
@@ -60,17 +61,24 @@ class Link:
     def start(
         self,
         on_step: Callable[["Link", Session, bytes], None],
+        on_slot: Callable[[Callable[[], None]], None],
         on_error: Callable[[ReedsError], None],
     ) -> None:
-        """Both are called on the link's thread. Whoever runs a step answers it."""
+        """All are called on the link's thread. Whoever runs a step answers it.
+
+        `on_slot` is given work for the thread of the steps, which has the GPU's queue.
+        """
 
         def borrow() -> None:
             try:
                 while not self._closing.wait(_LOOK_S):
                     with suppress(ClosedError), self._connected() as (channel, first):
-                        self.session = session = self._set_up(channel, first)
+                        self.session = session = self._set_up(channel, first, pools := Pools())
                         while (request := channel.receive()).kind != Kind.FAILED:
-                            on_step(self, session, request.body)
+                            if request.kind == Kind.SLOT:
+                                on_slot(partial(_take_slot, pools, channel, request))
+                            else:
+                                on_step(self, session, request.body)
                         on_error(self._refusal(request))
                         # Hanging up would end its loans, perhaps in the middle of a step.
                         self._closing.wait(PATIENCE_S)
@@ -128,8 +136,7 @@ class Link:
             channel.set_timeout(PATIENCE_S)
             yield channel, first
 
-    def _set_up(self, channel: Channel, request: Envelope) -> Session:
-        pools: dict[int, BorrowedPool] = {}
+    def _set_up(self, channel: Channel, request: Envelope, pools: Pools) -> Session:
         while True:
             fields: dict[str, Any] = json.loads(request.body)
             if request.kind == Kind.CREATE:
@@ -137,7 +144,7 @@ class Link:
                 channel.send(Kind.CREATED, json.dumps({"subscriptions": [self._request]}).encode())
             else:
                 if request.kind == Kind.POOL:
-                    pools[fields["pool"]] = BorrowedPool(request.fds[0], fields["slot_bytes"])
+                    pools.take(request)
                 channel.send(Kind.DONE, protocol.IDLE)
             if request.kind == Kind.CONNECT:
                 ((described,),) = fields["subscriptions"]
@@ -151,3 +158,9 @@ class Link:
 
     def _refusal(self, failed: Envelope) -> UsageError:
         return UsageError(f"cannot borrow {self.name}: {json.loads(failed.body)['reason']}")
+
+
+def _take_slot(pools: Pools, channel: Channel, request: Envelope) -> None:
+    pools.take(request)
+    with suppress(ClosedError, OSError):  # its link looks for the next lender
+        channel.send(Kind.DONE, protocol.IDLE)

@@ -21,7 +21,8 @@ class Frame:
 
     Attributes:
         pixels: Read-only, (height, width) or (height, width, 3), uint8 or uint16. 16-bit pixels
-            fill the range: 10-bit samples are shifted left by six.
+            fill the range: 10-bit samples are shifted left by six. On the device "cuda" they are
+            DevicePixels, and on "vulkan" VulkanPixels.
         encoding: As in sensor_msgs/Image.
         bit_depth: How many of the top bits came from the sensor.
         exposure_s, gain_db: NaN where the run does not say.
@@ -29,7 +30,7 @@ class Frame:
 
     def __init__(
         self,
-        pixels: NDArray[Any],
+        pixels: Any,  # noqa: ANN401
         encoding: str,
         bit_depth: int,
         exposure_s: float,

@@ -18,15 +18,17 @@ from reeds_ros.algorithm.by_hand import HandFeed
 from reeds_ros.algorithm.fields import ros_class
 from reeds_ros.algorithm.outputs import Outbox, ResultPublisher
 from reeds_ros.errors import UsageError
+from reeds_ros.gpu.borrowing import request_for
 from reeds_ros.presets import Preset
 from reeds_ros.tasks import Delivery, find_task
-from reeds_ros.tasks.roles import delivery_of
+from reeds_ros.tasks.roles import check_lent_on_gpu, delivery_of
 
 
 @dataclass(frozen=True)
 class Request:
     roles: tuple[str, ...]
     encoding: str
+    on_gpu: Mapping[str, str]
     callback: Callable[..., object]
 
 
@@ -107,7 +109,12 @@ class AlgorithmNode(Node):  # type: ignore[misc]
         return self.__by_hand.preset() if self.__by_hand else self.__wiring.preset
 
     def create_loaned_subscription(
-        self, role: str | Sequence[str], callback: Callable[..., object], *, encoding: str = "mono8"
+        self,
+        role: str | Sequence[str],
+        callback: Callable[..., object],
+        *,
+        encoding: str = "mono8",
+        device: str = "cpu",
     ) -> None:
         """Has `callback`, plain or async, called with every input that plays `role`.
 
@@ -115,8 +122,12 @@ class AlgorithmNode(Node):  # type: ignore[misc]
         with its frames in `encoding`, and any other role its ROS message. A list of camera roles
         gives one call for each tick, with one argument for each role.
 
+        With the `device` "cuda" or "vulkan", or one such as "cuda:1", a camera's pixels are lent in
+        that GPU's memory, and a step ends when the GPU has done its work.
+
         Raises:
-            UsageError: The task does not allow the role, or the constructor has already returned.
+            UsageError: The task does not allow the role, the device is missing, or the constructor
+                has already returned.
         """
         roles = (role,) if isinstance(role, str) else tuple(role)
         if not self.__wiring.accepts_requests:
@@ -126,9 +137,12 @@ class AlgorithmNode(Node):  # type: ignore[misc]
         cameras = {each for each in roles if delivery_of(each) is Delivery.FRAME}
         if not roles or (len(roles) > 1 and len(cameras) != len(roles)):
             raise UsageError(f"a list of roles must name different cameras, not {list(roles)}")
-        self.__wiring.requests.append(Request(roles, encoding, callback))
+        if device != "cpu":
+            check_lent_on_gpu(roles)
+        on_gpu = request_for(device)
+        self.__wiring.requests.append(Request(roles, encoding, on_gpu, callback))
         if self.__by_hand:
-            self.__by_hand.subscribe(roles, encoding, callback)
+            self.__by_hand.subscribe(roles, {"encoding": encoding, **on_gpu}, callback)
 
     def create_result_publisher(self) -> ResultPublisher:
         """A publisher for the task's output message."""

@@ -48,6 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="take the run's messages from a player, such as ros2 bag play, at its pace",
     )
+    meaning = "decode on the GPU what is borrowed there, from lossless HEVC (untested)"
+    parser.add_argument("--nvdec", action="store_true", help=meaning)
     parser.add_argument(
         "--smoke",
         action="store_true",
@@ -81,6 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
             timeout_s=arguments.timeout,
             isolate=arguments.isolate,
             from_topics=arguments.from_topics,
+            nvdec=arguments.nvdec,
             smoke=arguments.smoke,
             ray=arguments.ray,
             progress=progress,

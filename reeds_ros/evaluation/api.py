@@ -46,6 +46,7 @@ def evaluate(
     timeout_s: float = DEFAULT_TIMEOUT_S,
     isolate: bool = False,
     from_topics: bool = False,
+    nvdec: bool = False,
     smoke: bool = False,
     ray: str | None = None,
     progress: Callable[[float], None] | None = None,
@@ -69,6 +70,7 @@ def evaluate(
         timeout_s: How long one step may take.
         isolate: Whether each instance has a process of its own.
         from_topics: Whether the messages come from a player, such as `ros2 bag play`, at its pace.
+        nvdec: Whether the frames that are borrowed on a GPU are decoded there, from lossless HEVC.
         smoke: Whether to try a few frames of the first run first, and raise if an instance fails.
         ray: The address of a Ray cluster, whose nodes then do the passes.
         progress: Called with the share done, from 0 to 1.
@@ -97,7 +99,7 @@ def evaluate(
         paths = list_runs(runs, split)
         settings = (planned, preset_names, dict(inputs or {}), start_s, end_s, timeout_s, isolate)
         source = _truth_source(truth, truth_frame, len(paths))
-        plans = [Plan(path, *settings, from_topics, source, truth_frame) for path in paths]
+        plans = [Plan(path, *settings, from_topics, source, truth_frame, nvdec) for path in paths]
         opened = [stack.enter_context(plan.open_run()) for plan in plans]
         _check(plans, opened)
         folder = _create(private / "out" if out is None else Path(out), [Path(p) for p in paths])

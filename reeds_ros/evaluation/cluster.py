@@ -111,6 +111,7 @@ class Cluster:
                     **_on(node),
                 }
                 options |= {"num_cpus": node["Resources"]["CPU"], "max_concurrency": 2}
+                options |= {"num_gpus": node["Resources"].get("GPU", 0)}
                 with suppress(ValueError):
                     actor: Any = ray.remote(NodePass).options(**options)
                     return node, actor.remote(node["NodeID"], str(Path.cwd()))
@@ -130,6 +131,7 @@ class Cluster:
             if node["NodeID"] not in asked:
                 task = ray.remote(holding).options(num_cpus=0, max_retries=0, **_on(node))
                 asked[node["NodeID"]] = task.remote(plan)
+        needs_gpu = any(each.boxed and each.boxed.has_gpu for each in plan.algorithms)
         local, remote, lacks = list[Node](), list[Node](), []
         for node in nodes:
             try:
@@ -139,6 +141,8 @@ class Cluster:
                 continue
             if lacking := [key for key, own in asked[""].items() if held.contents.get(key) != own]:
                 lacks.append(f"{_name(node)} lacks {lacking[0]}")
+            elif needs_gpu and not node["Resources"].get("GPU"):
+                lacks.append(f"{_name(node)} has no GPU")
             else:
                 (local if held.is_local else remote).append(node)
         return local or remote, lacks

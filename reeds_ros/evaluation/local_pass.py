@@ -45,7 +45,9 @@ class LocalPass:
         self._nodes: dict[Channel, tuple[str, int]] = {}
         self._apart = environment_apart()
         self._warden, self._inmates = Warden(), dict[int, Inmate]()
-        self._starters = {each.name: Starter(each) for each in plan.algorithms if each.boxed}
+        # Those that ask for a GPU come first, and so are spread evenly.
+        boxed = sorted(plan.algorithms, key=lambda each: not (each.boxed and each.boxed.has_gpu))
+        self._starters = {it.name: Starter(it, turn) for turn, it in enumerate(boxed) if it.boxed}
         refuse_visible([Path(plan.run), out] if self._starters else [])
 
     def run(self, progress: Callable[[float], None] = lambda _: None) -> None:

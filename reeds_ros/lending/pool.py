@@ -3,6 +3,11 @@
 import fcntl
 import mmap
 import os
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from reeds_ros.errors import ReedsError
 
@@ -14,28 +19,19 @@ def whole_pages(size_bytes: int) -> int:
     return -(-size_bytes // mmap.PAGESIZE) * mmap.PAGESIZE
 
 
-class Pool:
-    """Equal slots in one sealed memfd, each with a count of its holders. Not thread-safe.
+class Slots(ABC):
+    """Equal slots, each with a count of its holders. Not thread-safe.
 
     A slot takes memory only once it is written, and the last freed is the first reused, so a pool
     can have room for the worst case and cost only what is held at once.
     """
 
     def __init__(self, name: str, slot_bytes: int, slots: int) -> None:
-        self.slot_bytes = whole_pages(slot_bytes)
+        self.slot_bytes = slot_bytes
         self.slots = slots
         self._name = name
         self._holders = [0] * slots
         self._free = list(reversed(range(slots)))
-        self.fd = os.memfd_create(f"reeds:{name}"[:200], os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-        try:
-            os.ftruncate(self.fd, self.slot_bytes * slots)
-            # The seal leaves this mapping writable, and no later one.
-            self.memory = mmap.mmap(self.fd, self.slot_bytes * slots)
-            fcntl.fcntl(self.fd, fcntl.F_ADD_SEALS, _SEALS)
-        except OSError:
-            os.close(self.fd)
-            raise
 
     def take(self) -> int:
         """A slot that nobody holds, now held once."""
@@ -53,6 +49,25 @@ class Pool:
         if not self._holders[slot]:
             self._free.append(slot)
 
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Pool(Slots):
+    """In one sealed memfd."""
+
+    def __init__(self, name: str, slot_bytes: int, slots: int) -> None:
+        super().__init__(name, whole_pages(slot_bytes), slots)
+        self.fd = os.memfd_create(f"reeds:{name}"[:200], os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        try:
+            os.ftruncate(self.fd, self.slot_bytes * slots)
+            # The seal leaves this mapping writable, and no later one.
+            self.memory = mmap.mmap(self.fd, self.slot_bytes * slots)
+            fcntl.fcntl(self.fd, fcntl.F_ADD_SEALS, _SEALS)
+        except OSError:
+            os.close(self.fd)
+            raise
+
     def close(self) -> None:
         """The memory goes when the last view of it, here or in a borrower, does."""
         os.close(self.fd)
@@ -66,6 +81,10 @@ class BorrowedPool:
         self.slot_bytes = slot_bytes
         self.memory = mmap.mmap(fd, 0, access=mmap.ACCESS_READ)
         os.close(fd)
+
+    def view(self, slot: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        """NumPy makes it the base of all its views, so it lives exactly as long as they do."""
+        return np.ndarray(shape, dtype, self.memory, slot * self.slot_bytes)
 
     def touch(self, slot: int, size_bytes: int) -> None:
         """Reads a byte of each page, so that no timed step pays for the page faults."""

@@ -33,6 +33,7 @@ class Kind(IntEnum):
     TOUCH = 20
     STEP = 21
     DESCRIBE = 22
+    SLOT = 23
 
 
 # pool, slot, bytes

@@ -32,6 +32,13 @@ COLOUR_CODES = {
 }
 
 
+class OnGpu(NamedTuple):
+    """With an `owner`, a copy there for that borrower alone."""
+
+    uuid: str
+    owner: int | None = None
+
+
 class Form(NamedTuple):
     """A size and an encoding. `layout` is mono, rgb, bgr or a Bayer pattern; `bits` is 8 or 16.
 
@@ -43,6 +50,7 @@ class Form(NamedTuple):
     bits: int
     wet: bool = False
     lens: Camera | None = None
+    gpu: OnGpu | None = None
 
     @classmethod
     def asked(cls, source: FrameFormat, size: tuple[int, int], encoding: str) -> Self:
@@ -64,6 +72,10 @@ class Form(NamedTuple):
                 "raw Bayer frames cannot be rectified: ask for mono or colour, or the role camera"
             )
         return self._replace(lens=lens)
+
+    def first_on_gpu(self) -> Self:
+        """That which is put on its GPU once, for all."""
+        return self._replace(gpu=self.gpu and OnGpu(self.gpu.uuid))
 
     @property
     def name(self) -> str:
@@ -96,6 +108,8 @@ class Form(NamedTuple):
         The route depends on this form alone, so pixels never depend on who else is running.
         """
         full_size = (source.width, source.height)
+        if self.gpu:
+            return self._replace(gpu=None) if self.gpu.owner is None else self.first_on_gpu()
         if self.wet:
             return self._replace(wet=False)
         if source.layout == "mono" and self.layout != "mono":

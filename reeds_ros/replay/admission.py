@@ -14,13 +14,13 @@ from reeds_ros.errors import DataError, UsageError
 from reeds_ros.lending.channel import ProtocolError
 from reeds_ros.lending.protocol import MAX_INPUTS, VERSION, Kind
 from reeds_ros.presets import Preset
-from reeds_ros.presets.pixels import Form
+from reeds_ros.presets.pixels import Form, OnGpu
 from reeds_ros.presets.ticks import pairing_tolerance_ns
 from reeds_ros.replay.borrower import FATAL, Borrower, Launcher
 from reeds_ros.replay.boxed import Budget
 from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.programs.bridged import BridgeBorrower
-from reeds_ros.replay.replies import LACKS_INPUT, InstanceError
+from reeds_ros.replay.replies import LACKS_INPUT, GpuRequest, InstanceError
 from reeds_ros.replay.seats import Input, Seat
 from reeds_ros.tasks import PROMPT, ROLES, Delivery, Instance, Status, Task, find_task
 from reeds_ros.tasks.declared import split_declared
@@ -39,7 +39,7 @@ class _Hello(BaseModel):
     describes: bool = False
 
 
-class _Request(BaseModel):
+class _Request(GpuRequest):
     roles: Annotated[list[str], Field(min_length=1, max_length=len(ROLES))]
     encoding: str = "mono8"
 
@@ -153,7 +153,8 @@ class _Admission:
         """`made` are the requests of instance 0, if that exists already."""
         for seat, preset in zip(borrower.seats, presets, strict=False):
             try:
-                self._seat(seat, preset, made or self._create(borrower, seat, preset, cameras))
+                requests = made or self._create(borrower, seat, preset, cameras)
+                self._seat(seat, preset, requests, borrower.private_name)
             except (InstanceError, UsageError) as error:
                 seat.fail(Status.CRASHED, f"{error} ({_STARTING})")
             made = None
@@ -238,10 +239,16 @@ class _Admission:
             raise UsageError(f"it can run at none of the presets: {next(iter(whys.values()))}")
         return [preset for preset, why in whys.items() if not why]
 
-    def _seat(self, seat: Seat, preset: Preset | None, requests: list[_Request]) -> None:
+    def _seat(
+        self, seat: Seat, preset: Preset | None, requests: list[_Request], owner: int | None
+    ) -> None:
         casting, task = self._casting, find_task(seat.instance.task or "")
         for request in requests:
             inputs = [self._input(task, role, preset, request.encoding) for role in request.roles]
+            for each in inputs if request.gpu else ():
+                assert each.form is not None
+                each.form = each.form._replace(gpu=OnGpu(request.usable_gpu(), owner))
+                each.api = request.api
             periods_ns = [self._period_ns(each) or 10**9 for each in inputs]
             seat.subscribe(inputs, pairing_tolerance_ns(periods_ns))
         scored = min(seat.inputs, key=lambda each: (each.role != task.needs, not each.form))
@@ -297,6 +304,7 @@ def _check_requests(task: Task, requests: list[_Request]) -> None:
     for request in requests:
         for role in request.roles:
             task.check_role(role)
+        request.check_roles(request.roles)
         if len(request.roles) > 1 and {*map(delivery_of, request.roles)} != {Delivery.FRAME}:
             raise UsageError(f"a list of roles must name cameras, not {request.roles}")
     if task.needs and not any(task.needs in request.roles for request in requests):

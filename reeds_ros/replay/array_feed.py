@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from reeds_ros.lending.pool import Pool
 from reeds_ros.lending.protocol import DESCRIPTOR
 from reeds_ros.log import Message
 from reeds_ros.log.array_reader import LAYOUT_TYPES, ArrayReader
@@ -34,7 +35,8 @@ class ArrayFeed(Feed):
         self._reader = ArrayReader(self.run.deserialize, self.run.streams[topic].rate_hz)
 
     def open_pools(self, window: int) -> None:
-        self.new_pool("arrays", self.slot_bytes, window, [taker.input for taker in self.takers])
+        make = partial(Pool, f"{self.topic} arrays", self.slot_bytes)
+        self._pool = self.new_pool(make, window, [taker.input for taker in self.takers])
 
     def describe(self, each: Input) -> dict[str, object]:
         return {"role": each.role, "type": LAYOUT_TYPES[self.run.streams[self.topic].type]}
@@ -45,8 +47,7 @@ class ArrayFeed(Feed):
 
     def lend(self, clock_ns: int, array: StoredArray) -> Arrival:
         def plan() -> Round:
-            (pool,) = self.pools
-            slot = pool.take()
+            slot = (pool := self._pool).take()
             target = np.ndarray(array.size_bytes, np.uint8, pool.memory, slot * pool.slot_bytes)
             planned = Round(clock_ns, fill=partial(array.fill, target), slots=[(pool, slot)])
             item = array_item(array, slot)

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from reeds_ros.errors import ReedsError
+from reeds_ros.gpu.pool import GpuPool
 from reeds_ros.lending import protocol
 from reeds_ros.lending.channel import Channel, ClosedError, DeadlineError, Envelope, ProtocolError
-from reeds_ros.lending.pool import Pool, whole_pages
+from reeds_ros.lending.pool import Pool, Slots, whole_pages
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.replay.boxed import BoxedProcess, Budget
 from reeds_ros.replay.process import Process
@@ -49,7 +50,7 @@ class Receipts:
     """
 
     records: list[bytes] = field(default_factory=list)
-    releases: list[tuple[Pool, int]] = field(default_factory=list)
+    releases: list[tuple[Slots, int]] = field(default_factory=list)
     hand_in: Callable[["Receipts"], None] | None = None
     size_bytes: int = 0
 
@@ -76,8 +77,11 @@ class Borrower:
         self.declared_model: Model | None = None
         self.describes = False
         self._launcher = launcher
-        self._pool_numbers: dict[Pool, int] = {}
-        self._touched: dict[tuple[Pool, int], int] = {}
+        self._pool_numbers: dict[Slots, int] = {}
+        self._apis: dict[Slots, str | None] = {}
+        self._touched: dict[tuple[Slots, int], int] = {}
+        # A GPU's memory cannot be sealed, so a stranger gets copies there of its own.
+        self.private_name = pid if budget else None
 
     def live_seats(self) -> list[Seat]:
         return [seat for seat in self.seats if seat.reason is None]
@@ -100,11 +104,14 @@ class Borrower:
         self.tell(kind, fields, fd)
         return protocol.unpack_done(self._receive(Kind.DONE).body)[0]
 
-    def share(self, pool: Pool) -> int:
+    def share(self, pool: Slots, api: str | None) -> int:
         """The pool's number on this connection."""
         if pool not in self._pool_numbers:
-            number = self._pool_numbers[pool] = len(self._pool_numbers)
-            self.ask(Kind.POOL, {"pool": number, "slot_bytes": pool.slot_bytes}, pool.fd)
+            self._apis[pool], self._pool_numbers[pool] = api, len(self._pool_numbers)
+            fields, fd = described_pool(pool, api)
+            self.ask(Kind.POOL, {"pool": self._pool_numbers[pool], **fields}, fd)
+        if api != self._apis[pool]:
+            raise ProtocolError("it takes the same frames through both CUDA and Vulkan")
         return self._pool_numbers[pool]
 
     def deliver(
@@ -141,7 +148,8 @@ class Borrower:
 
     def note_memory(self) -> None:
         if self.alive:
-            self.process.note_memory(sum(self._touched.values()))
+            mapped = (size for (pool, _), size in self._touched.items() if isinstance(pool, Pool))
+            self.process.note_memory(sum(mapped))
 
     def end(self, error: ReedsError, when: str) -> None:
         """Ends the process, and fails every instance in it that has not failed yet."""
@@ -173,13 +181,16 @@ class Borrower:
         header = protocol.STEP.pack(seat.number, kind, 0, clock_ns)
         receipts.add(self._step(seat, header, (kind, 0, clock_ns, 0), receipts))
 
-    def _touch(self, pool: Pool, item: Item, receipts: Receipts) -> None:
+    def _touch(self, pool: Slots, item: Item, receipts: Receipts) -> None:
         self.note_memory()
-        size_bytes = whole_pages(item.lent_bytes)
+        number, size_bytes = self._pool_numbers[pool], whole_pages(item.lent_bytes)
         try:
-            request = protocol.TOUCH.pack(self._pool_numbers[pool], item.slot, size_bytes)
-            self.channel.send(Kind.TOUCH, request)
-            self._receive(Kind.DONE)
+            if isinstance(pool, GpuPool):
+                with pool.exported(item.slot) as (fields, fd):
+                    self.ask(Kind.SLOT, {"pool": number, **fields}, fd)
+            else:
+                self.channel.send(Kind.TOUCH, protocol.TOUCH.pack(number, item.slot, size_bytes))
+                self._receive(Kind.DONE)
         except (*FATAL, InstanceError) as error:
             self._end_and_reclaim(error, "between steps", receipts)
         self._touched[pool, item.slot] = size_bytes
@@ -232,6 +243,14 @@ class Borrower:
 
     def _receive(self, kind: Kind) -> Envelope:
         return receive_reply(self.channel, kind)
+
+
+def described_pool(pool: Slots, api: str | None) -> tuple[dict[str, object], int | None]:
+    """The fields of POOL but for its number, and its descriptor."""
+    if isinstance(pool, GpuPool):
+        return pool.described() | {"api": api}, None
+    assert isinstance(pool, Pool)
+    return {"slot_bytes": pool.slot_bytes}, pool.fd
 
 
 def describe_exit(exit_code: int | None) -> str:

@@ -22,6 +22,9 @@ class BoxedProcess(Process):
         super().__init__(pid)
         self._tree, self._look_at_s = Tree(pid), 0.0
 
+    def pids(self) -> list[int]:
+        return list(self._tree.processes)
+
     def pin(self, cores: frozenset[int]) -> None:
         self.cores = cores
         self._looked().pin(cores)

@@ -10,16 +10,17 @@ from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import DataError
 from reeds_ros.geometry import Camera
 from reeds_ros.geometry.vignette import Vignette
-from reeds_ros.lending.pool import Pool
+from reeds_ros.lending.pool import Pool, Slots
 from reeds_ros.lending.protocol import DESCRIPTOR
 from reeds_ros.log import Calibration, Message
-from reeds_ros.log.frames import FrameDecoder, StoredFrame
+from reeds_ros.log.frames import FrameDecoder, StoredFrame, first_frame
 from reeds_ros.log.reaches import Reaches
 from reeds_ros.presets import Crop
 from reeds_ros.presets.pixels import Form, Pixels, Route, make_forms, route
 from reeds_ros.presets.rectifying import vignette_grid
 from reeds_ros.presets.ticks import Reach
 from reeds_ros.replay.feed import Arrival, Feed, Round, Taker
+from reeds_ros.replay.gpu_frames import GpuDecoding, fill_on_gpu, gpu_pool
 from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.seats import Input, Item
 
@@ -59,7 +60,13 @@ def frame_item(stored: StoredFrame, form: Form, slot: int) -> Item:
     return Item(descriptor, stored.stamp_ns, slot, form.size_bytes)
 
 
-def slot_pixels(pool: Pool, slot: int, form: Form) -> Pixels:
+def frame_pool(topic: str, form: Form, slots: int) -> Slots:
+    name = f"{topic} {form.name}"
+    return gpu_pool(name, form, slots) if form.gpu else Pool(name, form.size_bytes, slots)
+
+
+def slot_pixels(pool: Slots, slot: int, form: Form) -> Pixels:
+    assert isinstance(pool, Pool)
     return np.ndarray(form.shape, form.dtype, pool.memory, slot * pool.slot_bytes)
 
 
@@ -73,7 +80,12 @@ class CameraFeed(Feed):
         self._camera = calibrated_camera(
             run.calibration, topic, self._format, casting.frame_id(topic), run.path
         )
-        self._pool_of: dict[Form, Pool] = {}
+        self._pool_of: dict[Form, Slots] = {}
+        self._forms = frozenset(taker.input.form for taker in takers if taker.input.form)
+        self._nvdec: GpuDecoding | None = None
+        if casting.plan.nvdec and any(form.gpu for form in self._forms):
+            self._nvdec = GpuDecoding(first_frame(run, topic), self._forms)
+        self._route = self._nvdec.route if self._nvdec else partial(route, self._format)
         self._rates_hz = {taker.subscription.seat.rate_hz for taker in takers}
         self._reaches = (
             Reaches(casting.timing, topic, start_ns) if self._rates_hz != {None} else None
@@ -85,11 +97,11 @@ class CameraFeed(Feed):
 
     def open_pools(self, window: int) -> None:
         inputs = [taker.input for taker in self.takers]
-        forms = frozenset(each.form for each in inputs if each.form)
-        for form, _ in route(self._format, forms) + route(self._format, frozenset()):
+        for form, _ in self._route(self._forms) + self._route(frozenset()):
             if form not in self._pool_of:
                 borrowing = [each for each in inputs if each.form == form]
-                self._pool_of[form] = self.new_pool(form.name, form.size_bytes, window, borrowing)
+                make = partial(frame_pool, self.topic, form)
+                self._pool_of[form] = self.new_pool(make, window, borrowing)
 
     def describe(self, each: Input) -> dict[str, object]:
         assert each.form is not None
@@ -134,14 +146,12 @@ class CameraFeed(Feed):
         takers = self._takers_of(message.stamp_ns, reach)
         if not takers and self._parser.independent:
             return None
-        steps = route(
-            self._format, frozenset(each.input.form for each in takers if each.input.form)
-        )
+        steps = self._route(frozenset(each.input.form for each in takers if each.input.form))
         slots = {form: self._pool_of[form].take() for form, _ in steps}
         planned = Round(
             message.stamp_ns,
             fill=partial(self._fill, stored, steps, slots),
-            lane=None if self._parser.independent else self,
+            lane=None if self._parser.independent and not self._nvdec else self,
             slots=[(self._pool_of[form], slot) for form, slot in slots.items()],
         )
         items: dict[Form | None, Item] = {
@@ -153,8 +163,17 @@ class CameraFeed(Feed):
         return planned
 
     def _fill(self, stored: StoredFrame, steps: Route, slots: dict[Form, int]) -> None:
-        pixels = {form: slot_pixels(self._pool_of[form], slots[form], form) for form in slots}
-        make_forms(steps, pixels, partial(self._decode, stored), stored.stamp_ns)
+        placed = {form: (self._pool_of[form], slot) for form, slot in slots.items()}
+        on_cpu = tuple(step for step in steps if not step[0].gpu)
+        pixels = {form: slot_pixels(*placed[form], form) for form, _ in on_cpu}
+        make_forms(on_cpu, pixels, partial(self._decode, stored), stored.stamp_ns)
+        if self._nvdec:
+            self._nvdec.decode(
+                stored, {f: placed[f] for f, origin in steps if f.gpu and not origin}
+            )
+        for form, origin in steps:
+            if form.gpu and origin:
+                fill_on_gpu(placed[form], placed[origin])
 
     def _decode(self, stored: StoredFrame, out: Pixels) -> None:
         # Dependent frames share a lane, so they always find their one decoder idle.

@@ -4,15 +4,17 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from reeds_ros.lending.pool import Pool
+from reeds_ros.lending.pool import Slots
 from reeds_ros.lending.protocol import DESCRIPTOR, MAX_LOANS_PER_INPUT
 from reeds_ros.log import Message
 from reeds_ros.log.messages import nanoseconds
 from reeds_ros.replay.borrower import Borrower
 from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.seats import MAX_WAITING, Input, Item, Subscription
+
+_Pool = TypeVar("_Pool", bound=Slots)
 
 
 class Taker(NamedTuple):
@@ -33,7 +35,7 @@ class Round:
     clock_ns: int
     fill: Callable[[], object] | None = None
     lane: object = None
-    slots: list[tuple[Pool, int]] = field(default_factory=list)
+    slots: list[tuple[Slots, int]] = field(default_factory=list)
     deliveries: dict[Borrower, list[tuple[Subscription, list[Item]]]] = field(default_factory=dict)
     is_last: bool = False
     is_barrier: bool = False
@@ -69,7 +71,7 @@ class Feed:
         self.takers = takers
         self.read_from_ns = self.start_ns = casting.start_ns
         self.most_rounds = self.run.streams[topic].messages if topic else 0
-        self.pools: list[Pool] = []
+        self.pools: list[Slots] = []
         self.frames_decoded = 0
 
     def open_pools(self, window: int) -> None:
@@ -107,11 +109,11 @@ class Feed:
     def live_takers(self) -> list[Taker]:
         return [taker for taker in self.takers if taker.subscription.seat.reason is None]
 
-    def new_pool(self, name: str, slot_bytes: int, window: int, inputs: list[Input]) -> Pool:
+    def new_pool(self, make: Callable[[int], _Pool], window: int, inputs: list[Input]) -> _Pool:
+        """`make` takes the count of slots."""
         # Each input may hold its loans, the one that fails it, and those that wait for a partner.
         worst_case = window + len(inputs) * (MAX_LOANS_PER_INPUT + 1 + MAX_WAITING)
-        slots = min(worst_case, self.most_rounds)
-        self.pools.append(pool := Pool(f"{self.topic} {name}", slot_bytes, slots))
+        self.pools.append(pool := make(min(worst_case, self.most_rounds)))
         for each in inputs:
             each.pool = pool
         return pool

@@ -9,6 +9,8 @@ from dataclasses import replace
 
 import cv2
 
+from reeds_ros.gpu.meter import Meter
+from reeds_ros.gpu.pool import GpuPool
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.log.messages import RADAR_SPOKES
 from reeds_ros.replay.admission import admit
@@ -24,7 +26,7 @@ from reeds_ros.replay.replies import InstanceError
 from reeds_ros.replay.runner import Runner, Stage
 from reeds_ros.replay.scorer_link import ScorerLink
 from reeds_ros.replay.seats import Input, Seat
-from reeds_ros.tasks import PROMPT, ROLES, Delivery, Model, Outcome
+from reeds_ros.tasks import PROMPT, ROLES, Delivery, Model, Outcome, Status
 
 _MAX_LOOK_AHEAD = 8  # frames of each lent stream
 _FEEDS = {
@@ -71,7 +73,8 @@ class Pass(ABC):
         feeds = self._feeds(borrowers)
         lent_streams = sum(type(feed) not in (Feed, PromptFeed) for feed in feeds.values())
         window = min(len(all_cores) + 2, _MAX_LOOK_AHEAD) * max(1, lent_streams)
-        with ExitStack() as pools:
+        on_gpus = {each: each.process.pids for each in borrowers if _takes_from_gpu(each)}
+        with ExitStack() as pools, Meter(on_gpus) as meter:
             for feed in feeds.values():
                 feed.open_pools(window + self._queued_per_input() * len(feed.takers))
                 for pool in feed.pools:
@@ -80,6 +83,7 @@ class Pass(ABC):
                 self._connect(borrower, feeds)
             span_ns = (casting.start_ns, casting.end_ns)
             played = self._play(feeds, Stage(borrowers, self._scorer, window, span_ns))
+        _fail_those_with_changed_frames(seats)
         models = {seat: model for each in borrowers for seat, model in ask_models(each).items()}
         # Only now, since a process that is shutting down would share a core with a timed step.
         for borrower in borrowers:
@@ -88,13 +92,16 @@ class Pass(ABC):
         facts = {
             "frames_decoded": sum(feed.frames_decoded for feed in feeds.values()),
             "frames_unpaired": sum(map(_frames_unpaired, seats)),
+            **_gpu_facts(feeds),
             **played,
             "presets_left_out": admitted.presets_left_out,
             "start_s": casting.plan.start_s,
             "end_s": casting.plan.end_s,
         }
         self._scorer.process.pin(all_cores)
-        outcomes = [_outcome(each, seat, models) for each in borrowers for seat in each.seats]
+        outcomes = [
+            _outcome(each, seat, models, meter) for each in borrowers for seat in each.seats
+        ]
         self._scorer.finish(Ending(outcomes, facts))
 
     def _feeds(self, borrowers: list[Borrower]) -> dict[str, Feed]:
@@ -119,8 +126,8 @@ class Pass(ABC):
 
     def _connect(self, borrower: Borrower, feeds: Mapping[str, Feed]) -> None:
         def describe(each: Input) -> dict[str, object]:
-            description = feeds[each.topic].describe(each)
-            return {**description, "pool": borrower.share(each.pool)} if each.pool else description
+            pool = {"pool": borrower.share(each.pool, each.api)} if each.pool else {}
+            return feeds[each.topic].describe(each) | pool
 
         if not borrower.alive:
             return
@@ -147,8 +154,38 @@ def _step_roles(seat: Seat) -> list[str]:
     return [role if roles.index(role) == n else f"{role}.{n}" for n, role in enumerate(roles)]
 
 
-def _outcome(borrower: Borrower, seat: Seat, counted: Mapping[Seat, Model]) -> Outcome:
+def _takes_from_gpu(borrower: Borrower) -> bool:
+    return any(each.api for seat in borrower.seats for each in seat.inputs)
+
+
+def _gpu_pools(seat: Seat) -> list[GpuPool]:
+    return [each.pool for each in seat.inputs if isinstance(each.pool, GpuPool)]
+
+
+def _gpu_facts(feeds: Mapping[str, Feed]) -> dict[str, int]:
+    pools = [pool for feed in feeds.values() for pool in feed.pools if isinstance(pool, GpuPool)]
+    return {"frames_uploaded": sum(pool.uploads for pool in pools)} if pools else {}
+
+
+def _fail_those_with_changed_frames(seats: list[Seat]) -> None:
+    """Nobody can tell who wrote, or who read it afterwards. One with copies harms only itself."""
+    sharers: dict[GpuPool, list[Seat]] = defaultdict(list)
+    for seat in seats:
+        for pool in set(_gpu_pools(seat)):
+            sharers[pool] += [seat] * pool.was_written_to
+    for own in (each for each in sharers.values() if len(each) > 1):
+        names = " or ".join(sorted({seat.instance.algorithm for seat in own}))
+        for seat in own:
+            seat.fail(Status.CRASHED, f"{names} wrote to a frame that they share on the GPU")
+
+
+def _outcome(
+    borrower: Borrower, seat: Seat, counted: Mapping[Seat, Model], meter: Meter
+) -> Outcome:
     peak_bytes = borrower.process.peak_private_bytes
     peak_mb = None if peak_bytes is None else peak_bytes / 1e6
     model = counted.get(seat, borrower.declared_model)
-    return Outcome(seat.status, seat.reason, peak_mb, remarks=seat.remarks, model=model)
+    outcome = Outcome(seat.status, seat.reason, peak_mb, remarks=seat.remarks, model=model)
+    gpu = ", ".join(sorted({pool.gpu.name for pool in _gpu_pools(seat)})) or None
+    gpu_mb = meter.peak_bytes.get(borrower, 0) / 1e6 or None
+    return replace(outcome, gpu=gpu, peak_gpu_memory_mb=gpu_mb)

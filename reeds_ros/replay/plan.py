@@ -27,6 +27,7 @@ class Boxed:
     weights: dict[str, str]
     rootfs: str | None
     limits: Limits
+    has_gpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Plan:
     from_topics: bool = False
     truth: str | None = None
     truth_frame: str | None = None
+    nvdec: bool = False
 
     def open_run(self) -> Run:
         if self.truth is None:

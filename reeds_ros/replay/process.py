@@ -16,6 +16,9 @@ class Process:
         self._cpu_clock = (~pid << 3) | 2  # as clock_getcpuclockid makes it
         self._cpu_ns = 0
 
+    def pids(self) -> list[int]:
+        return [self.pid]
+
     def pin(self, cores: frozenset[int]) -> None:
         if cores == self.cores:
             return

@@ -1,13 +1,16 @@
 """Reads a borrower's replies, and trusts none of them."""
 
+from collections.abc import Sequence
 from typing import Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
 from reeds_ros.errors import ReedsError
+from reeds_ros.gpu.vulkan_gpu import opened_gpu
 from reeds_ros.lending.channel import Channel, Envelope, ProtocolError
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.tasks import Status
+from reeds_ros.tasks.roles import check_lent_on_gpu
 
 LACKS_INPUT = "it was not run, for lack of an input"  # which only the lender may say
 
@@ -21,6 +24,22 @@ class InstanceError(ReedsError):
     def __init__(self, status: Status, reason: str) -> None:
         super().__init__(reason)
         self.status = status
+
+
+class GpuRequest(BaseModel):
+    """What a subscription says if it wants its frames on a GPU."""
+
+    gpu: str | None = Field(default=None, pattern=r"^[0-9a-f]{32}$")
+    api: Literal["vulkan", "cuda"] = "vulkan"
+
+    def check_roles(self, roles: Sequence[str]) -> None:
+        if self.gpu:
+            check_lent_on_gpu(roles)
+
+    def usable_gpu(self) -> str:
+        """Raises UsageError unless the lender can reach it."""
+        assert self.gpu is not None
+        return opened_gpu(self.gpu).uuid
 
 
 class _Failed(BaseModel):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from reeds_ros.geometry import Camera
-from reeds_ros.lending.pool import Pool
+from reeds_ros.lending.pool import Slots
 from reeds_ros.lending.protocol import NO_TIMER
 from reeds_ros.presets.pixels import Form
 from reeds_ros.tasks import Instance, Status
@@ -16,14 +16,16 @@ MAX_WAITING = 8
 class Input:
     """One role of one subscription. Only frames have a `form`; a small message has no `pool`.
 
-    `pinhole` is the camera of frames that are lent rectified, at the recorded size.
+    `pinhole` is the camera of frames that are lent rectified, at the recorded size. `api` is
+    that through which the borrower reaches a form on a GPU.
     """
 
     role: str
     topic: str
     form: Form | None = None
     pinhole: Camera | None = None
-    pool: Pool | None = None
+    api: str | None = None
+    pool: Slots | None = None
     held_slots: list[int] = field(default_factory=list)  # prompts can lend one slot twice
     waiting: list["Item"] = field(default_factory=list)
 

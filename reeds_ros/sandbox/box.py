@@ -23,6 +23,7 @@ class Box:
     """`mounts` are read-only, by their path inside. Only the folders of `scratch` can be written.
 
     With `may_nest`, the program can make a sandbox of its own, and so must be one of ours.
+    `devices` are a GPU's files, by their path inside. Its driver needs shared memory too.
     """
 
     words: Sequence[str]
@@ -33,6 +34,7 @@ class Box:
     scratch: Sequence[str] = SCRATCH
     has_network: bool = False
     may_nest: bool = False
+    devices: Mapping[str, Path] = field(default_factory=dict)
 
     def command(self, filter_fd: int, info_fd: int) -> list[str]:
         mounts = {**{str(path): path for path in visible()}, **self.mounts}
@@ -53,8 +55,10 @@ class Box:
         words = ["bwrap", "--die-with-parent", "--unshare-all", "--unshare-user"]
         words += ["--share-net"] * self.has_network + ["--disable-userns"] * (not self.may_nest)
         words += ["--hostname", "sandbox", "--seccomp", str(filter_fd), "--info-fd", str(info_fd)]
+        words += ["--proc", "/proc", "--dev", "/dev"]
         # /dev/full reads as zeros too, but cannot be mapped as shared memory.
-        words += ["--proc", "/proc", "--dev", "/dev", "--dev-bind", "/dev/full", "/dev/zero"]
+        for inside, path in (self.devices or {"/dev/zero": Path("/dev/full")}).items():
+            words += ["--dev-bind", str(path), inside]
         for folder in self.scratch:
             words += ["--size", str(limits.disk_mb * MB), "--tmpfs", folder]
         words += [word for inside in sources for word in ("--ro-bind", sources[inside], inside)]

@@ -7,6 +7,7 @@ from functools import cache
 from tempfile import TemporaryFile
 
 # Memory that no process is charged for. Libraries do without a call that seems to be missing.
+# A GPU's driver cannot do without the first.
 _UNCOUNTED = ("memfd_create", "memfd_secret", "shmget", "msgget", "semget", "mq_open")
 # Ways out of the namespaces, or wide doors to the kernel.
 _DANGEROUS = (
@@ -18,16 +19,17 @@ _FAMILIES = (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK)
 
 
 @cache
-def filter_program() -> bytes:
+def filter_program(*, has_gpu: bool = False) -> bytes:
     """As bubblewrap takes it. Raises RuntimeError without libseccomp."""
     import pyseccomp as seccomp
 
     rules = seccomp.SyscallFilter(seccomp.ALLOW)
-    for name in (*_UNCOUNTED, *_DANGEROUS):
+    for name in (*_UNCOUNTED[has_gpu:], *_DANGEROUS):
         rules.add_rule(seccomp.ERRNO(errno.ENOSYS), name)
     shared = mmap.MAP_SHARED | mmap.MAP_ANONYMOUS
     is_shared = seccomp.Arg(3, seccomp.MASKED_EQ, shared, shared)
-    rules.add_rule(seccomp.ERRNO(errno.EPERM), "mmap", is_shared)
+    if not has_gpu:
+        rules.add_rule(seccomp.ERRNO(errno.EPERM), "mmap", is_shared)
     others = [seccomp.Arg(0, seccomp.EQ, n) for n in range(max(_FAMILIES)) if n not in _FAMILIES]
     for family in (*others, seccomp.Arg(0, seccomp.GT, max(_FAMILIES))):
         for name in ("socket", "socketpair"):

@@ -50,7 +50,7 @@ class Inmate:
             stack.callback(os.close, info_fd)
             try:
                 rules = stack.enter_context(TemporaryFile())
-                os.pwrite(rules.fileno(), filter_program(), 0)
+                os.pwrite(rules.fileno(), filter_program(has_gpu=bool(box.devices)), 0)
                 self.process = subprocess.Popen(
                     box.command(rules.fileno(), telling_fd),
                     stdin=subprocess.DEVNULL,

@@ -101,6 +101,8 @@ def _cost() -> Columns:
         "Real time": _cell("cost", "real_time", form=lambda holds: "yes" if holds else "no"),
         "CPU ms": _cell("cost", "cpu_ms"),
         "Memory MB": _cell("cost", "peak_memory_mb", form="{:.0f}".format),
+        "GPU MB": _cell("cost", "peak_gpu_memory_mb", form="{:.0f}".format),
+        "GPU": _cell("cost", "gpu_name", form=str),
         "Parameters (M)": _cell("cost", "parameters_m"),
         "GFLOPs": _cell("cost", "flops_g"),
         "Model": _model,

@@ -10,7 +10,7 @@ from reeds_ros.scoring.protocol import Tally
 from reeds_ros.scoring.spool import SCORED_ROLE
 from reeds_ros.scoring.work_files import Row
 from reeds_ros.tasks import StepKind
-from reeds_ros.tasks.instance import Model
+from reeds_ros.tasks.instance import Outcome
 
 # Real time forgives a warm-up and a few slow frames, as long as it catches up.
 MOST_OVER_BUDGET = 0.05
@@ -26,8 +26,8 @@ _MEASURED = (
     "peak_memory_mb",
     "run_end_ms",
 )
-NUMBERS = (*_MEASURED, "budget_ms", "parameters_m", "flops_g")
-WORDS = ("precision", "device", "model_source")
+NUMBERS = (*_MEASURED, "budget_ms", "parameters_m", "flops_g", "peak_gpu_memory_mb")
+WORDS = ("precision", "device", "model_source", "gpu_name")
 KEYS = (*NUMBERS, "real_time", *WORDS)
 FRAME_TIMES = ("latency_ms", "cpu_ms")
 
@@ -92,13 +92,14 @@ def times_by_frame(cost: Tally, given: NDArray[np.bool_]) -> Tally:
     return times
 
 
-def cost_of(tally: Tally, period_ns: int | None, model: Model | None) -> Row:
+def cost_of(tally: Tally, period_ns: int | None, outcome: Outcome) -> Row:
     """A result's `cost`. What was not measured is None."""
     cost = dict.fromkeys(KEYS) | _measured(tally)
     if period_ns and cost["mean_ms"] is not None:
         cost["budget_ms"] = period_ns / 1e6
         cost["real_time"] = _holds_real_time(cost)
-    if model:
+    cost |= {"gpu_name": outcome.gpu, "peak_gpu_memory_mb": outcome.peak_gpu_memory_mb}
+    if model := outcome.model:
         cost |= {"parameters_m": model.parameters_m, "flops_g": model.flops_g}
         cost |= {"precision": model.precision, "device": model.device, "model_source": model.source}
     return cost
@@ -112,7 +113,7 @@ def pooled_cost(costs: Sequence[Row], tally: Tally) -> Row:
         **_measured(tally),
         "budget_ms": min(given["budget_ms"], default=None),
         "real_time": min(given["real_time"], default=None),
-        "flops_g": max(given["flops_g"], default=None),
+        **{key: max(given[key], default=None) for key in ("flops_g", "peak_gpu_memory_mb")},
     }
 
 

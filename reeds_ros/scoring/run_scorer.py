@@ -168,7 +168,7 @@ class RunScorer:
             | outcome.remarks
             | _missed_inputs(recording),
             "robustness": robustness,
-            "cost": cost_of(cost, instance.period_ns, outcome.model),
+            "cost": cost_of(cost, instance.period_ns, outcome),
             "log": outcome.log,
             "outputs": self._write_bag(recording),
         }

@@ -57,7 +57,7 @@ class Built:
 
     def algorithm(self, name: str, store: Store, limits: Limits) -> Algorithm:
         own = self.manifest
-        boxed = Boxed(str(store.folder), self.artefact, own.weights, own.rootfs, limits)
+        boxed = Boxed(str(store.folder), self.artefact, own.weights, own.rootfs, limits, own.gpu)
         return Algorithm(name, self.entry, own.parameters, self.transport, own.task, boxed=boxed)
 
 

@@ -103,6 +103,7 @@ class Manifest(BaseModel):
     )
     weights: dict[FileName, Sha256] = Field(default={}, max_length=50)
     rootfs: Sha256 | None = None
+    gpu: bool = False
     parameters: dict[_Text, Annotated[Any, AfterValidator(_parameter)]] = {}
 
     def files(self) -> dict[str, str]:
@@ -124,6 +125,10 @@ def parse_manifest(text: str, path: Path = Path(MANIFEST_FILE)) -> Manifest:
             raise Fault(("entry",), "in a rootfs it must be a program, with a command")
         if manifest.rootfs and manifest.requirements:
             raise Fault(("requirements",), "with a rootfs, install these in the image")
+        if manifest.rootfs and manifest.gpu:
+            raise Fault(
+                ("gpu",), "a rootfs would lack the GPU's driver, so the two do not go together"
+            )
         return manifest
 
     return parse_written(text, path, "name, task and entry", build)

@@ -7,6 +7,7 @@ from reeds_ros.replay.plan import Algorithm
 from reeds_ros.replay.programs.description import SUFFIXES, read_program
 from reeds_ros.replay.programs.launching import APART, Place, launch_of
 from reeds_ros.sandbox.box import Box
+from reeds_ros.sandbox.gpus import DESCRIPTIONS, assigned_devices
 from reeds_ros.submission.layout import HOME, Layout
 from reeds_ros.submission.store import Store
 
@@ -14,15 +15,21 @@ _INIT_PID = 1
 
 
 class Starter:
-    """Making one unpacks what is not yet unpacked, which can take minutes."""
+    """Making one unpacks what is not yet unpacked, which can take minutes.
 
-    def __init__(self, algorithm: Algorithm) -> None:
+    `turn` decides which GPU it gets, if it asks for one.
+    """
+
+    def __init__(self, algorithm: Algorithm, turn: int = 0) -> None:
         boxed = algorithm.boxed
         assert boxed is not None
         store, spec = Store(Path(boxed.store)), algorithm.spec
         self._limits = boxed.limits
         self._layout = Layout(store, boxed.weights, boxed.rootfs, boxed.limits)
         self._mounts, self._program = dict(self._layout.mounts), None
+        self._devices = assigned_devices(turn) if boxed.has_gpu else {}
+        if boxed.has_gpu and DESCRIPTIONS.is_dir():
+            self._mounts[str(DESCRIPTIONS)] = DESCRIPTIONS
         if boxed.artefact:
             self._mounts[HOME] = tree = store.tree(boxed.artefact, boxed.limits)
             if spec.endswith(SUFFIXES):
@@ -36,5 +43,11 @@ class Starter:
         folder = str(launch.folder or (HOME if HOME in self._mounts else "/tmp"))
         may_nest = self._layout.has_image
         return Box(
-            launch.words, self._limits, self._mounts, launch.variables, folder, may_nest=may_nest
+            launch.words,
+            self._limits,
+            self._mounts,
+            launch.variables,
+            folder,
+            may_nest=may_nest,
+            devices=self._devices,
         )

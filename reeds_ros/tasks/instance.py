@@ -92,3 +92,5 @@ class Outcome:
     log: str | None = None
     remarks: dict[str, str] = field(default_factory=dict)
     model: Model | None = None
+    gpu: str | None = None
+    peak_gpu_memory_mb: float | None = None

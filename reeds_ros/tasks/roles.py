@@ -1,8 +1,10 @@
 """The kinds of input that an algorithm can ask for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 
+from reeds_ros.errors import UsageError
 from reeds_ros.tasks.catalogue import PROMPT
 
 
@@ -53,3 +55,8 @@ def lends_frames(task: str, role: str) -> bool:
     if role == PROMPT:
         return task != "forecasting"
     return ROLES[role].delivery is Delivery.FRAME
+
+
+def check_lent_on_gpu(roles: Sequence[str]) -> None:
+    if others := [role for role in roles if delivery_of(role) is not Delivery.FRAME]:
+        raise UsageError(f"only cameras are lent on a GPU, and not the role {others[0]!r}")

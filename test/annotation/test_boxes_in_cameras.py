@@ -163,7 +163,9 @@ def test_a_mask_turns_from_one_drawing_into_the_next(recording):
     # It keeps station ahead of the camera.
     keys = [key(at_s, ahead(recording, 0, 50, at_s), (0, 0, 1.5)) for at_s in range(5)]
     it = track(1, *keys, masks=(square(0, 20), square(4, 60)), size_m=(1, 8, 3))
-    (shape,) = shape_at(recording, it, recording.shot(recording.lenses[0], at := START_MS + 1000), at)
+    (shape,) = shape_at(
+        recording, it, recording.shot(recording.lenses[0], at := START_MS + 1000), at
+    )
     assert shape.mean(axis=0) == pytest.approx((399.5, 274.5), abs=6)
     assert np.sqrt(cv2.contourArea(shape.astype(np.float32))) == pytest.approx(60, rel=0.1)
 

@@ -6,15 +6,13 @@ import socket
 
 import psutil
 import pytest
-from submitted import HONEST, MANIFEST, doing, tar_of
+from submitted import HONEST, MANIFEST, built, doing
 
 from reeds_ros.errors import ReedsError
 from reeds_ros.evaluation.passes import run_passes
 from reeds_ros.replay.plan import Plan
 from reeds_ros.sandbox.limits import Limits
 from reeds_ros.scoring import write_results
-from reeds_ros.submission.building import Builder, Source
-from reeds_ros.submission.store import Store
 
 LIMITS = Limits(memory_mb=400, disk_mb=20, processes=64, log_mb=0.05, step_s=8, output_mb_per_s=0.1)
 ENDED = "its sandbox was ended, as it "
@@ -102,14 +100,6 @@ print(json.dumps({{
 """
 
 
-def built(folder, files, limits=LIMITS):
-    store = Store(folder / "store")
-    with store.arriving() as path:
-        path.write_bytes(tar_of(files))
-        source = Source(upload=store.take(path), upload_name="source.tgz")
-    return Builder(store, limits, folder / "build.log").build(source), store
-
-
 @pytest.fixture(scope="module")
 def outcome(sandbox, short_runs, tmp_path_factory):
     folder, name = tmp_path_factory.mktemp("misdeeds"), f"reeds-test-{os.getpid()}"
@@ -131,7 +121,7 @@ def outcome(sandbox, short_runs, tmp_path_factory):
         sources["other_task"] = HONEST | {"reeds.yaml": MANIFEST.replace("detection", "tracking")}
         algorithms = []
         for key, files in {"honest": HONEST, **sources}.items():
-            own, store = built(folder, files)
+            own, store = built(folder, files, LIMITS)
             algorithms.append(own.algorithm(key, store, LIMITS))
         plan = Plan(str(short_runs[0]), algorithms, [], {}, 0, None, LIMITS.step_s, isolate=True)
         (folder / "out/logs").mkdir(parents=True)

@@ -11,14 +11,17 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from reeds_ros.errors import DataError, ReedsError, UsageError, printable
+from reeds_ros.gpu.pool import GpuPool
 from reeds_ros.lending import protocol
 from reeds_ros.lending.channel import PATIENCE_S, Channel, ClosedError, ProtocolError
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.log import messages
 from reeds_ros.presets import SOURCE, Preset
+from reeds_ros.presets.pixels import OnGpu
+from reeds_ros.replay.borrower import described_pool
 from reeds_ros.replay.live.offers import Slot
 from reeds_ros.replay.live.streams import Inbox, LiveStream
-from reeds_ros.replay.replies import parse_reply, receive_reply
+from reeds_ros.replay.replies import GpuRequest, parse_reply, receive_reply
 from reeds_ros.tasks import PROMPT, ROLES, StepKind
 
 _LOOK_S = 0.2
@@ -33,7 +36,7 @@ class _Hello(BaseModel):
     task: str = Field(default="", max_length=100)
 
 
-class _Request(BaseModel):
+class _Request(GpuRequest):
     roles: tuple[str]
     encoding: str = "mono8"
 
@@ -57,6 +60,7 @@ class Guest:
         self._is_in_step = False
         self._joined = stream
         self._held: list[Slot] = []  # prompts can lend one slot twice
+        self._shared_slots: set[int] = set()
 
     @property
     def is_idle(self) -> bool:
@@ -125,10 +129,13 @@ class Guest:
         (role,) = request.roles
         if stream.type not in _TYPES.get(role, ()):
             raise UsageError(f"{stream.topic} holds {stream.type}, so it cannot be the {role!r}")
-        self.inbox = inbox = stream.join(role, preset, request.encoding, hello.task)
+        request.check_roles(request.roles)
+        gpu = OnGpu(request.usable_gpu()) if request.gpu else None
+        self.inbox = inbox = stream.join(role, preset, request.encoding, hello.task, gpu)
         description = inbox.description
         if pool := inbox.pool:
-            self._ask(Kind.POOL, {"pool": 0, "slot_bytes": pool.slot_bytes}, pool.fd)
+            fields, fd = described_pool(pool, request.api)
+            self._ask(Kind.POOL, {"pool": 0, **fields}, fd)
             description = {**description, "pool": 0}
         self._ask(Kind.CONNECT, {"instance": 0, "subscriptions": [[description]]})
         return inbox
@@ -144,6 +151,8 @@ class Guest:
             clock_ns, offer = inbox.waiting.popleft()
             descriptor, slots = offer.lend(inbox.form)
             self._held += slots
+            if isinstance(inbox.pool, GpuPool):
+                self._share_slot(inbox.pool, slots[0].number)
             self._step(protocol.STEP.pack(0, StepKind.INPUT, 0, clock_ns) + descriptor)
             self.given += 1
         except DataError as error:
@@ -151,6 +160,14 @@ class Guest:
             on_fault(error)
         finally:
             self._is_in_step = False
+
+    def _share_slot(self, pool: GpuPool, slot: int) -> None:
+        if pool.was_written_to and len(self._joined.inboxes) > 1:
+            raise UsageError("a node has written to a frame that others share on the GPU")
+        if slot not in self._shared_slots:
+            with pool.exported(slot) as (fields, fd):
+                self._ask(Kind.SLOT, {"pool": 0, **fields}, fd)
+            self._shared_slots.add(slot)
 
     def _step(self, request: bytes) -> None:
         self._channel.send(Kind.STEP, request)

@@ -9,13 +9,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from reeds_ros.lending.pool import Pool
+from reeds_ros.lending.pool import Pool, Slots
 from reeds_ros.lending.protocol import DESCRIPTOR, MAX_LIVE_LOANS
 from reeds_ros.log import StoredFrame
 from reeds_ros.log.arrays import StoredArray
 from reeds_ros.presets.pixels import Form, Pixels, Route, convert
 from reeds_ros.replay.array_feed import array_item
 from reeds_ros.replay.camera_feed import frame_item, slot_pixels
+from reeds_ros.replay.gpu_frames import fill_on_gpu, gpu_pool
 
 MAX_BORROWERS = 128  # of one stream
 # Besides its loans, a borrower has the one too many, and an offer that others have had made.
@@ -29,10 +30,15 @@ def open_pool(name: str, slot_bytes: int) -> Pool:
     return pool
 
 
+def open_frame_pool(topic: str, form: Form) -> Slots:
+    name = f"{topic} {form.name}"
+    return gpu_pool(name, form, _SLOTS) if form.gpu else open_pool(name, form.size_bytes)
+
+
 class Slot:
     """Goes back to its pool when no longer referenced. With one holder, a pool needs no lock."""
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Slots) -> None:
         self.pool = pool
         self.number = pool.take()
         weakref.finalize(self, pool.release, self.number)
@@ -86,7 +92,7 @@ class FrameOffer:
         self,
         stored: StoredFrame,
         steps: Route,
-        pools: Mapping[Form, Pool],
+        pools: Mapping[Form, Slots],
         decode: Callable[[StoredFrame, Pixels], None],
     ) -> None:
         self.stored = stored
@@ -96,8 +102,13 @@ class FrameOffer:
 
     def lend(self, form: Form | None) -> tuple[bytes, list[Slot]]:
         assert form is not None
-        self.pixels(form)
-        slot = self._slots[form]
+        with self._making:
+            self.pixels(on_cpu := form._replace(gpu=None))
+            if form not in self._slots:
+                slot, origin = Slot(self._pools[form]), self._slots[on_cpu]
+                fill_on_gpu((slot.pool, slot.number), (origin.pool, origin.number))
+                self._slots[form] = slot
+            slot = self._slots[form]
         return frame_item(self.stored, form, slot.number).descriptor, [slot]
 
     def pixels(self, form: Form) -> Pixels:

@@ -8,7 +8,7 @@ from reeds_ros.errors import UsageError
 from reeds_ros.log import Message, Run
 from reeds_ros.log import messages as types
 from reeds_ros.presets import Crop, Preset
-from reeds_ros.presets.pixels import Form, route
+from reeds_ros.presets.pixels import Form, OnGpu, route
 from reeds_ros.replay.agenda import Agenda, Asking, Shot, View
 from reeds_ros.replay.camera_feed import calibrated_camera, describe_frames, frame_item
 from reeds_ros.replay.live.offers import FrameOffer, Slot, open_pool
@@ -99,7 +99,9 @@ class TaskPrompts(LiveStream):
         casting = self._casting
         return filled_preset(preset, topic, casting.size(topic), casting.timing.rate_hz(topic))
 
-    def _new_inbox(self, role: str, preset: Preset | None, encoding: str, task: str) -> Inbox:
+    def _new_inbox(
+        self, role: str, preset: Preset | None, encoding: str, task: str, gpu: OnGpu | None
+    ) -> Inbox:
         casting, topic, view = self._casting, self._camera, View(self._task, None, None)
         inbox = Inbox(deque(maxlen=_WAITING_PROMPTS), {"role": role, "type": self.type})
         if preset:

@@ -11,7 +11,7 @@ from typing import Any
 from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import UsageError
 from reeds_ros.geometry import Camera
-from reeds_ros.lending.pool import Pool
+from reeds_ros.lending.pool import Pool, Slots
 from reeds_ros.log import Calibration, Message, StoredFrame
 from reeds_ros.log.array_reader import LAYOUT_TYPES, ArrayReader
 from reeds_ros.log.arrays import StoredArray
@@ -19,11 +19,18 @@ from reeds_ros.log.frames import FrameDecoder, parse_frame
 from reeds_ros.log.messages import FRAME_TYPES, RADAR_SPOKES, nanoseconds
 from reeds_ros.log.stereo_pair import StereoPair
 from reeds_ros.presets import Preset
-from reeds_ros.presets.pixels import Form, Pixels, route
+from reeds_ros.presets.pixels import Form, OnGpu, Pixels, route
 from reeds_ros.presets.ticks import Reach
 from reeds_ros.replay.array_feed import ArrayFeed, SpokeFeed
 from reeds_ros.replay.camera_feed import calibrated_camera, describe_frames
-from reeds_ros.replay.live.offers import ArrayOffer, FrameOffer, MessageOffer, Offer, open_pool
+from reeds_ros.replay.live.offers import (
+    ArrayOffer,
+    FrameOffer,
+    MessageOffer,
+    Offer,
+    open_frame_pool,
+    open_pool,
+)
 from reeds_ros.tasks import ROLES, TASKS
 
 LENT_TYPES = frozenset(type_name for role in ROLES.values() for type_name in role.types)
@@ -51,7 +58,7 @@ class Inbox:
 
     waiting: deque[tuple[int, Offer]]
     description: dict[str, object]
-    pool: Pool | None = None
+    pool: Slots | None = None
     form: Form | None = None
     rate_hz: float | None = None
     missed: int = 0
@@ -92,13 +99,17 @@ class LiveStream:
         """The preset that a borrower gets. Raises UsageError if the stream cannot fill it."""
         return None
 
-    def join(self, role: str, preset: Preset | None, encoding: str, task: str) -> Inbox:
+    def join(
+        self, role: str, preset: Preset | None, encoding: str, task: str, gpu: OnGpu | None
+    ) -> Inbox:
         """Raises UsageError if the stream cannot be had in that encoding."""
         with self._joining:
-            self.inboxes += (inbox := self._new_inbox(role, preset, encoding, task),)
+            self.inboxes += (inbox := self._new_inbox(role, preset, encoding, task, gpu),)
         return inbox
 
-    def _new_inbox(self, role: str, preset: Preset | None, encoding: str, task: str) -> Inbox:
+    def _new_inbox(
+        self, role: str, preset: Preset | None, encoding: str, task: str, gpu: OnGpu | None
+    ) -> Inbox:
         return Inbox(deque(maxlen=_WAITING_MESSAGES), {"role": role, "type": self.type})
 
     def leave(self, inbox: Inbox) -> None:
@@ -125,7 +136,9 @@ class LiveArrays(LiveStream):
     def new_reader(self) -> ArrayReader:
         return ArrayReader(self.source.deserialize, self.rate_hz)
 
-    def _new_inbox(self, role: str, preset: Preset | None, encoding: str, task: str) -> Inbox:
+    def _new_inbox(
+        self, role: str, preset: Preset | None, encoding: str, task: str, gpu: OnGpu | None
+    ) -> Inbox:
         if not self.inboxes:  # it may hold the start of a turn, from when someone last borrowed
             self._reader = self.new_reader()
         description: dict[str, object] = {"role": role, "type": LAYOUT_TYPES[self.type]}
@@ -157,7 +170,7 @@ class LiveCamera(LiveStream):
         self.independent = True
         self._decoder: FrameDecoder | None = None
         self._decoding = threading.Lock()
-        self._pools: dict[Form, Pool] = {}
+        self._pools: dict[Form, Slots] = {}
         self._stamps_ns: deque[int] = deque(maxlen=_SAMPLED_PERIODS + 1)
         self._period_ns = round(1e9 / (rate_hz or 1))
         self._reach = Reach(0, 0)
@@ -177,13 +190,15 @@ class LiveCamera(LiveStream):
         size = self.format.width, self.format.height
         return filled_preset(preset, self.topic, size, self.rate_hz or preset.rate_hz)
 
-    def _new_inbox(self, role: str, preset: Preset | None, encoding: str, task: str) -> Inbox:
+    def _new_inbox(
+        self, role: str, preset: Preset | None, encoding: str, task: str, gpu: OnGpu | None
+    ) -> Inbox:
         assert preset is not None
         form, camera = lent_form(self.format, preset, encoding), self.camera
         rectifies = task in TASKS and TASKS[task].rectifies
         if rectifies and (found := self.source.pair.rectified(role, self.topic)):
             form, camera = form.rectified(found.lens), found.camera
-        vignette = self.source.calibration.vignettes.get(self.topic)
+        form, vignette = form._replace(gpu=gpu), self.source.calibration.vignettes.get(self.topic)
         description = describe_frames(role, form, self.format, camera, vignette)
         description["period_ns"] = self._period_ns
         return Inbox(deque(maxlen=1), description, self._pool(form), form, preset.rate_hz)
@@ -236,9 +251,9 @@ class LiveCamera(LiveStream):
             )
             self._pools = {form: pool for form, pool in self._pools.items() if form in kept}
 
-    def _pool(self, form: Form) -> Pool:
+    def _pool(self, form: Form) -> Slots:
         if form not in self._pools:
-            self._pools[form] = open_pool(f"{self.topic} {form.name}", form.size_bytes)
+            self._pools[form] = open_frame_pool(self.topic, form)
         return self._pools[form]
 
     def _decode(self, stored: StoredFrame, out: Pixels) -> None:

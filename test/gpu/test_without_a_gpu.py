@@ -1,0 +1,79 @@
+"""The parts of the CUDA path that need no GPU: DLPack's tensor, and a sandbox's devices."""
+
+import ctypes
+import gc
+import weakref
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from reeds_ros.errors import ReedsError
+from reeds_ros.gpu.dlpack import CPU, CUDA, DevicePixels, _capsule_address
+from reeds_ros.sandbox import gpus
+from reeds_ros.sandbox.box import Box
+from reeds_ros.sandbox.limits import Limits
+from reeds_ros.sandbox.warden import Warden
+
+
+def test_a_tensor_is_the_same_memory_and_keeps_its_loan_until_its_last_view_goes():
+    memory = np.arange(24, dtype=np.uint16).reshape(2, 4, 3)
+    pixels = DevicePixels(memory.ctypes.data, memory.shape, memory.dtype, (CPU, 0), memory)
+    loan, view = weakref.ref(pixels), np.from_dlpack(pixels)[1:]
+    assert (np.shares_memory(view, memory), view.tolist()) == (True, memory[1:].tolist())
+    with pytest.raises(TypeError, match="on a GPU"):
+        np.asarray(pixels)
+    del pixels
+    gc.collect()
+    assert loan() is not None
+    del view
+    assert loan() is None
+
+
+def test_a_tensor_names_its_gpu_and_its_address_is_never_read():
+    pixels = DevicePixels(0x7000_0000_0000, (2200, 3208), np.dtype(np.uint8), (CUDA, 3), None)
+    capsule = pixels.__dlpack__(stream=1, max_version=(1, 0))
+    address = _capsule_address(capsule, b"dltensor")
+    assert ctypes.c_uint64.from_address(address).value == 0x7000_0000_0000
+    assert list((ctypes.c_int32 * 3).from_address(address + 8)) == [CUDA, 3, 2]  # and its rank
+    with pytest.raises(RuntimeError, match="device"):
+        np.from_dlpack(pixels)
+
+
+@pytest.fixture
+def two_gpus(tmp_path, monkeypatch):
+    """The driver's files are made up, and its devices are /dev/null."""
+    for bus, minor in (("0000:3b:00.0", 1), ("0000:af:00.0", 0)):
+        (folder := tmp_path / "gpus" / bus).mkdir(parents=True)
+        facts = f"Model: \t\t Quadro\nGPU UUID: \t GPU-{minor}-ab\nBus Location: \t {bus}\n"
+        (folder / "information").write_text(f"{facts}Device Minor: \t {minor}\n")
+    for name in ("nvidia0", "nvidia1", "nvidiactl", "nvidia-uvm"):
+        (tmp_path / name).symlink_to("/dev/null")
+    monkeypatch.setattr(gpus, "_DRIVER", tmp_path / "gpus")
+    monkeypatch.setattr(gpus, "_DEVICES", tmp_path)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+@pytest.mark.usefixtures("two_gpus")
+def test_gpus_are_given_in_turn_from_those_that_we_were_left(monkeypatch):
+    def given():
+        return [Path(next(iter(gpus.assigned_devices(turn)))).name for turn in range(3)]
+
+    assert given() == ["nvidia1", "nvidia0", "nvidia1"]
+    for listed in ("1", "GPU-0-ab"):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", listed)
+        assert given() == ["nvidia0"] * 3
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    with pytest.raises(ReedsError, match="no NVIDIA GPU"):
+        given()
+
+
+@pytest.mark.usefixtures("two_gpus", "sandbox")
+@pytest.mark.parametrize("has_gpu", [True, False])
+def test_a_sandbox_has_the_files_of_its_gpu_and_of_no_other(tmp_path, has_gpu):
+    devices = {k: v.resolve() for k, v in gpus.assigned_devices(1).items()} if has_gpu else {}
+    with Warden() as warden:
+        box = Box(["/bin/ls", "/dev"], Limits(), devices=devices)
+        assert warden.start(box, tmp_path / "log").process.wait(60) == 0
+    names = {name for name in (tmp_path / "log").read_text().split() if "nvidia" in name}
+    assert names == ({"nvidia0", "nvidiactl", "nvidia-uvm"} if has_gpu else set())
