@@ -7,10 +7,13 @@ import cv2
 import numpy as np
 
 from reeds_ros.annotation.boxes import Box, Floats, between, box_at, keys_around, keys_within
+from reeds_ros.annotation.classes import Classes
 from reeds_ros.annotation.labels import Labels, Track
 from reeds_ros.annotation.masks import shape_at
 from reeds_ros.annotation.outlines import outline_px, outline_rays
 from reeds_ros.annotation.recording import Recording, Shot
+from reeds_ros.geometry import Camera
+from reeds_ros.geometry.lenses import FISHEYE, to_pixels
 from reeds_ros.geometry.voxels import moved
 from reeds_ros.log.pictures import Pixels
 
@@ -19,11 +22,18 @@ PICTURE_MARGIN = 0.005  # of its width, for what the calibration gets wrong
 # An object may have been there since just after the last frame that lacks it.
 LINGER_MS = 1100
 CELLS, LEAST_CELL_PX = 4, 16
+WIDEST_DEG = 85
 
 
 def is_reviewed(labels: Labels, time_ms: int) -> bool:
     """Between two whole seconds, both must be."""
     return time_ms // 1000 in labels.reviews and -(-time_ms // 1000) in labels.reviews
+
+
+def also_hiding(labels: Labels, classes: Classes) -> Labels:
+    """A class that is to be blurred now is so in labels that were published before."""
+    hidden = {name: each for name, each in classes.items() if each.blur}
+    return labels.model_copy(update={"classes": {**labels.classes, **hidden}})
 
 
 def blur(pixels: Pixels, recording: Recording, labels: Labels, shot: Shot, time_ms: int) -> int:
@@ -42,7 +52,20 @@ def blur(pixels: Pixels, recording: Recording, labels: Labels, shot: Shot, time_
             cells = [max(1, math.floor(side / cell_px)) for side in size]
             region[:] = cv2.resize(cv2.resize(region, cells, interpolation=cv2.INTER_AREA), size)
             count += 1
+    if shot.lens.camera.distortion_model == FISHEYE:
+        _blacken_rim(pixels, shot.lens.camera)
     return count
+
+
+def _blacken_rim(pixels: Pixels, camera: Camera) -> None:
+    """No box can be placed beyond a right angle from the lens's axis."""
+    slopes = np.tan(np.radians(np.arange(WIDEST_DEG + 1)))
+    reach_px = (
+        to_pixels(camera, np.c_[slopes, 0 * slopes, 1 + 0 * slopes])[:, 0].max() - camera.k[2]
+    )
+    rows, columns = np.ogrid[: camera.height, : camera.width]
+    down_px = (rows - camera.k[5]) * camera.k[0] / camera.k[4]
+    pixels[np.hypot(columns - camera.k[2], down_px) > reach_px] = 0
 
 
 def _private_px(recording: Recording, labels: Labels, shot: Shot, time_ms: int) -> Iterator[Floats]:

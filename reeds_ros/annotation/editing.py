@@ -1,9 +1,9 @@
 """What a person can do to a track. Whatever changes is theirs, and needs a new review."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
-import xxhash
 from pydantic import ConfigDict, Field, ValidationError
 
 from reeds_ros.annotation.boxes import box_at, keys_around
@@ -20,7 +20,6 @@ from reeds_ros.annotation.labels import (
     TimeMs,
     Track,
 )
-from reeds_ros.annotation.masks import masks_around
 from reeds_ros.errors import UsageError
 
 
@@ -67,7 +66,8 @@ def edited(track: Track | None, number: int, edit: Edit, person: str) -> Track:
         fields |= given | own
     dropped_ms, dropped = set(edit.drop_keys), {(m.camera, m.time_ms) for m in edit.drop_masks}
     keys = {key.time_ms: key for key in fields["keys"] if key.time_ms not in dropped_ms}
-    keys |= {key.time_ms: Key(**dict(key), **own) for key in edit.put_keys}
+    fields |= own if len(keys) < len(fields["keys"]) else {}
+    keys |= {key.time_ms: _put_key(track, key, person) for key in edit.put_keys}
     if not keys:
         raise UsageError("an object needs a key frame; delete the object instead")
     masks = {
@@ -97,7 +97,7 @@ def split(track: Track, time_ms: int, number: int, person: str) -> tuple[Track, 
             keys[at_ms] = Key.model_validate({"time_ms": at_ms} | pose | made)
     first, second = (
         _track(
-            vars(track) | {"id": own_number, "reviewed_by": None},
+            vars(track) | _unreviewed(person) | {"id": own_number},
             (key for at_ms, key in keys.items() if (at_ms >= time_ms) == is_later),
             (mask for mask in track.masks if (mask.time_ms >= time_ms) == is_later),
         )
@@ -106,27 +106,25 @@ def split(track: Track, time_ms: int, number: int, person: str) -> tuple[Track, 
     return first, second
 
 
-def joined(track: Track, other: Track) -> Track:
+def joined(track: Track, other: Track, person: str) -> Track:
     """It keeps its size, and its own boxes where both are present."""
     others = [key for key in other.keys if not keys_around(track, key.time_ms)]
     masks = {(mask.camera, mask.time_ms): mask for mask in (*other.masks, *track.masks)}
-    fields = vars(track) | {"class_name": track.class_name or other.class_name, "reviewed_by": None}
+    fields = (
+        vars(track) | _unreviewed(person) | {"class_name": track.class_name or other.class_name}
+    )
     return _track(fields, [*track.keys, *others], masks.values())
 
 
-def fingerprint(track: Track | None, second: int) -> int:
-    """Of what a reviewer saw of the track in that frame. It is 0 where the track is absent."""
-    if track is None or not (keys := keys_around(track, 1000 * second)):
-        return 0
-    poses = [(key.time_ms, key.centre_m, key.angles_rad) for key in keys]
-    masks = [
-        (topic, mask.time_ms, mask.polygons_px)
-        for topic in sorted({mask.camera for mask in track.masks})
-        for mask in masks_around(track, topic, 1000 * second) or ()
-    ]
-    return xxhash.xxh3_64_intdigest(
-        repr((track.id, track.class_name, track.size_m, poses, masks)).encode()
-    )
+def _put_key(track: Track | None, key: NewKey, person: str) -> Key:
+    """A box that stays where it was is as uncertain as it was."""
+    box = box_at(track, key.time_ms) if track else None
+    deviation_m = box.deviation_m if box and math.dist(box.centre_m, key.centre_m) < 1e-3 else 0
+    return Key(**dict(key), source="person", author=person, deviation_m=deviation_m)
+
+
+def _unreviewed(person: str) -> dict[str, Any]:
+    return {"source": "person", "author": person, "reviewed_by": None}
 
 
 def _track(fields: dict[str, Any], keys: Iterable[Key], masks: Iterable[Mask]) -> Track:

@@ -71,7 +71,7 @@ class Mask(Made):
 
 
 class Track(Made):
-    """One object. Its `source` and `author` are those of its class and size.
+    """One object. Its `source` and `author` are those of its class, size and extent.
 
     With no class it is a proposal. `reviewed_by` has looked it over from end to end.
     """

@@ -5,9 +5,10 @@ from itertools import count
 
 import numpy as np
 
+from reeds_ros.annotation.automatic.keys import AUTHOR
 from reeds_ros.annotation.boxes import box_at, keys_around, seconds_of
-from reeds_ros.annotation.editing import fingerprint
-from reeds_ros.annotation.labels import Labels, Track
+from reeds_ros.annotation.fingerprints import fingerprint
+from reeds_ros.annotation.labels import Labels, Made, Track
 from reeds_ros.errors import UsageError
 from reeds_ros.truth.records import UNLABELLED
 
@@ -15,7 +16,7 @@ _SAMPLES = 9
 
 
 def with_proposed(labels: Labels, proposed: Sequence[Track], span: range) -> Labels:
-    """Tracks that no person has touched or reviewed give way. Reviewed frames stay as they are."""
+    """Untouched automatic tracks give way. Reviewed frames stay as they are."""
     kept = [
         track
         for track in labels.tracks
@@ -56,9 +57,59 @@ def with_imported(labels: Labels, tracks: Iterable[Track], reviews: Mapping[int,
     return labels.model_copy(update=update | {"published_by": None})
 
 
+def changes_in(labels: Labels, tracks: Iterable[Track], importer: str) -> tuple[list[Track], str]:
+    """Those of a file's tracks that differ, and a note on them. None passes for automatic."""
+    before = {track.id: track for track in labels.tracks}
+    changed = [track for track in tracks if track != before.get(track.id)]
+    pairs = [(before[track.id], track) for track in changed if track.id in before]
+    note = f"{len(changed) - len(pairs)} objects were added, and {len(pairs)} replaced"
+    if lost := sorted({(name, old.id) for old, new in pairs for name in _undone(old, new)}):
+        whose = ", ".join(f"{name} on {number}" for name, number in lost[:_SAMPLES])
+        note += f". That replaces the work of {whose}{', and more' * (len(lost) > _SAMPLES)}"
+    own = {"author": importer}
+    return [
+        t.model_copy(update=own) if t.id in before and not _is_touched(t) else t for t in changed
+    ], note
+
+
+def _undone(old: Track, new: Track) -> set[str]:
+    gone: list[Made] = list({*old.keys, *old.masks} - {*new.keys, *new.masks})
+    gone += [old] * ((old.class_name, old.size_m) != (new.class_name, new.size_m))
+    return {each.author for each in gone if each.source == "person"}
+
+
+def with_newer(own: Labels, base: Labels, newer: Labels, span: range) -> Labels:
+    """Both others came from `base`. Where both changed one object, `own` has its way."""
+    before, now = ({track.id: track for track in each.tracks} for each in (base, own))
+    theirs = {
+        track.id: track
+        for track in newer.tracks
+        if _is_touched(track) and track != before.get(track.id) == now.get(track.id)
+    }
+    deleted = [track for track in base.tracks if track.id not in now]
+    rest = [
+        track
+        for track in newer.tracks
+        if track.id not in theirs
+        and not any(t.class_name == track.class_name and _is_same_object(track, t) for t in deleted)
+    ]
+    merged = with_proposed(with_imported(own, theirs.values(), {}), rest, span)
+    merged_tracks, newer_tracks = (
+        [track.model_copy(update={"id": 1}) for track in each.tracks] for each in (merged, newer)
+    )
+    brought = {
+        second: name
+        for second, name in newer.reviews.items() - base.reviews.items()
+        if {fingerprint(t, second) for t in merged_tracks} - {0}
+        == {fingerprint(t, second) for t in newer_tracks} - {0}
+    }
+    return merged.model_copy(update={"reviews": brought | merged.reviews})
+
+
 def _is_touched(track: Track) -> bool:
     made = (track, *track.keys)
-    return bool(track.reviewed_by or track.masks) or any(each.source == "person" for each in made)
+    is_own = all((each.source, each.author) == ("program", AUTHOR) for each in made)
+    return bool(track.reviewed_by or track.masks) or not is_own
 
 
 def _is_same_object(track: Track, other: Track) -> bool:

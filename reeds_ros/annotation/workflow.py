@@ -9,7 +9,7 @@ from reeds_ros.annotation.coco_boxes import coco_of
 from reeds_ros.annotation.exchange.openlabel_writer import openlabel_of
 from reeds_ros.annotation.exchange.reading import read_label_file
 from reeds_ros.annotation.labels import Labels
-from reeds_ros.annotation.merging import with_imported, with_proposed
+from reeds_ros.annotation.merging import changes_in, with_imported, with_proposed
 from reeds_ros.annotation.publishing import Progress
 from reeds_ros.annotation.recording import Recording
 from reeds_ros.annotation.store import label_versions, read_labels
@@ -45,4 +45,12 @@ def imported(
     labels = labels.model_copy(
         update={"classes": {**labels.classes, **found.classes, **labels.classes}}
     )
-    return with_imported(labels, found.tracks, found.reviews), found.notes
+    changed, note = changes_in(labels, found.tracks, importer)
+    tracks = {track.id: track for track in (*found.tracks, *changed)}
+    merged, notes = with_imported(labels, tracks.values(), found.reviews), [*found.notes, note]
+    if dropped := found.reviews.keys() - merged.reviews.keys():
+        notes.append(
+            f"{len(dropped)} of the file's reviews were left out, since it changes or lacks an "
+            "object of the run in those frames"
+        )
+    return merged, notes

@@ -261,6 +261,9 @@ class DraftTrack(Table):
     reviewed_by: Mapped[str | None]
     first_ms: Mapped[int] = mapped_column(BigInteger)
     last_ms: Mapped[int] = mapped_column(BigInteger)
+    # Over all its versions: a change can also take it out of a frame.
+    ever_first_ms: Mapped[int] = mapped_column(BigInteger)
+    ever_last_ms: Mapped[int] = mapped_column(BigInteger)
     change: Mapped[int]
     changed_by: Mapped[str]
     content: Mapped[str | None] = mapped_column(deferred=True)

@@ -16,7 +16,7 @@ from reeds_ros.errors import DataError
 from reeds_ros.log import open_run
 from reeds_ros.replay.plan import Casting, Plan
 
-PROGRAM = {"source": "program", "author": "a program"}
+PROGRAM = {"source": "program", "author": "reeds annotate"}
 SPAN = range(START_S, START_S + 5)
 
 

@@ -18,9 +18,9 @@ from labelled import (
 )
 from scipy.spatial.transform import Rotation, Slerp
 
-from reeds_ros.annotation.blurring import blur
+from reeds_ros.annotation.blurring import also_hiding, blur
 from reeds_ros.annotation.boxes import angles_of, box_at, boxes_at, rotation_of
-from reeds_ros.annotation.labels import Mask
+from reeds_ros.annotation.labels import LabelClass, Mask
 from reeds_ros.annotation.masks import fill, shape_at
 from reeds_ros.annotation.outlines import bounds_px
 from reeds_ros.annotation.pictures import Window, camera_picture
@@ -220,3 +220,17 @@ def test_the_radar_s_echoes_lie_on_the_vessels_and_not_on_open_water(recording):
             fill(inside, [corners], 1)
             near.append(np.mean(picture[inside > 0] > 60))
     assert (len(near) > 3, np.median(near) > 0.4, np.mean(picture > 60) < 0.25) == (True,) * 3
+
+
+def test_a_fisheye_s_rim_is_black_and_a_class_can_be_hidden_after_publishing(recording):
+    shot = recording.shot(lens := recording.lenses[0], START_MS + 1000)
+    k = (200, 0, 399.5, 0, 200, 274.5, 0, 0, 1)
+    wide = replace(lens.camera, k=k, d=(0,) * 4, distortion_model="equidistant")
+    pixels, none = np.ones((550, 800), np.uint16), labels_of(recording.run, [])
+    blur(pixels, recording, none, replace(shot, lens=replace(lens, camera=wide)), shot.time_ms)
+    assert np.flatnonzero(pixels[274])[-1] == pytest.approx(399.5 + 200 * np.radians(85), abs=1)
+
+    house = track(1, key(1, ahead(recording, 0, 50)), class_name="building")
+    labels = labels_of(recording.run, [house])
+    for own, count in ((labels, 0), (also_hiding(labels, {"building": LabelClass()}), 1)):
+        assert blur(pixels, recording, own, shot, START_MS + 1000) == count

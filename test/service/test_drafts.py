@@ -111,7 +111,7 @@ def test_what_is_published_is_whole_in_the_run_and_never_changes(service):
 
 def test_a_newer_version_in_the_run_comes_in_beside_people_s_work(service):
     ada, run = service.ada, service.run
-    program = {"source": "program", "author": "a program"}
+    program = {"source": "program", "author": "reeds annotate"}
     far = [track(n, key(0, (900 * n, 0, 0), **program), **program) for n in (1, 2)]
     add_labels(run.path, labels_of(run, far[:1]))
     assert [each["id"] for each in fine(ada.get(LABELS))["tracks"]] == [1]
@@ -156,3 +156,29 @@ def test_a_malformed_file_or_edit_is_refused_with_its_place_and_changes_nothing(
     fine(review(admin, 0, 4, reviewed=False))
     assert list(fine(admin.put(f"{LABELS}/file", content=good))["versions"]) == [str(VESSEL)]
     assert (fine(admin.get(LABELS))["tracks"], reviewed(admin)) == (before["tracks"], [])
+
+
+def test_a_review_does_not_outlast_what_would_move_the_blur(service):
+    ada, bo = service.ada, service.bo
+    for second in range(5):
+        fine(moved(ada, second, 10 * second))
+    fine(review(bo, 0, 4))
+    fine(moved(ada, 1.5, 900))
+    assert reviewed(ada) == [0, 3, 4]
+
+    # Nor is one given to a frame that has just lost a box.
+    seen = fine(ada.get(LABELS))["change"]
+    version = fine(bo.get(f"{LABELS}/tracks/{VESSEL}"))["version"]
+    edit = {"version": version, "drop_keys": [at(2), at(3), at(4)]}
+    fine(bo.patch(f"{LABELS}/tracks/{VESSEL}", json=edit))
+    assert "bo has changed object" in review(ada, 4, 4, change=seen).text
+
+
+def test_people_s_work_in_a_newer_version_comes_into_a_draft_that_has_its_own(service):
+    ada, run = service.ada, service.run
+    fine(review(ada, 0, 0))
+    base = read_labels(label_versions(run.path)[-1], run.truth().poses)
+    extra = track(999, key(3, (900, 0, 0)), key(4, (910, 0, 0)), class_name="truck")
+    add_labels(run.path, labels_of(run, [*base.tracks, extra], reviewed=(3, 4)))
+    assert reviewed(ada) == [0, 3, 4]
+    assert fine(ada.get(f"{LABELS}/tracks/999"))["class_name"] == "truck"

@@ -310,3 +310,21 @@ def test_a_private_recording_cannot_be_made_a_demonstration_run(tmp_path, short_
     assert "is private" in capsys.readouterr().err
     file.write_text(file.read_text().replace("privacy: private", "privacy: public"))
     assert main(words) == 0
+
+
+def test_newer_labels_withdraw_a_set(tmp_path, busy_channel):
+    def publish():
+        fine(service.ada.post(f"{RUN}/labels/publications"))
+        assert work_off(service.home, service.database) == ["publish"]
+
+    with label_service(tmp_path, busy_channel) as service:
+        fine(review(service.ada, 0, 1))
+        publish()
+        path, _ = made_set(service, start_s=0, end_s=0)
+        fine(service.auditor.put(f"{path}/sign-off", json={"signed": True}))
+        assert service.author.get(f"{path}/file").status_code == 200
+        publish()
+        assert service.author.get(f"{path}/file").status_code == 404
+        assert fine(service.author.get("/api/demonstrations")) == []
+        assert "published anew" in service.auditor.get("/demonstrations").text
+        assert service.auditor.put(f"{path}/sign-off", json={"signed": True}).status_code == 409

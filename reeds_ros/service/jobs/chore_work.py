@@ -5,6 +5,7 @@ import tarfile
 from dataclasses import asdict
 from pathlib import Path
 
+from reeds_ros.annotation.blurring import also_hiding
 from reeds_ros.annotation.demonstration import make_demonstration
 from reeds_ros.annotation.labels import Labels
 from reeds_ros.annotation.publishing import publish
@@ -31,13 +32,14 @@ def publish_labels(_: Home, __: Path, order: Document) -> Document:
         return {"labels": label_versions(run.path, published=True)[-1].name, "truth": truth.name}
 
 
-def make_set(_: Home, folder: Path, order: Document) -> Document:
+def make_set(home: Home, folder: Path, order: Document) -> Document:
     with open_run(order["run"]) as run:
         recording = Recording(run)
         if not (published := label_versions(run.path, published=True)):
             raise UsageError("the run has no published labels to blur it by")
         seconds = recording.span[order["start_s"] : order["end_s"] + 1]
-        labels, out = read_labels(published[-1], recording.poses), folder / "out" / order["name"]
+        labels = also_hiding(read_labels(published[-1], recording.poses), home.classes)
+        out = folder / "out" / order["name"]
         report = make_demonstration(recording, labels, seconds, order["leave_out"], out)
     if not report.findings:
         with tarfile.open(folder / SET_FILE, "w") as archive:

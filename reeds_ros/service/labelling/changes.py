@@ -30,7 +30,7 @@ class Desk:
     def track(self, number: int, seen_version: str) -> Track:
         if not (content := self.check_unchanged(number, seen_version)):
             raise not_found("object")
-        return drafts.parsed(content)
+        return drafts.parsed(self.draft, number, content)
 
     def check_unchanged(self, number: int, seen_version: str) -> str | None:
         """Gives its content."""
@@ -67,7 +67,8 @@ class Desk:
                 self.session.delete(step)
                 return _conflict(row, f"so you cannot {word} that step")
         tracks = {
-            int(n): drafts.parsed(text) if text else None for n, text in step.contents.items()
+            int(n): drafts.parsed(self.draft, int(n), text) if text else None
+            for n, text in step.contents.items()
         }
         step.is_undone = not is_redo
         earlier = drafts.put(self.session, self.draft, tracks, self.account.name)
@@ -90,7 +91,7 @@ class Desk:
 
     def _check_seen(self, first_ms: int, last_ms: int, seen_change: int) -> None:
         newer = DraftTrack.draft_id == self.draft.id, DraftTrack.change > seen_change
-        there = DraftTrack.first_ms <= last_ms, DraftTrack.last_ms >= first_ms
+        there = DraftTrack.ever_first_ms < last_ms + 1000, DraftTrack.ever_last_ms > first_ms - 1000
         others = DraftTrack.changed_by != self.account.name
         if row := self.session.scalar(select(DraftTrack).where(*newer, *there, others).limit(1)):
             raise _conflict(row, "so look at it again before you mark the frame")

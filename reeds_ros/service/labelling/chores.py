@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from http import HTTPStatus
+from pathlib import Path
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -11,13 +12,15 @@ from reeds_ros.annotation.classes import Classes
 from reeds_ros.annotation.demonstration import MOST_S
 from reeds_ros.annotation.publishing import check_publishable
 from reeds_ros.annotation.recording import Recording
-from reeds_ros.errors import UsageError
+from reeds_ros.annotation.store import label_versions
+from reeds_ros.errors import UsageError, suggest
 from reeds_ros.service.labelling import drafts
 from reeds_ros.service.refusals import RefusedError, not_found
 from reeds_ros.service.tables import Account, Chore, Document, Draft, Job, RunEntry
 
 DEMONSTRATION = "demonstration"
 KINDS = ("annotate", "publish", DEMONSTRATION)
+_OUTDATED = "the run's labels were published anew since this set was made; make it again"
 
 
 def add_first_labelling(session: Session) -> None:
@@ -66,7 +69,8 @@ def demonstration_order(
             f"at most {MOST_S} s apart"
         )
     if unknown := set(leave_out) - recording.run.streams.keys():
-        raise UsageError(f"the run has no stream {min(unknown)!r:.60}")
+        advice = suggest(min(unknown), recording.run.streams)
+        raise UsageError(f"the run has no stream {min(unknown)!r:.60}; {advice}")
     return {"start_s": start_s, "end_s": end_s, "leave_out": list(leave_out)}
 
 
@@ -86,10 +90,20 @@ def find_set(session: Session, number: int) -> Chore:
     return chore
 
 
+def is_outdated(chore: Chore) -> bool:
+    """Newer labels may hide what the set shows, and the previews are no longer the set's."""
+    published = label_versions(Path(chore.run.path), published=True)
+    return chore.state == "done" and any(
+        int(v.name) > int(chore.answer["labels"]) for v in published
+    )
+
+
 def sign_off(chore: Chore, admin: Account, *, is_signed: bool) -> None:
     if is_signed and (chore.state != "done" or chore.answer["findings"]):
         cause = "only a set that is made, and in which the scan found nothing, can be signed off"
         raise RefusedError(HTTPStatus.CONFLICT, cause)
+    if is_signed and is_outdated(chore):
+        raise RefusedError(HTTPStatus.CONFLICT, _OUTDATED)
     chore.signed_by, chore.signed_s = (admin.name, time.time()) if is_signed else (None, None)
 
 
@@ -116,5 +130,11 @@ def set_list(session: Session, viewer: Account) -> list[Document]:
         | {key: each.order[key] for key in ("start_s", "end_s")}
         | {"run": each.run_id, "run_name": each.run.name}
         | {"signed_by": each.signed_by, "signed_s": each.signed_s}
+        | (
+            {"findings": [_OUTDATED], "signed_by": None, "signed_s": None}
+            if is_outdated(each)
+            else {}
+        )
         for each in session.scalars(query)
+        if viewer.role == "admin" or not is_outdated(each)
     ]

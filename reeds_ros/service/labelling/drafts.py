@@ -1,7 +1,7 @@
 """A run's labels while people work on them. They start as the run's newest version."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from http import HTTPStatus
 
@@ -9,11 +9,11 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
 from reeds_ros.annotation.classes import Classes
-from reeds_ros.annotation.editing import fingerprint
+from reeds_ros.annotation.fingerprints import changed_seconds, fingerprint
 from reeds_ros.annotation.labels import LabelClass, Labels, Track
-from reeds_ros.annotation.merging import with_proposed
+from reeds_ros.annotation.merging import with_newer
 from reeds_ros.annotation.recording import Recording
-from reeds_ros.annotation.store import label_versions, other_world_text
+from reeds_ros.annotation.store import label_versions, other_world_text, read_labels
 from reeds_ros.annotation.workflow import newest_labels
 from reeds_ros.service.database import Database
 from reeds_ros.service.refusals import RefusedError
@@ -68,10 +68,11 @@ def labels_of(session: Session, draft: Draft, classes: Classes) -> Labels:
 
 def tracks_within(session: Session, draft: Draft, first_ms: int, last_ms: int) -> dict[str, Track]:
     """By version."""
-    query = select(DraftTrack.version, DraftTrack.content).order_by(DraftTrack.number)
+    query = select(DraftTrack.version, DraftTrack.number, DraftTrack.content)
     own = DraftTrack.draft_id == draft.id, DraftTrack.version != ABSENT
     query = query.where(*own, DraftTrack.first_ms <= last_ms, DraftTrack.last_ms >= first_ms)
-    return {version: parsed(content) for version, content in session.execute(query)}
+    rows = session.execute(query.order_by(DraftTrack.number))
+    return {version: parsed(draft, number, text) for version, number, text in rows if text}
 
 
 def row_of(session: Session, draft: Draft, number: int) -> DraftTrack | None:
@@ -79,24 +80,28 @@ def row_of(session: Session, draft: Draft, number: int) -> DraftTrack | None:
     return session.scalar(select(DraftTrack).where(*own).options(undefer(DraftTrack.content)))
 
 
-@lru_cache(maxsize=256)
-def parsed(content: str) -> Track:
-    return Track.model_validate_json(content)
+def parsed(draft: Draft, number: int, content: str) -> Track:
+    """An hour's track is megabytes, so only one version of each is remembered."""
+    return _parser(draft.id, number)(content)
+
+
+@lru_cache(maxsize=512)
+def _parser(_draft_id: int, _number: int) -> Callable[[str], Track]:
+    return lru_cache(maxsize=1)(Track.model_validate_json)
 
 
 def put(session: Session, draft: Draft, tracks: Tracks, person: str) -> dict[int, str | None]:
     """Gives what they replace. A review holds again when all that it saw is as it was."""
     earlier, reviews = {}, dict(draft.reviews)
-    seconds = list(map(int, reviews))
     draft.change += 1
     for number, track in tracks.items():
         row = row_of(session, draft, number) or DraftTrack(draft_id=draft.id, number=number)
         earlier[number] = content = row.content
-        for each in filter(None, (parsed(content) if content else None, track)):
-            first_ms, last_ms = each.keys[0].time_ms, each.keys[-1].time_ms
-            for second in (s for s in seconds if first_ms <= 1000 * s <= last_ms):
-                name, drift = reviews[str(second)]
-                reviews[str(second)] = [name, drift ^ fingerprint(each, second)]
+        old = parsed(draft, number, content) if content else None
+        for second in changed_seconds(old, track) if reviews else ():
+            if review := reviews.get(str(second)):
+                drift = review[1] ^ fingerprint(old, second) ^ fingerprint(track, second)
+                reviews[str(second)] = [review[0], drift]
         _fill(row, track)
         row.change, row.changed_by = draft.change, person
         session.add(row)
@@ -129,6 +134,8 @@ def _fill(row: DraftTrack, track: Track | None) -> None:
         track.reviewed_by,
     )
     row.first_ms, row.last_ms = track.keys[0].time_ms, track.keys[-1].time_ms
+    row.ever_first_ms = min(row.first_ms, row.ever_first_ms or row.first_ms)
+    row.ever_last_ms = max(row.last_ms, row.ever_last_ms or row.last_ms)
 
 
 def _is_current(session: Session, draft: Draft | None, newest: str) -> bool:
@@ -142,7 +149,9 @@ def _is_current(session: Session, draft: Draft | None, newest: str) -> bool:
 def _taking(session: Session, draft: Draft, labels: Labels, recording: Recording) -> Draft:
     if is_touched := draft.change != draft.settled_change:
         own = labels_of(session, draft, labels.classes)
-        labels = with_proposed(own, labels.tracks, recording.span)
+        found = [f for f in label_versions(recording.run.path) if f.name == draft.based_on]
+        base = read_labels(found[0], recording.poses) if found else Labels(classes={})
+        labels = with_newer(own, base, labels, recording.span)
     else:
         draft.origin = list(labels.origin) if labels.origin else None
     draft.classes = {name: each.model_dump(mode="json") for name, each in labels.classes.items()}

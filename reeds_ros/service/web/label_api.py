@@ -53,7 +53,7 @@ class Join(_Body):
 
 
 class Review(_Body):
-    """`change` is that of the labels which were looked at."""
+    """Seconds count from 1970. `change` is that of the labels which were looked at."""
 
     first_s: int
     last_s: int
@@ -89,7 +89,7 @@ def track(work: AtWork, track: _Id, session: Reading) -> Document:
     """With each key and mask, and who made it."""
     if (row := drafts.row_of(session, work.draft, track)) is None or row.content is None:
         raise not_found("object")
-    return drafts.parsed(row.content).model_dump() | {"version": row.version}
+    return drafts.parsed(work.draft, track, row.content).model_dump() | {"version": row.version}
 
 
 @router.post("/labels/tracks", status_code=HTTPStatus.CREATED)
@@ -123,7 +123,7 @@ def join_tracks(work: AtWork, track: _Id, body: Join) -> Document:
         raise UsageError("an object cannot be joined to itself")
     with work.writing() as desk:
         both = desk.track(track, body.version), desk.track(body.other, body.other_version)
-        return desk.save({track: joined(*both), body.other: None})
+        return desk.save({track: joined(*both, work.account.name), body.other: None})
 
 
 @router.post("/labels/deletions")

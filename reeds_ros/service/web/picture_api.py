@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from fastapi import APIRouter, Depends, Path, Query, Response
 
-from reeds_ros.annotation.blurring import blur, is_reviewed
+from reeds_ros.annotation.blurring import also_hiding, blur, is_reviewed
 from reeds_ros.annotation.pictures import Picture, Window, camera_picture
 from reeds_ros.annotation.radar_picture import radar_picture
 from reeds_ros.annotation.watermark import LEAST_HEIGHT_PX, LEAST_WIDTH_PX, marked
@@ -94,6 +94,7 @@ def preview(
     lens = (shot := sources.shot_of(recording, camera, time_ms)).lens
     if shot.camera_from_world is None:
         raise RefusedError(HTTPStatus.FORBIDDEN, "this frame has no pose, so it cannot be blurred")
+    labels = also_hiding(labels, service.home.classes)
     blur(pixels := recording.pixels(shot), recording, labels, shot, time_ms)
     scale = min(1, PREVIEW_WIDTH_PX / max(lens.camera.width, lens.camera.height))
     width = max(LEAST_WIDTH_PX, round(scale * lens.camera.width))

@@ -92,8 +92,8 @@ def download(account: Member, number: Number, service: Served) -> Response:
     """A run in a tar file. Not even an admin gets one that is not signed off."""
     with service.database.reading() as session:
         chore = chores.find_set(session, number)
-    if not (chore.signed_by and chore.folder):
-        raise not_found("demonstration set")
+        if not (chore.signed_by and chore.folder) or chores.is_outdated(chore):
+            raise not_found("demonstration set")
     access.log_view(service.database, account, chore.run_id, f"demonstration set {number}", 0)
     return FileResponse(
         service.home.job_folder(chore.folder) / SET_FILE,

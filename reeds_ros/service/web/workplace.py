@@ -12,6 +12,7 @@ from fastapi import Depends, Path
 
 from reeds_ros.annotation.exchange.reading import read_label_file
 from reeds_ros.annotation.labels import LAST_MS
+from reeds_ros.annotation.merging import changes_in
 from reeds_ros.annotation.recording import Recording
 from reeds_ros.service.labelling import access, drafts, sources
 from reeds_ros.service.labelling.changes import Desk
@@ -49,11 +50,8 @@ class Workplace:
             path, self.recording, labels.classes, labels.tracks, self.account.name
         )
         before = {track.id: track for track in labels.tracks}
-        tracks = {
-            track.id: track.model_copy(update={"reviewed_by": None})
-            for track in found.tracks
-            if track != before.get(track.id)
-        }
+        changed, note = changes_in(labels, found.tracks, self.account.name)
+        tracks = {track.id: track.model_copy(update={"reviewed_by": None}) for track in changed}
         with self.writing() as desk:
             for number in tracks:
                 desk.check_unchanged(number, drafts.version_of(before.get(number)))
@@ -63,7 +61,7 @@ class Workplace:
                 n: each for n, each in added.items() if n not in labels.classes
             }
             saved = desk.save(tracks) if tracks else {"change": desk.draft.change, "versions": {}}
-            return saved | {"notes": found.notes}
+            return saved | {"notes": [*found.notes, note]}
 
 
 def _at_work(account: Annotator, number: Number, service: Served) -> Workplace:

@@ -76,6 +76,8 @@ def upgrade() -> None:
         sa.Column("reviewed_by", sa.Text(), nullable=True),
         sa.Column("first_ms", sa.BigInteger(), nullable=False),
         sa.Column("last_ms", sa.BigInteger(), nullable=False),
+        sa.Column("ever_first_ms", sa.BigInteger(), nullable=False),
+        sa.Column("ever_last_ms", sa.BigInteger(), nullable=False),
         sa.Column("change", sa.Integer(), nullable=False),
         sa.Column("changed_by", sa.Text(), nullable=False),
         sa.Column("content", sa.Text(), nullable=True),

@@ -24,6 +24,7 @@ export class CameraView extends PictureView {
     this.figure.id = `camera-${number}`;
     listen(() => {
       const owner = `${state.tool} ${state.selected} ${state.instant.time_ms}`;
+      if (owner !== this.owner && this.corners.length) say("the mask that was begun is dropped; Enter closes one", true);
       if (owner !== this.owner) [this.corners, this.owner] = [[], owner];
     });
   }

@@ -69,7 +69,7 @@ function reviewFrame(goesOn) {
   const second = timeMs() / 1000;
   if (!Number.isInteger(second)) return say("only whole seconds are reviewed");
   if (wanted() !== timeMs()) return; // It has not been seen yet.
-  edits.review(second, second, goesOn || !state.labels.reviews[second], goesOn ? timeMs() + 1000 : null);
+  edits.review(second, second, goesOn || !state.labels.reviews[second], { thenMs: goesOn ? timeMs() + 1000 : null });
 }
 
 const ACTS = {
@@ -102,8 +102,9 @@ const ACTS = {
   }),
   span: () => {
     const { first_s, last_s } = state.labels;
+    const { change } = state.instant;
     const dialog = open("span", (choice, { first, last }) =>
-      edits.review(first_s + first.valueAsNumber, first_s + last.valueAsNumber, choice === "yes"));
+      edits.review(first_s + first.valueAsNumber, first_s + last.valueAsNumber, choice === "yes", { change }));
     for (const input of dialog.querySelectorAll("input")) {
       Object.assign(input, { max: last_s - first_s, value: Math.round(secondsIn(timeMs())) });
     }

@@ -1,7 +1,7 @@
 // The changes that a person can make. Each shows at once, and is saved in its turn.
 import { add, minus, scaled } from "./maths.js";
-import { ask } from "./server.js";
-import { goTo, save, saveSoon } from "./session.js";
+import { ask, askOnce } from "./server.js";
+import { goTo, refresh, save, saveSoon } from "./session.js";
 import { changed, say, selectedBox, state, timeMs } from "./state.js";
 
 const USUAL_SIZE_M = [8, 3, 2];
@@ -20,6 +20,10 @@ export function edit(fields) {
 
 // The box as it is now becomes a key.
 export function keep(box, { isSoon = false, ...more } = {}) {
+  if (state.isBoxAwaited) {
+    say("the box was still being fitted or restored; do that again", true);
+    return refresh();
+  }
   const fields = { size_m: box.size_m, put_keys: [keyOf(box)], ...more };
   changed();
   (isSoon ? saveSoon : save)(() => patch(box.id, fields));
@@ -33,7 +37,7 @@ export function create(rough, { fits = false } = {}) {
   document.getElementById("message").hidden = true;
   save(async () => {
     const box = fits ? await fitted(rough, atMs, false).catch(() => rough) : rough;
-    const saved = await ask("labels/tracks", "POST", { class_name, size_m: box.size_m, put_keys: [keyOf(box, atMs)] });
+    const saved = await askOnce("labels/tracks", "POST", { class_name, size_m: box.size_m, put_keys: [keyOf(box, atMs)] });
     state.selected = Number(Object.keys(saved.versions)[0]);
     return saved;
   });
@@ -46,6 +50,7 @@ function fitted({ centre_m, size_m, angles_rad }, atMs, keeps_size) {
 // A size holds for all frames, so one frame's points set it only on request, or for a new object.
 export function fit(box, resizes) {
   const [atMs, keepsSize] = [timeMs(), !resizes && (box.isGhost || state.track?.keys.length !== 1)];
+  state.isBoxAwaited = true;
   save(async () => {
     const found = await fitted(box, atMs, keepsSize);
     say(`fitted to ${found.points} points`);
@@ -90,8 +95,12 @@ export function dropMasks(box) {
   edit({ drop_masks: own.map(({ topic }) => ({ camera: topic, time_ms: timeMs() })) });
 }
 
-export function review(first_s, last_s, reviewed, thenMs = null) {
-  const { change } = state.instant;
+export function reviewTrack({ id, version }) {
+  save(() => ask(`labels/tracks/${id}`, "PATCH", { reviewed: true, version }));
+}
+
+// `change` is that of the labels which were looked at.
+export function review(first_s, last_s, reviewed, { thenMs = null, change = state.instant.change } = {}) {
   save(async () => {
     await ask("labels/reviews", "PUT", { first_s, last_s, reviewed, change });
     if (thenMs) goTo(thenMs);
@@ -99,8 +108,9 @@ export function review(first_s, last_s, reviewed, thenMs = null) {
 }
 
 export function reverse(way) {
+  state.isBoxAwaited = true;
   save(async () => {
-    const saved = await ask(`labels/history/${way}`, "POST");
+    const saved = await askOnce(`labels/history/${way}`, "POST");
     const ids = Object.keys(saved.versions).map(Number);
     if (ids.length === 1) state.selected = ids[0];
     say(`${way === "undo" ? "undid" : "redid"} a change to ${ids.length === 1 ? `object ${ids[0]}` : `${ids.length} objects`}`);

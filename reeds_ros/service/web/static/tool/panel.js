@@ -2,7 +2,7 @@
 import { edit, keep } from "./edits.js";
 import { ask } from "./server.js";
 import { goTo, select, wanted } from "./session.js";
-import { changed, colourOf, listen, nameOf, secondsIn, selectedBox, state, timeMs } from "./state.js";
+import { changed, colourOf, listen, nameOf, say, secondsIn, selectedBox, state, timeMs } from "./state.js";
 
 export const element = (id) => document.getElementById(id);
 const numbers = [...element("numbers").querySelectorAll("input")];
@@ -114,8 +114,11 @@ numbers.forEach((input, i) => {
   input.onchange = () => {
     const [box, isSize] = [selectedBox(), i < 3];
     if (!box || !input.reportValidity()) return;
-    if (isSize) edit({ size_m: (box.size_m = box.size_m.with(i, input.valueAsNumber)) });
-    else keep(Object.assign(box, { angles_rad: box.angles_rad.with(i - 3, input.valueAsNumber / DEGREES) }));
+    // A number field would drop a decimal comma, and make 125 of 12,5.
+    const value = Number(input.value.replace(",", "."));
+    if (isSize && value < 0.01) say("a side must be at least 0.01 m", true);
+    else if (isSize) edit({ size_m: (box.size_m = box.size_m.with(i, value)) });
+    else keep(Object.assign(box, { angles_rad: box.angles_rad.with(i - 3, value / DEGREES) }));
   };
 });
 

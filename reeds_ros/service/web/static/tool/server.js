@@ -14,8 +14,15 @@ export async function request(path, method = "GET", body = undefined) {
   });
   if (response.ok) return response;
   if (response.status > 500) throw new Error(response.statusText);
-  const { detail } = await response.json().catch(() => ({ detail: response.statusText }));
-  throw Object.assign(new Refusal(detail), { status: response.status });
+  const { detail } = await response.json().catch(() => ({}));
+  throw Object.assign(new Refusal(detail || `the server answered ${response.status}`), { status: response.status });
+}
+
+// For what must not be done twice: with no answer, it may have been done.
+export function askOnce(...what) {
+  return ask(...what).catch((error) => {
+    throw error instanceof Refusal ? error : new Refusal("there was no answer, so see whether that step was made");
+  });
 }
 
 export async function ask(...what) {

@@ -143,7 +143,7 @@ function fetchAhead(atMs) {
 }
 
 function show(loaded) {
-  const { instant, labels, track } = Object.assign(state, loaded);
+  const { instant, labels, track } = Object.assign(state, loaded, { isBoxAwaited: false });
   const isAbsent = track && !instant.boxes.some((box) => box.id === track.id);
   state.ghost = isAbsent ? ghostOf(track, instant.time_ms) : null;
   state.selected = track?.id ?? null;

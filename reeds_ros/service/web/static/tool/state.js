@@ -18,6 +18,7 @@ export const state = {
   newClass: null,
   gainEv: 0,
   isDragging: false,
+  isBoxAwaited: false, // after a fit or an undo, until its outcome is shown
 };
 
 const listeners = [];

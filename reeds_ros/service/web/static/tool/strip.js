@@ -1,6 +1,6 @@
 // One object in twelve frames at once, each in the camera that sees it largest.
 import { pixelPaths } from "./camera_view.js";
-import { edit } from "./edits.js";
+import { reviewTrack } from "./edits.js";
 import { boundsOf, clamp } from "./maths.js";
 import { ask, picture } from "./server.js";
 import { goTo } from "./session.js";
@@ -9,11 +9,11 @@ import { nameOf, say, secondsIn, state, timeMs } from "./state.js";
 const COUNT = 12;
 const [WIDTH, HEIGHT] = [256, 170];
 const dialog = document.getElementById("strip-dialog");
-let firstS;
+let firstS, shown;
 
 // With no first second, they are spread over its whole life.
 export function showStrip(fromS = null) {
-  const { keys } = state.track;
+  const { keys } = (shown = state.track);
   const [startS, endS] = [Math.ceil(keys[0].time_ms / 1000), Math.floor(keys.at(-1).time_ms / 1000)];
   const step = fromS === null ? Math.max(1, (endS - startS) / (COUNT - 1)) : 1;
   firstS = fromS === null ? null : clamp(fromS, startS, Math.max(startS, endS - COUNT + 1));
@@ -64,7 +64,7 @@ async function paint(pen, atMs) {
 dialog.addEventListener("close", () => {
   const [choice, nowS] = [dialog.returnValue, Math.round(timeMs() / 1000)];
   dialog.returnValue = "";
-  if (choice === "yes") edit({ reviewed: true });
+  if (choice === "yes") reviewTrack(shown);
   else if (choice === "whole") showStrip();
   else if (choice === "earlier") showStrip((firstS ?? nowS) - COUNT);
   else if (choice === "later") showStrip(firstS === null ? nowS : firstS + COUNT);
