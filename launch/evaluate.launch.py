@@ -31,6 +31,7 @@ ARGUMENTS = {
     "nvdec": ("false", "decode on the GPU what is borrowed there, from lossless HEVC"),
     "from_topics": ("false", "take the run's messages from a player, such as ros2 bag play"),
     "smoke": ("false", "try a few frames first, and stop if any instance fails"),
+    "resume": ("false", "keep the runs that the same evaluation has finished in out"),
     "ray": ("", "the address of a Ray cluster to run the passes on"),
 }
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -120,6 +121,19 @@ def own_network(program):
     program("ip")
     with Namespace() as namespace, namespace.entered():
         yield namespace
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A 64 MB file system, mounted where only a process of this test's has it."""
+    folder = tmp_path / "disk"
+    folder.mkdir()
+    script = 'mount -t tmpfs -o size=64m small "$0" && echo mounted && exec cat'
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["unshare", "--mount", "sh", "-c", script, folder], **pipes) as holder:
+        if not holder.stdout.readline():
+            missing("the right to mount a file system")
+        yield holder.pid, folder
 
 
 @pytest.fixture

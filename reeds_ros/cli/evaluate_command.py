@@ -55,6 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="try a few frames first, and stop if any instance fails",
     )
+    meaning = "go on with the same evaluation in DIR, and keep the runs that it has finished"
+    parser.add_argument("--resume", action="store_true", help=meaning)
     parser.add_argument("--ray", metavar="ADDRESS", help="run the passes on this Ray cluster")
     parser.add_argument("--json", action="store_true", help="print only result.json")
 
@@ -85,6 +87,7 @@ def run(arguments: argparse.Namespace) -> int:
             from_topics=arguments.from_topics,
             nvdec=arguments.nvdec,
             smoke=arguments.smoke,
+            resume=arguments.resume,
             ray=arguments.ray,
             progress=progress,
         )

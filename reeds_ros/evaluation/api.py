@@ -3,7 +3,6 @@
 import logging
 import math
 import os
-import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -13,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from reeds_ros.errors import ReedsError, UsageError
+from reeds_ros.evaluation.ledger import keeping
 from reeds_ros.evaluation.passes import run_passes
 from reeds_ros.evaluation.run_list import StrPath, list_runs
 from reeds_ros.evaluation.scoring_options import GivenOptions
@@ -48,6 +48,7 @@ def evaluate(
     from_topics: bool = False,
     nvdec: bool = False,
     smoke: bool = False,
+    resume: bool = False,
     ray: str | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> dict[str, Any]:
@@ -72,6 +73,7 @@ def evaluate(
         from_topics: Whether the messages come from a player, such as `ros2 bag play`, at its pace.
         nvdec: Whether the frames that are borrowed on a GPU are decoded there, from lossless HEVC.
         smoke: Whether to try a few frames of the first run first, and raise if an instance fails.
+        resume: Whether to keep the passes that the same evaluation has finished in `out`.
         ray: The address of a Ray cluster, whose nodes then do the passes.
         progress: Called with the share done, from 0 to 1.
 
@@ -88,6 +90,8 @@ def evaluate(
         )
     if ray is not None and from_topics:
         raise UsageError("a player cannot reach the nodes of --ray; leave --from-topics out")
+    if resume and out is None:
+        raise UsageError("only an evaluation that has a folder, `out`, can be resumed")
     tasks = {"": task} if isinstance(task, str) else dict(task or {})
     given = GivenOptions(options or {})
     with ExitStack() as stack:
@@ -101,17 +105,19 @@ def evaluate(
         source = _truth_source(truth, truth_frame, len(paths))
         plans = [Plan(path, *settings, from_topics, source, truth_frame, nvdec) for path in paths]
         opened = [stack.enter_context(plan.open_run()) for plan in plans]
-        _check(plans, opened)
-        folder = _create(private / "out" if out is None else Path(out), [Path(p) for p in paths])
-        stack.callback(shutil.rmtree, work_folder(folder), ignore_errors=True)
+        durations_s = _checked_durations_s(plans, opened)
+        folder = private / "out" if out is None else Path(out)
+        ledger = stack.enter_context(keeping(folder, plans, opened, resume=resume))
         if out is None:
             stack.enter_context(_showing_logs(folder))
-        if smoke:
+        if smoke and not ledger.finished:
             rows = smoke_test(plans[0], opened[0], folder / "logs")
             if untaken := given.untaken(_tasks(rows)):
                 raise UsageError(untaken)
         after_first = partial(_warn_of_options, given, folder)
-        system = run_passes(plans, folder, ray, progress or (lambda _: None), after_first)
+        system = run_passes(
+            plans, folder, ray, progress or (lambda _: None), after_first, durations_s
+        )
         result = write_results(folder, opened, system)
         _log_failures(result, folder)
         if out is None:
@@ -119,11 +125,14 @@ def evaluate(
     return result
 
 
-def _check(plans: list[Plan], runs: list[Run]) -> None:
+def _checked_durations_s(plans: list[Plan], runs: list[Run]) -> list[float]:
     _refuse_repeats([run.id for run in runs])
+    durations_s = []
     for plan, run in zip(plans, runs, strict=True):
-        Casting(plan, run)
+        casting = Casting(plan, run)
         run.truth()  # damage here must not wait to be found until the algorithms have started
+        durations_s.append((casting.end_ns + 1 - casting.start_ns) / 1e9)
+    return durations_s
 
 
 def _warn_of_options(given: GivenOptions, folder: Path) -> None:
@@ -185,16 +194,3 @@ def _refuse_repeats(run_ids: list[str]) -> None:
     for run_id, count in Counter(run_ids).items():
         if count > 1:
             raise UsageError(f"two of the runs have the id {run_id!r}; evaluate them one at a time")
-
-
-def _create(out: Path, runs: list[Path]) -> Path:
-    allowed = {run.resolve() for run in runs}
-    logs = out / "logs"  # all that an interrupted evaluation leaves
-    if (logs / "reeds.replay.log").exists() or (logs.is_dir() and not any(logs.iterdir())):
-        allowed.add(logs.resolve())
-    if out.exists() and not (
-        out.is_dir() and {each.resolve() for each in out.iterdir()} <= allowed
-    ):
-        raise UsageError(f"{out} already exists; name a new folder for the results")
-    logs.mkdir(parents=True, exist_ok=True)
-    return out

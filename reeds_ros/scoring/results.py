@@ -9,6 +9,7 @@ from typing import Any
 from reeds_ros import __version__
 from reeds_ros.errors import DataError
 from reeds_ros.log import Run
+from reeds_ros.log.files import sync_path, sync_tree
 from reeds_ros.scoring.axes.ranks import disagreements
 from reeds_ros.scoring.markdown import summary_markdown
 from reeds_ros.scoring.parquet_files import write_cells, write_samples
@@ -19,6 +20,13 @@ from reeds_ros.scoring.work_files import ScoredRun, work_folder
 
 FORMAT = 1
 TALLIES = "tallies"
+RESULT_FILES = (
+    "per_sample_metrics.parquet",
+    "cells.parquet",
+    "summary.md",
+    "report.html",
+    "result.json",
+)
 
 
 def write_results(
@@ -64,10 +72,12 @@ def write_results(
     }
     for name, text in texts.items():
         (staged / name).write_text(text, encoding="utf-8", errors="replace")
-    files = sorted(staged.iterdir(), key=lambda path: path.name == "result.json")
+    sync_tree(staged)
+    files = [staged / name for name in RESULT_FILES]
     if taken := next((out / file.name for file in files if (out / file.name).exists()), None):
         raise DataError(taken, "it exists, and results are never overwritten")
     for file in files:
         file.rename(out / file.name)
+    sync_path(out)
     shutil.rmtree(work)
     return result

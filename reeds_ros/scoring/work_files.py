@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from reeds_ros.errors import DataError
+from reeds_ros.log.files import replace_file
 from reeds_ros.scoring.axes.pieces import Cut, Piece
 from reeds_ros.scoring.axes.timelines import Timeline
 from reeds_ros.scoring.protocol import Sketch, Tally
@@ -15,6 +17,9 @@ from reeds_ros.tasks import TASKS
 
 # An entry of result.json.
 Row = dict[str, Any]
+# Of run.json and the tallies beside it, which a service keeps for good. Raise it when a scorer's
+# tally changes, and convert the older ones when they are read.
+FORMAT = 1
 KEPT_SUFFIXES = (".json", ".npz")
 
 
@@ -60,11 +65,12 @@ class ScoredRun:
 
     def save(self, folder: Path) -> None:
         document = {
+            "format": FORMAT,
             "entry": self.entry,
             "instances": [(scored.row, scored.cut) for scored in self.instances],
             "timelines": self.timelines,
         }
-        (folder / "run.json").write_text(json.dumps(document, default=vars), encoding="utf-8")
+        replace_file(folder / "run.json", json.dumps(document, default=vars))
 
     def save_by_algorithm(self, parent: Path) -> None:
         """Without the sketches, which hold pictures of the run."""
@@ -77,7 +83,9 @@ class ScoredRun:
 
     @staticmethod
     def load(folder: Path) -> "ScoredRun":
-        document = json.loads((folder / "run.json").read_bytes())
+        document = json.loads((path := folder / "run.json").read_bytes())
+        if (version := document.get("format", 1)) > FORMAT:
+            raise DataError(path, f"its format {version} is newer than {FORMAT}; upgrade reeds_ros")
         instances = []
         for number, (row, cut) in enumerate(document["instances"]):
             cut["pieces"] = [Piece(**piece) for piece in cut["pieces"]]

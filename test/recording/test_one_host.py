@@ -25,7 +25,6 @@ from boats import (
     wait_for_more,
     write_rig,
 )
-from conftest import missing
 from ptp_clocks import master_and_follower
 
 from reeds_ros.log.messages import nanoseconds
@@ -146,19 +145,6 @@ def test_drivers_close_their_bags_when_their_host_is_killed(tmp_path):
         wait_for_more(tmp_path / "trip", "mast", "/mast/wind", 30)
         r.process.kill()
         wait_for((tmp_path / "trip/bags/mast/content.json").exists)
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    """A 64 MB file system, mounted where only a process of this test's has it."""
-    folder = tmp_path / "disk"
-    folder.mkdir()
-    script = 'mount -t tmpfs -o size=64m small "$0" && echo mounted && exec cat'
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(["unshare", "--mount", "sh", "-c", script, folder], **pipes) as holder:
-        if not holder.stdout.readline():
-            missing("the right to mount a file system")
-        yield holder.pid, folder
 
 
 @pytest.mark.parametrize("at_once", [False, True])
