@@ -42,20 +42,28 @@ class DriverProcess:
         self._main, self._plan = main, plan
         self._pause_s = 0.0
         self._restart_at_s: float | None = None
-        self._start()
+        # Unlike `_process`, this follows the process even if the server that forked it is killed.
+        self._pidfd: int | None = None
+        try:
+            self._start()
+        except (OSError, EOFError):  # the server was killed, or memory is short
+            self.status = DeviceStatus(problem="its driver could not be started", failed=True)
+            self._restart_at_s = time.monotonic()
 
     def _start(self) -> None:
         ours, theirs = socket_pair()
+        self._channel = Channel(ours, timeout_s=0.05)
         with theirs:
             self._process = multiprocessing.get_context("forkserver").Process(
                 target=self._main, args=(self._plan, theirs), daemon=True
             )
-            self._process.start()
-        # Unlike `_process`, this follows the process even if the server that forked it is killed.
-        self._pidfd: int | None = None
+            try:
+                self._process.start()
+            except (OSError, EOFError):
+                self._channel.close()  # which ends the driver, if it was forked after all
+                raise
         with suppress(ProcessLookupError):
             self._pidfd = os.pidfd_open(self._process.pid or 0)
-        self._channel = Channel(ours, timeout_s=0.05)
         self._has_spoken, self._told_clock = False, self._plan.host_clock
         self._started_s = time.monotonic()
         self._hung_at_s = self._started_s + _STARTING_S
