@@ -18,6 +18,7 @@ from reeds_ros.log.camera_writer import FrameCoder
 from reeds_ros.log.files import BufferPool, new_folder, sync_tree
 from reeds_ros.log.frames import FrameDecoder, StoredFrame
 from reeds_ros.log.messages import ENCODED_FRAME, GAP, GAPS_TOPIC, Definition
+from reeds_ros.log.offload_plan import same_bytes
 from reeds_ros.log.pictures import Pixels
 from reeds_ros.log.run import Run
 from reeds_ros.log.run_writer import create_run
@@ -68,6 +69,9 @@ def _from_run(job: "_Transcoder", out: Path) -> None:
                 _copy(bag.path, target)
                 _check_copy(bag, target)
         sync_tree(folder)  # people delete the source next
+        for path in run.path.iterdir():
+            if path.name != "bags" and not same_bytes(path, folder / path.name):
+                raise DataError(path, "its copy was read back wrong, so no copy was made")
 
 
 def _from_plain_bag(job: "_Transcoder", out: Path) -> None:

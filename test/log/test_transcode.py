@@ -1,3 +1,4 @@
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -127,3 +128,16 @@ def test_a_real_plain_bag_keeps_its_messages(tmp_path, data, name):
         run = open_run(tmp_path / "out")
         assert contents(run.messages()) == contents(bag.messages())
         assert run.deserialize(next(run.messages())).width > 0
+
+
+@pytest.mark.parametrize("name", ["run.yaml", "calibration/0001/calibration.yaml"])
+def test_a_file_beside_the_bags_that_is_copied_wrong_leaves_no_copy(tmp_path, name):
+    def cut(_share):
+        os.truncate(next(tmp_path.glob(f".copy.partial-*/{name}")), 9)
+
+    with (
+        open_run(write_run(tmp_path / "run")) as run,
+        pytest.raises(ReedsError, match="back wrong"),
+    ):
+        transcode(run, tmp_path / "copy", "ffv1", cut)
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
