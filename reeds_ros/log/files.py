@@ -1,5 +1,6 @@
 """Reads byte ranges into recycled memory, and makes files appear whole or not at all."""
 
+import ctypes
 import os
 import secrets
 import shutil
@@ -111,6 +112,13 @@ def sync_path(path: Path) -> None:
 def sync_tree(folder: Path) -> None:
     for path in (*folder.rglob("*"), folder):
         sync_path(path)
+
+
+def sync_disk(folder: Path) -> None:
+    """All of its file system, which for thousands of files is far quicker than one by one."""
+    with opened(folder) as descriptor:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
 
 
 def partial_file(path: Path) -> Path:

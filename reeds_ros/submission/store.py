@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from reeds_ros.errors import DataError, UsageError
-from reeds_ros.log.files import new_folder, sync_path
+from reeds_ros.log.files import new_folder, sync_disk, sync_path
 from reeds_ros.sandbox.limits import MB, Limits
 from reeds_ros.submission.archives import unpack
 from reeds_ros.submission.images import unpack_image
@@ -62,6 +62,8 @@ class Store:
                 with new_folder(folder) as partial:
                     partial.chmod(0o755)
                     fill(self.file(sha256), partial)
+                    # Else a power cut could leave cut files under a name that is trusted for good.
+                    sync_disk(partial)
             except (UsageError, OSError):
                 if not folder.exists():  # If it does, another process was quicker.
                     raise
