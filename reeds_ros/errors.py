@@ -22,6 +22,10 @@ class DataError(ReedsError):
         self.place = place
         self.cause = cause
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Without this, one that a worker process raises would break its whole pool."""
+        return Exception.__new__, (type(self), *self.args), vars(self)
+
 
 class CodecError(ReedsError):
     """A frame cannot be coded or decoded. The caller knows the file and the place."""
