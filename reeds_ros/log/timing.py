@@ -57,6 +57,8 @@ class Timing:
         for message in self.run.messages([topic], from_log_time_ns):
             fields = self.run.deserialize(message)
             is_video = message.type == COMPRESSED_VIDEO  # which has a stamp, but no header
+            if not (is_video or hasattr(fields, "header")):  # as a gap or a plain text
+                return
             yield nanoseconds(fields.timestamp if is_video else fields.header.stamp)
 
     def _measure_header_rate_hz(self, topic: str) -> float | None:

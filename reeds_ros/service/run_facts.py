@@ -8,7 +8,7 @@ import numpy as np
 
 from reeds_ros.annotation.store import label_versions
 from reeds_ros.log import Run
-from reeds_ros.log.messages import POINT_CLOUD, VESSEL
+from reeds_ros.log.messages import GAPS_TOPIC, POINT_CLOUD, VESSEL
 from reeds_ros.log.overview import overview
 from reeds_ros.log.placed_sweeps import topics_of
 from reeds_ros.presets import Preset
@@ -89,6 +89,7 @@ def _sensors(facts: dict[str, Any], casting: Casting) -> list[dict[str, Any]]:
         }
         for topic, stream in facts["streams"].items()
         if stream["messages"] > 1 and not topic.endswith(("/camera_info", "/tf_static"))
+        if topic != GAPS_TOPIC
     ]
 
 
