@@ -12,7 +12,12 @@ import reeds_ros
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 PACKAGE = ElementTree.parse(ROOT / "package.xml")
-ROSDEP_NAMES = {"opencv-python-headless": "opencv", "pyyaml": "yaml", "scikit-image": "skimage"}
+ROSDEP_NAMES = {
+    "opencv-python-headless": "opencv",
+    "pillow": "pil",
+    "pyyaml": "yaml",
+    "scikit-image": "skimage",
+}
 
 
 def test_the_colcon_route_gets_every_dependency_of_the_pip_route():

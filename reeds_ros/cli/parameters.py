@@ -85,7 +85,7 @@ def _texts(name: str, action: argparse.Action, value: object) -> list[str]:
     if _is_repeated(action) and isinstance(value, str) and value.startswith("["):
         try:
             value = yaml.load(value, yaml.BaseLoader)
-        except yaml.YAMLError:
+        except (yaml.YAMLError, RecursionError):
             raise UsageError(
                 f"the parameter {name} is no list such as [a, 'b, c']: {value!r}"
             ) from None

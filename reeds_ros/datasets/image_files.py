@@ -1,11 +1,15 @@
 """What importers share: their clock, and storing JPEG and PNG files that are known to decode."""
 
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from fractions import Fraction
+from io import BytesIO
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import BmpImagePlugin, PpmImagePlugin, TiffImagePlugin
 
 from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import CodecError, DataError, UsageError
@@ -21,6 +25,9 @@ MAX_RATE_HZ = 10**6
 MAX_FILE_BYTES = 1 << 30
 CONVERTED_SUFFIXES = (".bmp", ".pgm", ".ppm", ".tif", ".tiff", ".webp")
 IMAGE_SUFFIXES = (".jpeg", ".jpg", ".png", *CONVERTED_SUFFIXES)
+
+# They read only a header. A WebP cannot state a size past the limits.
+_HEADERS = (BmpImagePlugin.BmpImageFile, PpmImagePlugin.PpmImageFile, TiffImagePlugin.TiffImageFile)
 
 Progress = Callable[[float], None]
 
@@ -58,6 +65,9 @@ def read_image(path: Path) -> tuple[bytes, FrameFormat]:
 
 
 def _as_png(content: bytes) -> bytes:
+    for header in _HEADERS:  # OpenCV tells a size only once it has decoded the picture
+        with suppress(SyntaxError, OSError, ValueError), warnings.catch_warnings(action="ignore"):
+            FrameFormat(*header(BytesIO(content)).size)
     flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
     try:
         pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)

@@ -8,8 +8,9 @@ from pathlib import Path
 import av
 import cv2
 
+from reeds_ros.codec import FrameFormat
 from reeds_ros.datasets.image_files import MAX_DURATION_S, START_NS, Progress, steady_period_ns
-from reeds_ros.errors import DataError
+from reeds_ros.errors import CodecError, DataError
 from reeds_ros.log.run_writer import RunWriter
 
 
@@ -17,6 +18,10 @@ def video_size(path: Path) -> tuple[int, int]:
     with _opened(path) as stream:
         if (frame := next(_frames(stream), None)) is None:
             raise DataError(path, "it has no frames")
+        try:
+            FrameFormat(frame.width, frame.height)
+        except CodecError as error:
+            raise DataError(path, str(error), place="frame 0") from error
         return frame.width, frame.height
 
 

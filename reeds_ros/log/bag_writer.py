@@ -33,7 +33,7 @@ SEGMENT_BYTES = 4 << 30
 SEGMENT_CHUNKS = 1024
 # With this many, a segment ends although no key frame has come.
 MAX_SEGMENT_CHUNKS = 4 * SEGMENT_CHUNKS
-MAX_STREAMS = 2**16 - 1
+MAX_STREAMS = 1 << 14  # MCAP takes more, but the bag's metadata must stay readable
 
 
 @dataclass

@@ -11,7 +11,8 @@ from pydantic import BaseModel, FiniteFloat, PositiveInt, model_validator
 from reeds_ros.errors import DataError
 from reeds_ros.geometry import Camera
 from reeds_ros.geometry.poses import is_rigid
-from reeds_ros.log.documents import read_text, validated, yaml_errors, yaml_text
+from reeds_ros.log.documents import check_yaml, read_text, validated, yaml_errors, yaml_text
+from reeds_ros.log.written_files import MAX_WRITTEN_VALUES
 
 _MODELS = {8: "rational_polynomial", 12: "rational_polynomial", 14: "rational_polynomial"}
 
@@ -62,6 +63,7 @@ def read_camera_file(path: Path, frame_id: str) -> Camera:
     """Also what OpenCV's calibration sample writes, which has no R and P. Raises DataError."""
     text = re.sub(r"\A%YAML:.*", "", read_text(path))  # OpenCV's first line is not YAML
     with yaml_errors(path):
+        check_yaml(path, yaml.parse(text, yaml.BaseLoader), MAX_WRITTEN_VALUES)
         # This loader makes nothing but text, so it passes over OpenCV's tags, and leaves 1e-05 and
         # -.5 to the model: YAML 1.1 does not take them for numbers.
         content = yaml.load(text, yaml.BaseLoader)

@@ -1,6 +1,7 @@
 """The small YAML and JSON files of a run, checked against a model as they are read."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Final, TypeVar
@@ -10,9 +11,15 @@ from pydantic import BaseModel, ValidationError
 
 from reeds_ros.errors import DataError
 from reeds_ros.log.files import unreadable
+from reeds_ros.truth.text_files import MAX_DEPTH, TOO_DEEP
 
 FORMAT: Final = 1
-MAX_DOCUMENT_BYTES = 16 << 20
+MAX_DOCUMENT_BYTES = 64 << 20
+MAX_DOCUMENT_VALUES = 1_000_000  # a topic takes about 50 in a bag's metadata
+
+_CHARACTERS_A_VALUE = 100  # so that aliases of a long text count for what they would take
+# Python refuses to read a long decimal number, and to print any other.
+_LONG_NUMBER = re.compile(r"[-+]?0(x[\da-fA-F_]{1001,}|b?[0-7_]{1001,})")
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -23,10 +30,10 @@ class NewerFormatError(DataError):
 
 def read_text(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            content = file.read(min(path.stat().st_size, MAX_DOCUMENT_BYTES) + 1)
-        if len(content) > MAX_DOCUMENT_BYTES:
+        if (size := path.stat().st_size) > MAX_DOCUMENT_BYTES:
             raise DataError(path, f"is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
+        with path.open("rb") as file:
+            content = file.read(size + 1)
         return content.decode("utf-8-sig")
     except OSError as error:
         raise unreadable(path, error) from error
@@ -35,10 +42,37 @@ def read_text(path: Path) -> str:
 
 
 def read_yaml(path: Path, model: type[Model]) -> Model:
+    text = read_text(path)
     with yaml_errors(path):
-        # Not the C loader, which overflows the stack on deep nesting.
-        content = yaml.safe_load(read_text(path))
+        check_yaml(path, yaml.parse(text, yaml.CSafeLoader), MAX_DOCUMENT_VALUES)
+        content = yaml.load(text, yaml.CSafeLoader)
     return validated(path, content, model)
+
+
+def check_yaml(path: Path, events: Iterable[yaml.Event], most_values: int) -> None:
+    """Comes before loading, which recurses: the C loader until the stack overflows."""
+    total, sizes = 0, dict[str | None, int]()
+    unclosed: list[tuple[str | None, int]] = []
+    for event in events:
+        cause = None
+        if isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // _CHARACTERS_A_VALUE
+            total += sizes[event.anchor]
+            if _LONG_NUMBER.fullmatch(event.value):
+                cause = "has a number of over 1000 digits"
+        elif isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, total))
+            total, sizes[event.anchor] = total + 1, most_values  # an alias inside it has no end
+            cause = TOO_DEEP if len(unclosed) > MAX_DEPTH else None
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = unclosed.pop()
+            sizes[anchor] = total - before
+        elif isinstance(event, yaml.AliasEvent):
+            total += sizes.get(event.anchor, 1)
+        if total > most_values:
+            cause = f"has over {most_values} values, once its aliases are expanded"
+        if cause and event.start_mark:
+            raise DataError(path, cause, place=f"line {event.start_mark.line + 1}")
 
 
 @contextmanager
@@ -51,6 +85,8 @@ def yaml_errors(path: Path) -> Iterator[None]:
         raise DataError(path, f"is not valid YAML: {error.problem}", place=place) from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise DataError(path, f"is not valid YAML: {' '.join(str(error).split())}") from error
+    except (LookupError, AttributeError, OverflowError) as error:
+        raise DataError(path, "is not valid YAML: a value does not fit its type") from error
 
 
 def validated(path: Path, content: object, model: type[Model]) -> Model:

@@ -15,6 +15,7 @@ from reeds_ros.errors import DataError
 from reeds_ros.log.documents import read_text, validated
 from reeds_ros.log.files import replace_file
 from reeds_ros.log.streams import Stream
+from reeds_ros.truth.text_files import parse_json
 
 MANIFEST_FILE = "content.json"
 
@@ -137,10 +138,10 @@ def write_manifest(folder: Path, manifest: Manifest, *, sync: bool = False) -> N
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST_FILE
     try:
-        content = json.loads(read_text(path))
+        content = parse_json(read_text(path))
     except json.JSONDecodeError as error:
         raise DataError(path, f"is corrupt: {error.msg}", place=f"line {error.lineno}") from error
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise DataError(path, f"is corrupt: {error}") from error
     manifest = validated(path, content, Manifest)
     if content.pop("checksum", None) != _checksum(content):

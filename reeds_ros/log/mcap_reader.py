@@ -1,7 +1,10 @@
 """Reads an MCAP file by its index. A message costs one read and a checksum, and no copy."""
 
+import heapq
 import struct
-from collections.abc import Callable, Iterator, Mapping, Set
+from array import array
+from bisect import bisect
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 
 from mcap.opcode import Opcode
@@ -16,7 +19,9 @@ from reeds_ros.log.mcap_summary import Chunk, NoIndexError, Summary, unpacked_ch
 from reeds_ros.log.merge import merge, message_key, stamp_key
 from reeds_ros.log.messages import Definition
 from reeds_ros.log.parts import with_advice
-from reeds_ros.log.streams import MAX_STAMP_NS, Message, Stream, sampled_rate_hz
+from reeds_ros.log.streams import MAX_STAMP_NS, RATE_SAMPLES, Message, Stream, sampled_rate_hz
+
+MAX_OVERLAPPING_BYTES = 8 << 30
 
 _MESSAGE = int(Opcode.MESSAGE)
 
@@ -64,7 +69,16 @@ class McapSegment:
         counts = dict.fromkeys(summary.channels.values(), 0)
         for channel, count in summary.counts.items():
             counts[summary.channels[channel]] += count
-        return [self._stream(summary, *names, count) for names, count in counts.items()]
+        firsts, ends_ns = self._first_and_last_stamps(summary)
+        streams = []
+        for (topic, type_name), count in counts.items():
+            if count and topic not in ends_ns:
+                cause = f"declares {count} messages on {topic}, and indexes none"
+                raise DataError(self.path, cause)
+            span = (firsts[topic][0], ends_ns[topic]) if count else (0, 0)
+            rate_hz = sampled_rate_hz(firsts[topic]) if count else None
+            streams.append(Stream(topic, type_name, count, 0, *span, rate_hz))
+        return streams
 
     def messages(self, topics: Set[str], start_ns: int, end_ns: int) -> Iterator[Message]:
         if self._entry and topics.isdisjoint(self._entry.topics):
@@ -80,6 +94,7 @@ class McapSegment:
                 yield from sorted(found, key=message_key)
 
             chunks = self._chunks(summary, wanted.keys(), start_ns, end_ns)
+            self._check_overlap(chunks)
             yield from merge(((c.start_ns, c.offset, read(c)) for c in chunks), message_key)
 
     def messages_as_stored(self) -> Iterator[Message]:
@@ -98,8 +113,8 @@ class McapSegment:
         with RangeReader(self.path) as file:
 
             def read(chunk: Chunk) -> Iterator[int]:
-                found = self._read_stamps(file, summary, chunk, wanted)
-                yield from sorted(stamp for stamp in found if stamp >= start_ns)
+                found = self._read_stamps(file, summary, chunk, wanted).values()
+                yield from sorted(stamp for each in found for stamp in each if stamp >= start_ns)
 
             if not self._indexes_checked and any(chunk.messages > 1 for chunk in chunks):
                 self._check_indexes(file, summary)
@@ -140,17 +155,44 @@ class McapSegment:
             and not wanted.isdisjoint(chunk.channels)
         ]
 
-    def _stream(self, summary: Summary, topic: str, type_name: str, count: int) -> Stream:
-        if not count:
-            return Stream(topic, type_name, 0, 0, 0, 0, None)
-        wanted = {key for key, names in summary.channels.items() if names[0] == topic}
-        chunks = self._chunks(summary, wanted, 0, MAX_STAMP_NS)
-        start_ns = next(self.stamps(topic, 0), None)
-        end_ns = max(self.stamps(topic, chunks[-1].start_ns), default=None) if chunks else None
-        if start_ns is None or end_ns is None:
-            raise DataError(self.path, f"declares {count} messages on {topic}, and indexes none")
-        rate_hz = sampled_rate_hz(self.stamps(topic, 0))
-        return Stream(topic, type_name, count, 0, start_ns, end_ns, rate_hz)
+    def _first_and_last_stamps(
+        self, summary: Summary
+    ) -> tuple[Mapping[str, Sequence[int]], Mapping[str, int]]:
+        """By topic. Reads no index twice, since a bag may have thousands of topics."""
+        topics = {key: names[0] for key, names in summary.channels.items()}
+        chunks = self._chunks(summary, topics.keys(), 0, MAX_STAMP_NS)
+        last_starts_ns = {topics.get(key): c.start_ns for c in chunks for key in c.channels}
+        firsts = {topic: array("q") for topic in topics.values()}
+        ends_ns: dict[str, int] = {}
+
+        def is_needed(topic: str, chunk: Chunk) -> bool:
+            is_early = len(first := firsts[topic]) < RATE_SAMPLES or chunk.start_ns < first[-1]
+            return is_early or chunk.end_ns >= last_starts_ns[topic]
+
+        with RangeReader(self.path) as file:
+            for chunk in chunks:
+                wanted = {k for k in chunk.channels if k in topics and is_needed(topics[k], chunk)}
+                found = self._read_stamps(file, summary, chunk, wanted) if wanted else {}
+                for key, stamps in found.items():
+                    first, new = firsts[topic := topics[key]], sorted(stamps)
+                    later = bisect(first, new[0])
+                    first[later:] = array("q", sorted([*first[later:], *new]))
+                    del first[RATE_SAMPLES:]
+                    ends_ns[topic] = max(new[-1], ends_ns.get(topic, 0))
+        return firsts, ends_ns
+
+    def _check_overlap(self, chunks: list[Chunk]) -> None:
+        """Chunks that share a time are all in memory then, however small the file is."""
+        held: list[tuple[int, int]] = []
+        held_bytes = 0
+        for chunk in (chunk for chunk in chunks if chunk.compression):
+            while held and held[0][0] < chunk.start_ns:
+                held_bytes -= heapq.heappop(held)[1]
+            heapq.heappush(held, (chunk.end_ns, chunk.size))
+            if (held_bytes := held_bytes + chunk.size) > MAX_OVERLAPPING_BYTES:
+                limit = f"the limit of {MAX_OVERLAPPING_BYTES >> 30} GiB"
+                cause = f"the chunks that overlap at {chunk.start_ns} ns unpack to over {limit}"
+                raise DataError(self.path, cause, place=f"byte {chunk.offset}")
 
     def _read_chunk(
         self,
@@ -163,8 +205,9 @@ class McapSegment:
         # A place inside a compressed chunk has no offset in the file, so the chunk's stands in.
         base = chunk.offset + chunk.length - chunk.size
         found, count, position, size = [], 0, 0, chunk.size
+        channels = set(chunk.channels)
         try:
-            while position < size:
+            while position < size and body[position]:  # no record starts with a zero
                 if body[position] != _MESSAGE:
                     position += layout.RECORD.size + layout.RECORD.unpack_from(body, position)[1]
                     continue
@@ -177,7 +220,7 @@ class McapSegment:
                     found.append(
                         Message(*names, stamp, body[start:end], self.path, offset, sequence)
                     )
-                count += channel in chunk.channels
+                count += channel in channels
                 position = end
         except struct.error:
             position = -1
@@ -205,23 +248,28 @@ class McapSegment:
 
     def _read_stamps(
         self, file: RangeReader, summary: Summary, chunk: Chunk, wanted: Set[int]
-    ) -> list[int]:
+    ) -> dict[int, Sequence[int]]:
+        """By channel, of those `wanted` that have any."""
+        channels = set(chunk.channels)
         if chunk.messages == 1 and chunk.start_ns == chunk.end_ns:
-            return [chunk.start_ns]
+            return {key: [chunk.start_ns] for key in channels & wanted}
         if summary.stamps is not None:
-            return [stamp for key in wanted for stamp in summary.stamps[chunk.offset].get(key, ())]
+            return {key: summary.stamps[chunk.offset][key] for key in channels & wanted}
         data = file.read(chunk.offset + chunk.length, chunk.index_length)
-        stamps: list[int] = []
+        stamps: dict[int, Sequence[int]] = {}
         while len(data) >= layout.INDEX.size:
             opcode, _, channel, size = layout.INDEX.unpack_from(data)
             entries = data[layout.INDEX.size : layout.INDEX.size + size]
             whole = len(entries) == size and size % layout.INDEX_ENTRY.size == 0
-            if opcode != Opcode.MESSAGE_INDEX or channel not in chunk.channels or not whole:
+            if opcode != Opcode.MESSAGE_INDEX or channel not in channels or not whole:
                 break
-            if channel in wanted:
-                stamps += [stamp for stamp, _ in layout.INDEX_ENTRY.iter_unpack(entries)]
+            if channel in wanted and size:
+                found = [stamp for stamp, _ in layout.INDEX_ENTRY.iter_unpack(entries)]
+                if min(found) < chunk.start_ns or max(found) > chunk.end_ns:
+                    break
+                stamps[channel] = [*stamps.get(channel, ()), *found]
             data = data[layout.INDEX.size + size :]
-        if len(data) or not all(chunk.start_ns <= stamp <= chunk.end_ns for stamp in stamps):
+        if len(data):
             raise self._error(summary, chunk, "the index after the chunk is corrupt")
         return stamps
 
@@ -251,6 +299,8 @@ class McapSegment:
 
     def _error(self, summary: Summary, chunk: Chunk, cause: str) -> DataError:
         topics = sorted({summary.channels[c][0] for c in chunk.channels if c in summary.channels})
+        if len(topics) > 10:
+            topics[10:] = [f"and {len(topics) - 10} more"]
         span = f"from {chunk.start_ns} to" if chunk.start_ns < chunk.end_ns else "at"
         place = f"byte {chunk.offset} ({', '.join(topics)} {span} {chunk.end_ns} ns)"
         return DataError(self.path, cause, place=place)

@@ -125,6 +125,8 @@ def unpacked_chunk(data: memoryview, compression: str, size: int) -> memoryview:
             return memoryview(reader.read(size + 1))
         if compression == "lz4":
             return memoryview(lz4.frame.LZ4FrameDecompressor().decompress(data, size + 1))
+    except MemoryError:
+        raise ValueError(f"there is not enough memory to unpack a chunk of {size} bytes") from None
     except (zstandard.ZstdError, RuntimeError) as error:
         raise ValueError(f"the chunk is corrupt: {error}") from error
     raise ValueError(f"the chunk's compression is {compression!r}; only zstd and lz4 are read")

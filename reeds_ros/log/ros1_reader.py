@@ -1,20 +1,23 @@
 """Reads a ROS 1 .bag file, and gives its messages as CDR."""
 
+import bz2
 import heapq
 import io
 import threading
 from collections.abc import Iterator, Mapping, Set
 from contextlib import contextmanager
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, cast
 
-from rosbags.interfaces import Connection
+import lz4.frame  # type: ignore[import-untyped]
 from rosbags.rosbag1 import Reader
-from rosbags.typesys.store import Typestore
+from rosbags.rosbag1.reader import Chunk, Header
 
 from reeds_ros.errors import DataError
 from reeds_ros.log.foreign_types import store_for
+from reeds_ros.log.mcap_layout import MAX_CHUNK_BYTES
 from reeds_ros.log.merge import message_key
 from reeds_ros.log.messages import Definition
 from reeds_ros.log.streams import Message, Stream, sampled_rate_hz
@@ -43,17 +46,50 @@ class _BoundedFile(io.BufferedReader):
         return str(self._path)
 
 
+class _LimitError(Exception):
+    pass
+
+
+class _BoundedReader(Reader):
+    """rosbags unpacks all that a chunk holds, whatever size it states."""
+
+    def read_chunk(self) -> Chunk:
+        file = cast(_BoundedFile, self.bio)
+        start, header = file.tell(), Header.read(file)
+        file.seek(start)
+        chunk, size = super().read_chunk(), header.get_uint32("size")
+        if size > MAX_CHUNK_BYTES:
+            raise _LimitError(f"a chunk of {size} bytes is corrupt, or over the limit of 2 GiB")
+        if (compression := header.get_string("compression")) == "none":
+            return chunk
+        return chunk._replace(decompressor=partial(_unpacked, compression, size))
+
+
+def _unpacked(compression: str, size: int, data: bytes) -> bytes:
+    unpacker = bz2.BZ2Decompressor() if compression == "bz2" else lz4.frame.LZ4FrameDecompressor()
+    try:
+        body: bytes = unpacker.decompress(data, size + 1)
+    except MemoryError:
+        raise _LimitError(f"there is not enough memory to unpack a chunk of {size} bytes") from None
+    if len(body) != size or not unpacker.eof:
+        raise ValueError(f"a chunk does not unpack to the {size} bytes that it states")
+    return body
+
+
 class Ros1Segment:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.flaw: str | None = None
         self._file = _BoundedFile(path)
         self._lock = threading.Lock()  # rosbags has one file position for all its iterators
-        self._stores: dict[int, Typestore] = {}
-        self._reader = Reader(cast(Any, self._file))
+        self._store = cache(store_for)
+        self._reader = _BoundedReader(cast(Any, self._file))
         with self._reading():
             self._reader.open()
         self._connections = list(self._reader.connections)
+        self._ids: dict[str, list[int]] = {}
+        for each in self._connections:
+            self._ids.setdefault(each.topic, []).append(each.id)
         declared = sum(sum(chunk.connection_counts.values()) for chunk in self._reader.chunk_infos)
         if (indexed := sum(each.msgcount for each in self._connections)) != declared:
             self.close()
@@ -79,7 +115,7 @@ class Ros1Segment:
             yield from sorted(simultaneous, key=message_key)
 
     def stamps(self, topic: str, start_ns: int) -> Iterator[int]:
-        indexes = [self._reader.indexes[c.id] for c in self._connections if c.topic == topic]
+        indexes = [self._reader.indexes[key] for key in self._ids.get(topic, ())]
         return (entry.time for entry in heapq.merge(*indexes) if entry.time >= start_ns)
 
     def check_rest(self) -> None:
@@ -101,21 +137,21 @@ class Ros1Segment:
             message = Message(connection.topic, connection.msgtype, stamp_ns, data, self.path)
             message.ros1_data = data
             try:
-                message.data = self._store(connection).ros1_to_cdr(data, connection.msgtype)
+                store = self._store(message.type, Definition(connection.msgdef.data, "ros1msg"))
+            except ValueError as error:
+                raise message.error(str(error)) from error
+            try:
+                message.data = store.ros1_to_cdr(data, connection.msgtype)
             except Exception as error:  # rosbags generates this code from the bag's definition
                 raise message.error(f"does not match its definition: {error!r}") from error
             yield message
-
-    def _store(self, connection: Connection) -> Typestore:
-        if connection.id not in self._stores:
-            definition = Definition(connection.msgdef.data, "ros1msg")
-            self._stores[connection.id] = store_for(connection.msgtype, definition)
-        return self._stores[connection.id]
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
+        except _LimitError as error:
+            raise DataError(self.path, str(error), place=f"byte {self._file.last_read}") from None
         except Exception as error:  # rosbags meets damage with assertions and lookups too
             cause = f"is truncated or corrupt: {str(error) or type(error).__name__}"
             raise DataError(self.path, cause, place=f"byte {self._file.last_read}") from error

@@ -1,7 +1,8 @@
 """Reads a rosbag2 .db3 file."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping, Set
+from array import array
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,11 @@ from typing import Any
 from reeds_ros.errors import DataError
 from reeds_ros.log.files import RangeReader, cut_short
 from reeds_ros.log.messages import Definition
-from reeds_ros.log.streams import Message, Stream, sampled_rate_hz
+from reeds_ros.log.streams import RATE_SAMPLES, Message, Stream, sampled_rate_hz
 
 MAGIC = b"SQLite format 3\0"
+
+_BATCH_ROWS = 20_000
 
 
 def connect(path: Path, option: str = "immutable=1") -> sqlite3.Connection:
@@ -47,10 +50,10 @@ class SqliteSegment:
             raise DataError(path, f"is corrupt: a message has the log time {self.start_ns} ns")
 
     def streams(self) -> list[Stream]:
-        streams = []
+        streams, firsts = [], self._first_stamps()
         for key, (topic, type_name) in self._topics.items():
             count, start_ns, end_ns = self._spans.get(key, (0, 0, 0))
-            rate_hz = sampled_rate_hz(self.stamps(topic, start_ns)) if count > 1 else None
+            rate_hz = sampled_rate_hz(firsts.get(key, ()))
             streams.append(Stream(topic, type_name, count, 0, start_ns, end_ns, rate_hz))
         return streams
 
@@ -85,6 +88,24 @@ class SqliteSegment:
 
     def close(self) -> None:
         """Nothing stays open between reads."""
+
+    def _first_stamps(self) -> Mapping[int, Sequence[int]]:
+        """In one pass. No index is by topic, so a query for each could read the whole table."""
+        firsts = {key: array("q") for key in self._spans}
+        wanted = {key: min(span[0], RATE_SAMPLES) for key, span in self._spans.items()}
+        last = (-1, 0)
+        while keys := [str(key) for key, count in wanted.items() if len(firsts[key]) < count]:
+            query = (
+                "SELECT timestamp, id, topic_id FROM messages WHERE (timestamp, id) > (?, ?) "
+                f"AND topic_id IN ({','.join(keys)}) ORDER BY timestamp, id LIMIT ?"
+            )
+            rows = list(self._rows(query, (int, int, int), *last, _BATCH_ROWS))
+            for stamp_ns, _, key in rows:
+                firsts[key].append(stamp_ns)
+            if len(rows) < _BATCH_ROWS:
+                break
+            last = rows[-1][:2]
+        return firsts
 
     def _keys(self, topics: Set[str]) -> str:
         return ",".join(str(key) for key, names in self._topics.items() if names[0] in topics)

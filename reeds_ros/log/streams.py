@@ -10,6 +10,7 @@ from reeds_ros.errors import DataError
 from reeds_ros.log.messages import Definition, deserialize
 
 MAX_STAMP_NS = (1 << 63) - 1
+RATE_SAMPLES = 1000
 
 
 @dataclass(slots=True, eq=False)
@@ -131,7 +132,7 @@ class RateMeter:
 def sampled_rate_hz(stamps_ns: Iterable[int]) -> float | None:
     """From the first thousand stamps, for bags that do not state a rate."""
     meter = RateMeter()
-    for _, stamp_ns in zip(range(1000), stamps_ns, strict=False):
+    for _, stamp_ns in zip(range(RATE_SAMPLES), stamps_ns, strict=False):
         meter.add(stamp_ns)
     return meter.rate_hz
 

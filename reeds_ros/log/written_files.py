@@ -11,10 +11,10 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from reeds_ros.errors import DataError, suggest
-from reeds_ros.log.documents import FORMAT, yaml_errors
+from reeds_ros.log.documents import FORMAT, check_yaml, yaml_errors
 
 MAX_WRITTEN_BYTES = 256 << 10
-_MAX_VALUES = 100_000
+MAX_WRITTEN_VALUES = 100_000
 _MERGE = "tag:yaml.org,2002:merge"
 # PyYAML quotes a password that starts with * or ! as an unknown alias or tag.
 _QUOTED_WORD = re.compile(r"(?:(?<=alias )|(?<=tag )|(?<=anchor )|(?<=handle )|(?<=: ))['\"].*")
@@ -42,6 +42,7 @@ def parse_written(
         raise DataError(path, f"is over the limit of {MAX_WRITTEN_BYTES >> 10} KiB")
     try:
         with yaml_errors(path):
+            check_yaml(path, yaml.parse(text, yaml.SafeLoader), MAX_WRITTEN_VALUES)
             root = yaml.compose(text, yaml.SafeLoader)
             _check_nodes(path, root)
             content = yaml.safe_load(text)
@@ -120,9 +121,7 @@ def _models_in(annotation: object) -> Iterator[type[BaseModel]]:
 def _check_nodes(path: Path, root: yaml.Node | None) -> None:
     """PyYAML lets the last of two equal keys win, which would drop an entry without a word."""
     waiting = [root]
-    for _ in range(_MAX_VALUES):
-        if not waiting:
-            return
+    while waiting:
         if isinstance(node := waiting.pop(), yaml.SequenceNode):
             waiting += node.value
         elif isinstance(node, yaml.MappingNode):
@@ -135,7 +134,6 @@ def _check_nodes(path: Path, root: yaml.Node | None) -> None:
                         raise DataError(path, f"{cause} {lines[key.value]}", place=f"line {line}")
                     lines[key.value] = line
                 waiting += key, value
-    raise DataError(path, f"has over {_MAX_VALUES} values, once its aliases are expanded")
 
 
 def _line(node: yaml.Node, keys: Keys) -> int:

@@ -32,14 +32,23 @@ def unpacked_message(message: Message) -> Message:
     """No CDR starts as zstd does, so this needs no metadata."""
     if message.data[:4] != MAGIC:
         return message
-    limit = mcap_layout.MAX_MESSAGE_BYTES
     try:
-        if zstandard.frame_content_size(message.data) > limit:
+        if (size := _unpacked_size(message.data)) > mcap_layout.MAX_MESSAGE_BYTES:
             raise message.error("the message is corrupt, or unpacks to over the limit of 2 GiB")
-        message.data = zstandard.ZstdDecompressor().decompress(message.data, limit)
+        message.data = zstandard.ZstdDecompressor().decompress(message.data, size + 1)
+    except MemoryError:
+        raise message.error("there is not enough memory to unpack the message") from None
     except zstandard.ZstdError as error:
         raise message.error(f"the message cannot be unpacked: {error}") from error
     return message
+
+
+def _unpacked_size(data: bytes | memoryview) -> int:
+    """One that is not stated is counted, up to just past the limit, and nothing is kept."""
+    if (size := zstandard.frame_content_size(data)) >= 0:
+        return size
+    reader = zstandard.ZstdDecompressor().stream_reader(data)
+    return reader.seek(mcap_layout.MAX_MESSAGE_BYTES + 1)
 
 
 class UnpackedFiles:

@@ -1,11 +1,12 @@
 """Reads users' maps of depth, disparity, flow and labels: PNG, PFM, .flo, .npy and .npz."""
 
 import io
+import math
 import re
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import av
 import numpy as np
@@ -225,10 +226,24 @@ def _npz(content: bytes) -> NDArray[Any]:
                 raise ValueError(f"it holds {len(members)} arrays ({names:.100})")
             if members[0].file_size > MAX_FILE_BYTES:
                 raise ValueError(f"it unpacks to over {MAX_FILE_BYTES} bytes")
-            unpacked = archive.read(members[0])
+            if members[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise ValueError("only Deflate is taken")  # zipfile bounds no other's output
+            with archive.open(members[0]) as member:
+                shape = _npy_shape(member)
+                if is_small := math.prod(shape) <= MAX_PIXELS * (3 if {2, 3} & {*shape} else 1):
+                    member.seek(0)
+                    unpacked = member.read(members[0].file_size)
     except Exception as error:  # Each of zip's compressions has errors of its own.
         raise ValueError(f"it is not an archive of one array: {error!s:.200}") from error
+    if not is_small:
+        raise ValueError(f"its shape is {shape}, but a map has 1 to {MAX_PIXELS} pixels")
     return _npy(unpacked)
+
+
+def _npy_shape(file: IO[bytes]) -> tuple[int, ...]:
+    if np.lib.format.read_magic(file) == (1, 0):
+        return np.lib.format.read_array_header_1_0(file)[0]
+    return np.lib.format.read_array_header_2_0(file)[0]
 
 
 _DECODERS: dict[str, Callable[[bytes], NDArray[Any]]] = {

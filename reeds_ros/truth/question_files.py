@@ -16,7 +16,7 @@ from reeds_ros.errors import DataError
 from reeds_ros.geometry.trajectory import SAME_STAMP_NS, nearest
 from reeds_ros.truth.coco_files import MAX_COORDINATE_PX
 from reeds_ros.truth.records import Question
-from reeds_ros.truth.text_files import checked, read_text
+from reeds_ros.truth.text_files import checked, parse_json, read_text
 
 MAX_TEXT_CHARACTERS = 10_000
 MAX_LABELS = 2_000
@@ -106,9 +106,9 @@ def json_lines(path: Path) -> Iterator[tuple[str, dict[str, object]]]:
             continue
         place = f"line {number}"
         try:
-            fields = json.loads(text.strip().removesuffix(","))
+            fields = parse_json(text.strip().removesuffix(","))
             json.dumps(fields, ensure_ascii=False).encode()  # half a surrogate pair is no text
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             why = error.msg if isinstance(error, json.JSONDecodeError) else "it cannot be read"
             cause = f"it is not JSON ({why}); each line must hold one whole object"
             raise DataError(path, cause, place=place) from None

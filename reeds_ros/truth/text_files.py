@@ -2,13 +2,19 @@
 
 import json
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from reeds_ros.errors import DataError
 
 MAX_FILE_BYTES = 1 << 30
+MAX_DEPTH = 100
+TOO_DEEP = f"its lists or objects are nested too deeply; the limit is {MAX_DEPTH} levels"
+
+_BLOCK_CHARACTERS = 1 << 20
+_STEPS = np.array([(each in "[{") - (each in "]}") for each in map(chr, range(128))], np.int8)
 
 _T = TypeVar("_T")
 
@@ -28,14 +34,34 @@ def read_text(path: Path) -> str:
 
 def read_json(path: Path) -> object:
     try:
-        return json.loads(read_text(path))
+        return parse_json(read_text(path))
     except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
-        raise DataError(path, f"it is not JSON: {error.msg}", place=place) from None
-    except RecursionError:
-        raise DataError(path, "its lists or objects are nested too deeply") from None
+        cause = error.msg if error.msg == TOO_DEEP else f"it is not JSON: {error.msg}"
+        raise DataError(path, cause, place=f"line {error.lineno}, column {error.colno}") from None
+    except MemoryError:
+        raise DataError(path, "there is not enough memory to read it") from None
     except ValueError:
         raise DataError(path, "it holds a number with thousands of digits") from None
+
+
+def parse_json(text: str) -> Any:  # noqa: ANN401
+    """Raises ValueError. Python's own bound on nesting leaves no stack to use the value with."""
+    if text.count("[") + text.count("{") > MAX_DEPTH:
+        _check_depth(text)
+    return json.loads(text)
+
+
+def _check_depth(text: str) -> None:
+    plain, quotes, depth = text.replace("\\\\", "  ").replace('\\"', "  "), 0, 0
+    for start in range(0, len(plain), _BLOCK_CHARACTERS):
+        block = plain[start : start + _BLOCK_CHARACTERS].encode("ascii", "replace")
+        codes = np.frombuffer(block, np.uint8)
+        marks = np.flatnonzero((codes == ord('"')) | (codes >= ord("[")))
+        is_outside = (quotes + np.cumsum(codes[marks] == ord('"'))) % 2 == 0
+        steps = _STEPS[codes[marks]] * is_outside
+        if (past := marks[depth + np.cumsum(steps) > MAX_DEPTH]).size:
+            raise json.JSONDecodeError(TOO_DEEP, text, start + int(past[0]))
+        quotes, depth = quotes + block.count(b'"'), depth + int(steps.sum())
 
 
 def checked(path: Path, value: object, shape: type[_T]) -> _T:
