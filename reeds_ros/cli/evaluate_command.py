@@ -117,9 +117,11 @@ def parameter_value(text: str) -> object:
     """A boolean, a number or a list of them, and otherwise the text itself, less any quotes."""
     try:
         node = yaml.compose(text) if text.startswith(("[", "'", '"')) else None
-    except yaml.YAMLError:
+    except (yaml.YAMLError, RecursionError):
         node = None
     if isinstance(node, yaml.SequenceNode):
+        if not all(isinstance(each, yaml.ScalarNode) for each in node.value):
+            raise UsageError(f"a parameter's list cannot hold a list or a mapping: {text!r:.60}")
         return [
             each.value if getattr(each, "style", True) else _plain(each.value)
             for each in node.value

@@ -5,6 +5,7 @@ from small_runs import camera_run
 
 from reeds_ros.cli import main
 from reeds_ros.cli.evaluate_command import parameter_value
+from reeds_ros.errors import UsageError
 
 
 @pytest.fixture(scope="module")
@@ -64,3 +65,9 @@ def test_results_are_never_overwritten(run, tmp_path, capsys, command):
 )
 def test_a_parameter_is_read_as_it_was_meant(text, value):
     assert repr(parameter_value(text)) == repr(value)
+
+
+def test_a_nested_parameter_is_refused_and_an_endless_one_is_text():
+    with pytest.raises(UsageError, match="cannot hold a list"):
+        parameter_value("[[1]]")
+    assert parameter_value("[" * 5000) == "[" * 5000
