@@ -43,8 +43,11 @@ def report(description: str | None, measure: Callable[[int], Iterable[Figure]]) 
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--json", action="store_true", help="print only JSON")
     arguments = parser.parse_args()
-    figures = measure(arguments.seed)
-    if arguments.json:
+    show(measure(arguments.seed), as_json=arguments.json)
+
+
+def show(figures: Iterable[Figure], *, as_json: bool) -> None:
+    if as_json:
         print(json.dumps([figure.row() for figure in figures], indent=2))
     else:
         for figure in figures:
