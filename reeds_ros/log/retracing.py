@@ -141,6 +141,8 @@ def _retrace_segment(state: BagState) -> SegmentEntry | None:
         if isinstance(found.record, Channel) and (topic := channels.topic(found.record.id)):
             tallies[topic.id] = state.tallies.setdefault(topic.name, Tally(topic))
             segment.declare(topic)
+    # The writer had them by id, which is not the order in which a segment declares them.
+    state.tallies = dict(sorted(state.tallies.items(), key=lambda item: item[1].topic.id))
     ending, entry = segment.ending()
     with RangeReader(segment.path) as file:
         whole = file.size == entry.size and bytes(file.read(segment.size, len(ending))) == ending

@@ -493,3 +493,18 @@ def test_kill_9_loses_nothing_that_was_flushed(tmp_path):
         assert message.data == text(f"{number:08}" * 10_000)
     assert number + 1 >= flushed
     check_with_other_readers(run / BAG)
+
+
+def test_a_recovered_bag_lists_its_streams_as_its_writer_did(tmp_path):
+    """Else the bytes would depend on where a recovery, or the repeat of one, began to read."""
+    with BagWriter(tmp_path / "bag", segment_bytes=2000) as bag:
+        bag.add_stream("/first", TEXT)
+        for number in range(60):
+            bag.write("/first" if number % 2 else "/second", TEXT, number, text("note" * 20))
+            bag.flush()
+    written = files(bag.folder)
+    for name in ("checkpoints.txt", "metadata.yaml", "content.json"):
+        (bag.folder / name).unlink()
+    assert recover_bag(bag.folder).repaired
+    for name in map(Path, ("checkpoints.txt", "metadata.yaml")):
+        assert files(bag.folder)[name] == written[name]
