@@ -81,7 +81,7 @@ class Recording:
         expect(not lost, f"{len(lost)} messages that had reached the disk are lost")
         with open_run(trip) as run:
             for station in stations:
-                missing = _missing(run, station)
+                missing = _missing(run, station, may_start_late=bool(fault.killed))
                 if fault.kind == Kind.KILL and fault.killed_all:
                     waits_s = (fault.struck_s - station.sent_ns[each] / 1e9 for each in missing)
                     fault.unwritten_s = max([fault.unwritten_s or 0.0, *waits_s])
@@ -102,13 +102,14 @@ def _wait_for_news(recorder: Command, trip: Path, stations: list[_Station]) -> N
     )
 
 
-def _missing(run: Run, station: _Station) -> list[int]:
+def _missing(run: Run, station: _Station, *, may_start_late: bool) -> list[int]:
     """Sentences must be kept once and in order, and a gap must lie where any are missing."""
     messages = run.messages([station.topic])
     kept = [(round(run.deserialize(each).speed_m_s * 100), each.stamp_ns) for each in messages]
     expect(kept[-1][0] < len(station.sent_ns), f"{station.topic} has what was never sent")
     gaps = list(run.gaps(station.topic))
-    for (before, from_ns), (after, to_ns) in pairwise([(-1, 0), *kept]):
+    # If a crash leaves nothing of a stream, nothing shows that it had begun.
+    for (before, from_ns), (after, to_ns) in pairwise(kept if may_start_late else [(-1, 0), *kept]):
         expect(after > before, f"{station.topic} has sentence {after} after {before}")
         has_gap = any(gap.start_ns <= to_ns and from_ns <= gap.end_ns for gap in gaps)
         expect(after == before + 1 or has_gap, f"{station.topic}: no gap from {before} to {after}")
