@@ -3,6 +3,7 @@
 import re
 import shutil
 import time
+from functools import partial
 from pathlib import Path
 from signal import SIGKILL, SIGTERM
 from typing import Any
@@ -22,6 +23,8 @@ from reeds_ros.service.settings import Home
 from reeds_ros.service.tables import Document
 from reeds_ros.submission.packing import pack
 
+_MOST_JOBS = 6
+
 
 class _Server(Command):
     def __init__(self, folder: Path, token: str) -> None:
@@ -40,11 +43,17 @@ class _Server(Command):
         return response.json() if response.content else None
 
     def settled(self) -> Document:
-        self.wait_for(lambda: not self.is_at_work(), "the submission's end")
+        """Each job has a deadline of its own, since all take minutes on a busy machine."""
+        for count in range(1, _MOST_JOBS + 1):
+            self.wait_for(partial(self._is_past, count), f"the end of job {count}")
+        expect(not self.is_at_work(), f"it takes over {_MOST_JOBS} jobs")
         return dict(self.ask("submissions/1"))
 
     def is_at_work(self) -> bool:
         return not self.ask("submissions/1")["is_settled"]
+
+    def _is_past(self, count: int) -> bool:
+        return not self.is_at_work() or len(self.ask("jobs")) > count
 
     def stop(self) -> None:
         self.process.send_signal(SIGTERM)
