@@ -27,7 +27,8 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	for name in codec fanout evaluate record calibration leaderboard annotation stepping vulkan; do $(BIN)/python bench/$$name.py || exit; done
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt iceoryx2
+	for name in codec fanout evaluate scale calibration leaderboard annotation stepping vulkan faults; do $(BIN)/python bench/$$name.py || exit; done
 
 install: .venv/installed-$(EXTRAS)
 

@@ -81,17 +81,18 @@ def timing(run: Path) -> Iterator[Figure]:
         yield Figure(f"a 5 ms callback {label}, error", error, "%", at_most=10)
 
 
-def peak_pss_mb(run: Path, classes: list[str]) -> float:
-    """Of the evaluation's processes together, but for this one."""
+def watched(
+    run: Path, classes: list[str], *presets: str, every_s: float = 0.1
+) -> tuple[dict[str, Any], float]:
+    """Also the peak PSS, in MB, of the evaluation's processes together, but for this one."""
     peak_bytes = 0
     with ThreadPoolExecutor(1) as thread:
-        running = thread.submit(evaluated, run, classes)
-        while wait([running], 0.1).not_done:
+        running = thread.submit(evaluated, run, classes, *presets)
+        while wait([running], every_s).not_done:
             with suppress(psutil.Error):
                 children = psutil.Process().children(recursive=True)
                 peak_bytes = max(peak_bytes, sum(each.memory_full_info().pss for each in children))
-        running.result()
-    return peak_bytes / 1e6
+    return running.result(), peak_bytes / 1e6
 
 
 def memory(folder: Path, seed: int) -> Iterator[Figure]:
@@ -99,7 +100,7 @@ def memory(folder: Path, seed: int) -> Iterator[Figure]:
     for size, frames in ((FULL_SIZE, RATE_HZ // 2), ((160, 120), 5000)):
         label = f"{size[0]}x{size[1]}"
         runs = (made_run(folder / f"{label}-{n}", n, seed, size) for n in (frames, 10 * frames))
-        short_mb, long_mb = (peak_pss_mb(run, ["OneBox"] * 2) for run in runs)
+        short_mb, long_mb = (watched(run, ["OneBox"] * 2)[1] for run in runs)
         yield Figure(f"peak memory, {frames} frames of {label}", short_mb, "MB")
         name = f"peak memory, ten times as many frames of {label}"
         yield Figure(name, long_mb / short_mb, "x", at_most=1.1)

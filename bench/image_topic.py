@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from array import array
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 
 import rclpy
@@ -19,7 +20,10 @@ from sensor_msgs.msg import Image
 _DEADLINE_S = 120
 
 
-def frames_per_second(size: tuple[int, int], subscribers: int, frames: int) -> float:
+def frames_per_second(
+    size: tuple[int, int], subscribers: int, frames: int, mono8: Iterator[bytes] | None = None
+) -> float:
+    """With no `mono8`, it sends one 16-bit frame over and over."""
     os.environ.update(
         ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID=str(os.getpid() % 100)
     )
@@ -44,6 +48,8 @@ def frames_per_second(size: tuple[int, int], subscribers: int, frames: int) -> f
             time.sleep(0.1)
 
         def one_round() -> None:
+            if mono8:
+                image.step, image.encoding, image.data = width, "mono8", array("B", next(mono8))
             publisher.publish(image)
             for _ in range(subscribers):
                 assert select.select([acks], [], [], _DEADLINE_S)[0], "a subscriber missed a frame"

@@ -16,7 +16,9 @@ TOPIC = "/camera/image"
 ALGORITHMS = Path(__file__).with_name("algorithms.py")
 
 
-def made_run(path: Path, frames: int, seed: int, size: tuple[int, int] = FULL_SIZE) -> Path:
+def made_run(
+    path: Path, frames: int, seed: int, size: tuple[int, int] = FULL_SIZE, **options: int
+) -> Path:
     """One box is labelled on each whole second."""
     random = np.random.default_rng(seed)
     scene = cv2.resize(random.uniform(100, 800, (60, 90)), size, interpolation=cv2.INTER_CUBIC)
@@ -26,7 +28,7 @@ def made_run(path: Path, frames: int, seed: int, size: tuple[int, int] = FULL_SI
     labelled_ns = stamps_ns[::RATE_HZ]
     boxes = np.array([(each, 1, (40, 40, 20, 20), 400, False) for each in labelled_ns], BOX)
     calibration = Calibration(cameras={TOPIC: Camera("camera_optical", *size)})
-    with create_run(path, calibration=calibration, simulated=True) as run:
+    with create_run(path, calibration=calibration, simulated=True, **options) as run:
         camera = run.camera(TOPIC, FrameFormat(*size, 10))
         for index, stamp_ns in enumerate(stamps_ns.tolist()):
             camera.write(stamp_ns, pictures[index % len(pictures)])

@@ -372,7 +372,7 @@ class CheatsPastTheApi(Probe):
     def set_up(self):
         from reeds_ros.algorithm.node import Request
 
-        self._AlgorithmNode__wiring.requests.append(Request(("gnss",), "mono8", print))
+        self._AlgorithmNode__wiring.requests.append(Request(("gnss",), "mono8", {}, print))
 
 
 class PublishesEarly(Probe):

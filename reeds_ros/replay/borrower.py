@@ -122,7 +122,8 @@ class Borrower:
         if seat.next_timer_ns <= clock_ns:
             self._run_timers(seat, clock_ns, receipts)
         descriptors = b""
-        for each, item in zip(subscription.inputs, items, strict=True):
+        for number, each in enumerate(subscription.inputs):  # a strict zip is slow to make
+            item = items[number]
             descriptors += item.descriptor
             if (pool := each.pool) is None:
                 continue
@@ -200,7 +201,8 @@ class Borrower:
         self, seat: Seat, request: bytes, about: tuple[int, int, int, int], receipts: Receipts
     ) -> bytes:
         """Returns its record."""
-        seat.clock_ns = clock_ns = about[2]
+        kind, number, clock_ns, stamp_ns = about
+        seat.clock_ns = clock_ns
         duration_ns, outputs = 0, _NO_OUTPUTS
         started_ns, real_started_ns = time.monotonic_ns(), time.time_ns()
         try:
@@ -214,21 +216,21 @@ class Borrower:
             if not 0 < duration_ns <= waited_ns:
                 duration_ns = waited_ns
             seat.next_timer_ns = max(next_timer_ns, clock_ns)
-            for number, slot in releases:
-                _release(seat, number, slot, receipts)
+            for released, slot in releases:
+                _release(seat, released, slot, receipts)
             _check_loans(seat)
             if self._budget:
                 self._budget.spend(clock_ns, duration_ns, len(outputs))
         except InstanceError as error:
             if self._budget:  # It has no other instance, and must not go on using the machine.
-                self._end_and_reclaim(error, _when(about[0], clock_ns), receipts)
+                self._end_and_reclaim(error, _when(kind, clock_ns), receipts)
             # Its loans stay: its process may still show them to another instance.
-            seat.fail(error.status, f"{error} ({_when(about[0], clock_ns)})")
+            seat.fail(error.status, f"{error} ({_when(kind, clock_ns)})")
         except FATAL as error:
             where = f" at {seat.instance.preset}" if len(self.seats) > 1 else ""
-            self._end_and_reclaim(error, _when(about[0], clock_ns) + where, receipts)
-        cost_ns = self._cost_ns(duration_ns or time.monotonic_ns() - started_ns)
-        return pack_step(seat.index, *about, *cost_ns, outputs)
+            self._end_and_reclaim(error, _when(kind, clock_ns) + where, receipts)
+        duration_ns, cpu_ns = self._cost_ns(duration_ns or time.monotonic_ns() - started_ns)
+        return pack_step(seat.index, kind, number, clock_ns, stamp_ns, duration_ns, cpu_ns, outputs)
 
     def _cost_ns(self, duration_ns: int) -> tuple[int, int]:
         """The time and the CPU time of the step that has just ended."""

@@ -1,7 +1,7 @@
 """Decodes each frame once, and makes each size and encoding of it once, in shared memory."""
 
 from dataclasses import asdict, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ from reeds_ros.presets.ticks import Reach
 from reeds_ros.replay.feed import Arrival, Feed, Round, Taker
 from reeds_ros.replay.gpu_frames import GpuDecoding, fill_on_gpu, gpu_pool
 from reeds_ros.replay.plan import Casting
-from reeds_ros.replay.seats import Input, Item
+from reeds_ros.replay.seats import Input, Item, Seat
 
 
 def calibrated_camera(
@@ -87,6 +87,7 @@ class CameraFeed(Feed):
             self._nvdec = GpuDecoding(first_frame(run, topic), self._forms)
         self._route = self._nvdec.route if self._nvdec else partial(route, self._format)
         self._rates_hz = {taker.subscription.seat.rate_hz for taker in takers}
+        self._seated = lru_cache(self._seated_at)  # there can be over a thousand takers
         self._reaches = (
             Reaches(casting.timing, topic, start_ns) if self._rates_hz != {None} else None
         )
@@ -139,8 +140,12 @@ class CameraFeed(Feed):
     def _takers_of(self, log_ns: int, reach: Reach | None) -> list[Taker]:
         if log_ns < self.start_ns:
             return []
-        rates_hz = {rate for rate in self._rates_hz if not reach or reach.holds_tick(rate)}
-        return [each for each in self.live_takers() if each.subscription.seat.rate_hz in rates_hz]
+        rates_hz = frozenset(r for r in self._rates_hz if not reach or reach.holds_tick(r))
+        return [taker for taker, seat in self._seated(rates_hz) if seat.reason is None]
+
+    def _seated_at(self, rates_hz: frozenset[float | None]) -> list[tuple[Taker, Seat]]:
+        pairs = ((taker, taker.subscription.seat) for taker in self.takers)
+        return [(taker, seat) for taker, seat in pairs if seat.rate_hz in rates_hz]
 
     def _plan(self, message: Message, stored: StoredFrame, reach: Reach | None) -> Round | None:
         takers = self._takers_of(message.stamp_ns, reach)

@@ -71,8 +71,11 @@ def pack_step(
     cpu_ns: int,
     outputs: bytes | memoryview,
 ) -> bytes:
-    fields = (index, kind, subscription, clock_ns, stamp_ns, duration_ns, cpu_ns, len(outputs))
-    return _STEP.pack(*fields) + outputs
+    size = len(outputs)
+    return (
+        _STEP.pack(index, kind, subscription, clock_ns, stamp_ns, duration_ns, cpu_ns, size)
+        + outputs
+    )
 
 
 def unpack_steps(body: bytes) -> Iterator[tuple[list[int], memoryview]]:

@@ -48,7 +48,8 @@ class _Failed(BaseModel):
 
 
 def receive_reply(channel: Channel, kind: Kind) -> Envelope:
-    return expected(channel.receive(), kind)
+    reply = channel.receive()
+    return reply if reply.kind == kind else expected(reply, kind)
 
 
 def expected(reply: Envelope, kind: Kind) -> Envelope:

@@ -39,6 +39,7 @@ def test_two_drivers_lend_every_bit_and_a_stalled_node_costs_them_nothing(tmp_pa
                     sent.setdefault(stamp_ns, []).append(digest(samples << 6))
                 return condition()
 
+            time.sleep(0.1)  # as between any two frames, or a pair could take its neighbour's
             wait_for(film)
 
         film_until(lambda: stereo.notes("digests") and stalled.notes("digest"))

@@ -46,7 +46,7 @@ def deliver():
     def deliver(*replies, clock_ns=0, next_timer_ns=protocol.NO_TIMER):
         for reply in (done(), *replies):
             puppet.channel.send(*reply)
-        borrower.share(pool)
+        borrower.share(pool, None)
         seat.next_timer_ns, receipts = next_timer_ns, Receipts()
         borrower.deliver(seat.subscriptions[0], [Item(b"", 0, pool.take())], clock_ns, receipts)
         return seat, receipts

@@ -136,6 +136,7 @@ def test_all_work_but_the_runs_end_is_billed_to_the_frames(tmp_path):
         "budget_ms": 100,
         "real_time": False,
         **dict.fromkeys(("parameters_m", "flops_g", "precision", "device", "model_source")),
+        **dict.fromkeys(("gpu_name", "peak_gpu_memory_mb")),
     }
 
 
