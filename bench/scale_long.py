@@ -1,7 +1,7 @@
 """A run of 76 minutes against one a tenth as long: `reeds info`, a seek, and an evaluation.
 
-It has the boat's streams at their rates, in as many segments as full-size data would fill. The
-messages are tiny, so a segment has fewer chunks than a real one.
+It has the boat's streams at their rates. The messages are tiny, but lie in about as many segments
+as full-size ones would fill, and but for one camera's in as many chunks.
 """
 
 import os
@@ -24,6 +24,7 @@ from made_runs import TOPIC, made_run
 from reeds_ros.log import messages, open_run
 from reeds_ros.log.bag_writer import SEGMENT_BYTES, BagWriter
 from reeds_ros.log.documents import read_yaml
+from reeds_ros.log.mcap_writer import LARGE_BYTES
 from reeds_ros.log.run_files import RUN_FILE, RunFile, write_run_file
 
 LONG_S, SIZE = 76 * 60, (32, 24)
@@ -41,11 +42,12 @@ STREAMS = {
     "weather": (2, 100),
     "engine": (10, 100),
 }
+_RECORD_BYTES, _CHUNK_BYTES = 47, 64
 OTHER = "geometry_msgs/msg/PointStamped"
 
 
 def segment_bytes(real_bytes: int, own_bytes: int) -> int:
-    return SEGMENT_BYTES // real_bytes * (own_bytes + 47)  # with its record and index entry
+    return SEGMENT_BYTES // real_bytes * (own_bytes + _RECORD_BYTES)
 
 
 def write_stream(model: Path, run: Path, seconds: int, name: str) -> None:
@@ -60,13 +62,17 @@ def write_stream(model: Path, run: Path, seconds: int, name: str) -> None:
         stamped = messages.message_class(OTHER)(messages.header_message(0, name), point)
         kind, data = OTHER, bytearray(messages.serialize(stamped))
     sequence_at = 4 + -(-(12 + struct.unpack_from("<I", data, 12)[0]) // 8) * 8
-    with BagWriter(run / "bags" / name, segment_bytes=segment_bytes(real_bytes, len(data))) as bag:
+    is_alone = real_bytes >= LARGE_BYTES
+    most_bytes = segment_bytes(real_bytes, len(data) + _CHUNK_BYTES * is_alone)
+    with BagWriter(run / "bags" / name, segment_bytes=most_bytes) as bag:
         for index in range(seconds * rate_hz):
             stamp_ns = first.stamp_ns + index * 10**9 // rate_hz
             struct.pack_into("<iI", data, 4, *divmod(stamp_ns, 10**9))
             if is_camera:
                 struct.pack_into("<Q", data, sequence_at, index)
             bag.write(f"/{name}/data", kind, stamp_ns, bytes(data))
+            if is_alone:
+                bag.flush()
 
 
 def made_trip(path: Path, seconds: int, seed: int) -> Path:

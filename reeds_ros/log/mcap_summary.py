@@ -24,9 +24,11 @@ MAX_SUMMARY_BYTES = 256 << 20
 _PARSED: dict[int, Any] = {
     Opcode.SCHEMA: records.Schema,
     Opcode.CHANNEL: records.Channel,
-    Opcode.CHUNK_INDEX: records.ChunkIndex,
     Opcode.STATISTICS: records.Statistics,
 }
+# Of a chunk index: before its channels, each of those, and after them.
+_SPAN, _CHANNEL, _AFTER = struct.Struct("<QQQQI"), struct.Struct("<HQ"), struct.Struct("<QI")
+_SIZES = struct.Struct("<QQ")
 _UNINDEXED = "has no full index of its messages"
 
 
@@ -87,7 +89,7 @@ def read_summary(path: Path) -> Summary:
     if any(channel.schema_id not in schema_ids for channel in found[Opcode.CHANNEL]):
         raise NoIndexError(path, "the summary leaves out a schema", place=f"byte {offset}")
     channels, definitions = declarations(path, found[Opcode.SCHEMA], found[Opcode.CHANNEL])
-    chunks = sorted(_chunk(path, offset, index) for index in found[Opcode.CHUNK_INDEX])
+    chunks = sorted(_checked(path, offset, chunk) for chunk in found[Opcode.CHUNK_INDEX])
     counts = _counts(path, found[Opcode.STATISTICS], chunks)
     if not counts.keys() <= channels.keys():
         raise NoIndexError(path, "the summary leaves out a channel", place=f"byte {offset}")
@@ -156,7 +158,8 @@ def _read_footer(file: RangeReader, head: bytes) -> tuple[int, int]:
 
 
 def _parse(path: Path, offset: int, body: memoryview) -> dict[int, list[Any]]:
-    found: dict[int, list[Any]] = {opcode: [] for opcode in _PARSED}
+    found: dict[int, list[Any]] = {opcode: [] for opcode in (*_PARSED, Opcode.CHUNK_INDEX)}
+    chunk_index = int(Opcode.CHUNK_INDEX)
     position = 0
     try:
         while position < len(body):
@@ -164,7 +167,9 @@ def _parse(path: Path, offset: int, body: memoryview) -> dict[int, list[Any]]:
             start = position + layout.RECORD.size
             if opcode == 0 or start + length > len(body):
                 raise ValueError
-            if opcode in _PARSED:
+            if opcode == chunk_index:
+                found[opcode].append(_chunk(body[start : start + length]))
+            elif opcode in _PARSED:
                 stream = ReadDataStream(BytesIO(body[start : start + length]))
                 found[opcode].append(_PARSED[opcode].read(stream))
             position = start + length
@@ -174,25 +179,27 @@ def _parse(path: Path, offset: int, body: memoryview) -> dict[int, list[Any]]:
     return found
 
 
-def _chunk(path: Path, summary_offset: int, index: records.ChunkIndex) -> Chunk:
-    channels = tuple(index.message_index_offsets)
-    entry_bytes = index.message_index_length - len(channels) * layout.INDEX.size
-    chunk = Chunk(
-        index.message_start_time,
-        index.chunk_start_offset,
-        index.message_end_time,
-        index.chunk_length,
-        index.uncompressed_size,
-        index.compression,
-        channels,
-        index.message_index_length,
-        entry_bytes // layout.INDEX_ENTRY.size,
+def _chunk(index: memoryview) -> Chunk:
+    """A seek reads a thousand of these for each camera, and the library takes thrice as long."""
+    start_ns, end_ns, offset, length, channel_bytes = _SPAN.unpack_from(index)
+    after = _SPAN.size + channel_bytes
+    channels = tuple(dict(_CHANNEL.iter_unpack(index[_SPAN.size : after])))
+    index_length, name_bytes = _AFTER.unpack_from(index, after)
+    name_end = after + _AFTER.size + name_bytes
+    name, (_, size) = (
+        str(index[after + _AFTER.size : name_end], "utf-8"),
+        _SIZES.unpack_from(index, name_end),
     )
+    count = (index_length - len(channels) * layout.INDEX.size) // layout.INDEX_ENTRY.size
+    return Chunk(start_ns, offset, end_ns, length, size, name, channels, index_length, count)
+
+
+def _checked(path: Path, summary_offset: int, chunk: Chunk) -> Chunk:
     if (
         chunk.offset + chunk.length + chunk.index_length > summary_offset
         or chunk.length < layout.CHUNK_HEAD_BYTES
         or (chunk.messages and not chunk.start_ns <= chunk.end_ns <= MAX_STAMP_NS)
-        or chunk.messages < len(channels)
+        or chunk.messages < len(chunk.channels)
     ):
         raise DataError(path, "the list of chunks is corrupt", place=f"byte {summary_offset}")
     if chunk.size > layout.MAX_CHUNK_BYTES:
