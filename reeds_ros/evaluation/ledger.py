@@ -49,8 +49,10 @@ class Ledger:
         replace_file(own / _FINISHED, json.dumps(system))
 
     def clear_unfinished(self) -> None:
-        kept = {_ORDER, *map(str, self.finished)}
-        for path in (*self._work.glob("*"), *self.out.glob("outputs/*")):
+        kept = set(map(str, self.finished))
+        # A run that lies in the folder may be named outputs.
+        outputs = [path for path in self.out.glob("outputs/*") if path.name.isdecimal()]
+        for path in (*self._work.glob("*"), *outputs):
             if path.is_dir() and path.name not in kept:
                 shutil.rmtree(path, ignore_errors=True)
         for path in self.out.glob(".arriving-*"):

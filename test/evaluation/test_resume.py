@@ -105,3 +105,14 @@ def test_the_estimate_goes_by_the_pace_and_warns_of_the_disk(tmp_path, monkeypat
     (said,) = caplog.messages
     assert "the rest takes 3.5 days, and 999800.0 GB of the" in said
     assert said.endswith("THE DISK WILL FILL")
+
+
+def test_clearing_up_spares_a_run_that_is_named_outputs(runs, tmp_path):
+    def stop(_):
+        raise InterruptedError
+
+    run = shutil.copytree(runs[0], tmp_path / "outputs")
+    before = set(run.rglob("*"))
+    with pytest.raises(InterruptedError):
+        evaluate(run, HONEST, out=tmp_path, progress=stop, **ASKED)
+    assert set(run.rglob("*")) >= before
