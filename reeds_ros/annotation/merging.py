@@ -13,6 +13,7 @@ from reeds_ros.errors import UsageError
 from reeds_ros.truth.records import UNLABELLED
 
 _SAMPLES = 9
+_MOST_NAMED = 9
 
 
 def with_proposed(labels: Labels, proposed: Sequence[Track], span: range) -> Labels:
@@ -64,8 +65,8 @@ def changes_in(labels: Labels, tracks: Iterable[Track], importer: str) -> tuple[
     pairs = [(before[track.id], track) for track in changed if track.id in before]
     note = f"{len(changed) - len(pairs)} objects were added, and {len(pairs)} replaced"
     if lost := sorted({(name, old.id) for old, new in pairs for name in _undone(old, new)}):
-        whose = ", ".join(f"{name} on {number}" for name, number in lost[:_SAMPLES])
-        note += f". That replaces the work of {whose}{', and more' * (len(lost) > _SAMPLES)}"
+        whose = ", ".join(f"{name} on {number}" for name, number in lost[:_MOST_NAMED])
+        note += f". That replaces the work of {whose}{', and more' * (len(lost) > _MOST_NAMED)}"
     own = {"author": importer}
     return [
         t.model_copy(update=own) if t.id in before and not _is_touched(t) else t for t in changed

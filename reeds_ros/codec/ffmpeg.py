@@ -59,14 +59,10 @@ class _PictureEncoder:
 
         picture = self._picture
         frame = av.VideoFrame(picture.width, picture.height, picture.pixel_format)
-        luma, *chroma = (picture.view(plane) for plane in frame.planes)
-        for in_frame, in_picture in regions(self._format):
-            luma[in_picture] = samples[in_frame]
-        height, width = samples.shape
-        luma[height:] = 0
-        luma[:, width:] = 0
+        luma, *chroma = frame.planes
+        picture.draw(luma, samples, self._format)
         for plane in chroma:
-            plane[:] = 1 << (picture.bit_depth - 1)
+            picture.view(plane)[:] = 1 << (picture.bit_depth - 1)
         return frame
 
 

@@ -11,7 +11,7 @@ from reeds_ros.codec.checksums import hevc_crc_message
 from reeds_ros.codec.ffmpeg import PictureDecoder, check_range, create_context, translate_errors
 from reeds_ros.codec.frame_format import FrameFormat
 from reeds_ros.codec.interface import Bytes, Packet, Samples, check_samples
-from reeds_ros.codec.pictures import Picture, regions
+from reeds_ros.codec.pictures import Picture
 from reeds_ros.errors import CodecError
 
 if TYPE_CHECKING:
@@ -81,12 +81,9 @@ class NvencEncoder:
         import av
         from av.video.frame import PictureType
 
-        picture, (height, width) = self._picture, aligned.shape
+        picture = self._picture
         frame = av.VideoFrame(picture.width, picture.height, self._layout)
-        luma = picture.view(frame.planes[0])
-        for in_frame, in_picture in regions(self._format):
-            luma[in_picture] = aligned[in_frame]
-        luma[height:], luma[:, width:] = 0, 0
+        drawn = picture.draw(frame.planes[0], aligned, self._format)
         chroma = np.frombuffer(frame.planes[1], self._dtype)  # type: ignore[call-overload]
         chroma[:] = 1 << (8 * self._dtype.itemsize - 1)
         frame.pts, frame.pict_type, frame.color_range = self._count, PictureType.I, _FULL_RANGE
@@ -95,7 +92,7 @@ class NvencEncoder:
             packets = context.encode(frame)
         if [packet.is_keyframe for packet in packets] != [True]:
             raise CodecError(f"{self._failure}: a frame did not come back at once as a key frame")
-        data = b"".join([memoryview(packets[0]), hevc_crc_message(luma[:height, :width])])
+        data = b"".join([memoryview(packets[0]), hevc_crc_message(drawn)])
         return Packet(data, key_frame=True, config=b"")
 
     def _prove(self, context: "VideoCodecContext") -> None:

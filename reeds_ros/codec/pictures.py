@@ -40,6 +40,15 @@ class Picture:
         rows = np.frombuffer(cast(memoryview, plane), dtype).reshape(plane.height, -1)
         return rows[:, : plane.width]
 
+    def draw(self, plane: "VideoPlane", samples: Samples, frame_format: FrameFormat) -> Samples:
+        """The rest is zero. Gives the part that holds the frame."""
+        luma, (height, width) = self.view(plane), samples.shape
+        for in_frame, in_picture in regions(frame_format):
+            luma[in_picture] = samples[in_frame]
+        luma[height:] = 0
+        luma[:, width:] = 0
+        return luma[:height, :width]
+
     def aligned(self, samples: Samples) -> Samples:
         """At the top of their bytes, as P010 has them."""
         return cast(Samples, samples << (8 * samples.itemsize - self.bit_depth))

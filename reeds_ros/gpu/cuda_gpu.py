@@ -34,6 +34,10 @@ def _call(name: str, *arguments: object) -> Any:  # noqa: ANN401
     return values[0] if values else None
 
 
+def _uuid(index: int) -> str:
+    return bytes(_call("cuDeviceGetUuid", _call("cuDeviceGet", index)).bytes).hex()
+
+
 class CudaGpu:
     """It works in the GPU's primary context, as PyTorch and CuPy do."""
 
@@ -41,7 +45,7 @@ class CudaGpu:
         if index >= (count := _call("cuDeviceGetCount")):
             raise UsageError(f"CUDA has no GPU {index}; it has {count}")
         self.index, device = index, _call("cuDeviceGet", index)
-        self.uuid: str = bytes(_call("cuDeviceGetUuid", device).bytes).hex()
+        self.uuid = _uuid(index)
         self._context = _call("cuDevicePrimaryCtxRetain", device)
 
     @contextmanager
@@ -63,7 +67,7 @@ cuda_gpu = cache(CudaGpu)
 
 def cuda_gpu_of(uuid: str) -> CudaGpu:
     for index in range(_call("cuDeviceGetCount")):
-        if bytes(_call("cuDeviceGetUuid", _call("cuDeviceGet", index)).bytes).hex() == uuid:
+        if _uuid(index) == uuid:
             return cuda_gpu(index)
     raise UsageError(f"CUDA has no GPU with the UUID {uuid}")
 

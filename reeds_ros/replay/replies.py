@@ -48,8 +48,7 @@ class _Failed(BaseModel):
 
 
 def receive_reply(channel: Channel, kind: Kind) -> Envelope:
-    reply = channel.receive()
-    return reply if reply.kind == kind else expected(reply, kind)
+    return expected(channel.receive(), kind)
 
 
 def expected(reply: Envelope, kind: Kind) -> Envelope:

@@ -92,10 +92,10 @@ def find_set(session: Session, number: int) -> Chore:
 
 def is_outdated(chore: Chore) -> bool:
     """Newer labels may hide what the set shows, and the previews are no longer the set's."""
+    if chore.state != "done":
+        return False
     published = label_versions(Path(chore.run.path), published=True)
-    return chore.state == "done" and any(
-        int(v.name) > int(chore.answer["labels"]) for v in published
-    )
+    return any(int(each.name) > int(chore.answer["labels"]) for each in published)
 
 
 def sign_off(chore: Chore, admin: Account, *, is_signed: bool) -> None:
@@ -125,16 +125,13 @@ def set_list(session: Session, viewer: Account) -> list[Document]:
     """Only an admin hears of one that is not signed off."""
     query = select(Chore).where(Chore.kind == DEMONSTRATION).order_by(Chore.id.desc())
     query = query if viewer.role == "admin" else query.where(Chore.signed_by.is_not(None))
+    withdrawn = {"findings": [_OUTDATED], "signed_by": None, "signed_s": None}
     return [
         chore_view(each, viewer)
         | {key: each.order[key] for key in ("start_s", "end_s")}
         | {"run": each.run_id, "run_name": each.run.name}
         | {"signed_by": each.signed_by, "signed_s": each.signed_s}
-        | (
-            {"findings": [_OUTDATED], "signed_by": None, "signed_s": None}
-            if is_outdated(each)
-            else {}
-        )
+        | (withdrawn if is_old else {})
         for each in session.scalars(query)
-        if viewer.role == "admin" or not is_outdated(each)
+        if not (is_old := is_outdated(each)) or viewer.role == "admin"
     ]
