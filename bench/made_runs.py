@@ -7,7 +7,8 @@ import numpy as np
 
 from reeds_ros.codec import FrameFormat
 from reeds_ros.geometry import Camera
-from reeds_ros.log import Calibration, create_run
+from reeds_ros.log import Calibration
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth import BOX, BoxTruth, Truth
 
 FULL_SIZE = (3208, 2200)

@@ -22,7 +22,8 @@ from rosbags.highlevel import AnyReader
 
 from reeds_ros.codec import FrameFormat
 from reeds_ros.geometry import Camera
-from reeds_ros.log import Calibration, create_run
+from reeds_ros.log import Calibration
+from reeds_ros.log.run_writer import create_run
 
 SUBSCRIBERS, PEER_FRAMES = 16, 20
 FRAMES = {"mjpeg": 300, "hevc": 45}

@@ -5,7 +5,8 @@ from small_runs import SIZE, cloud, pinhole, stamp_ns
 
 from reeds_ros.codec import FrameFormat
 from reeds_ros.geometry import Trajectory
-from reeds_ros.log import Calibration, Transform, create_run
+from reeds_ros.log import Calibration, Transform
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth import (
     BOX,
     BOX_3D,

@@ -100,8 +100,9 @@ def harbour_run(path, truth=None):
 
     from reeds_ros.codec import FrameFormat
     from reeds_ros.geometry import Camera
-    from reeds_ros.log import Calibration, Transform, create_run
+    from reeds_ros.log import Calibration, Transform
     from reeds_ros.log.messages import POINT_CLOUD, RADAR_SCAN, header_message, serialize
+    from reeds_ros.log.run_writer import create_run
 
     calibration = Calibration(
         {TOPICS["camera"]: Camera.pinhole("camera", SIZE, (FOCAL_PX,) * 2, (79.5, 59.5))},

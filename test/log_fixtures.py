@@ -5,8 +5,9 @@ import numpy as np
 from reeds_ros.cli import main
 from reeds_ros.codec import FrameFormat
 from reeds_ros.geometry import Camera, Trajectory
-from reeds_ros.log import Calibration, Transform, create_run
+from reeds_ros.log import Calibration, Transform
 from reeds_ros.log.messages import message_class, serialize
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth import PoseTruth, Truth
 
 TOPIC = "/bow/image"

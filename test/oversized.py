@@ -11,8 +11,9 @@ import zstandard
 from log_fixtures import TEXT, text
 from mcap.writer import CompressionType, Writer
 
-from reeds_ros.log import create_run, open_run
+from reeds_ros.log import open_run
 from reeds_ros.log.bag_writer import MAX_STREAMS
+from reeds_ros.log.run_writer import create_run
 
 CDR = b"\0\1\0\0"
 NEXT_TYPE = f"\n{'=' * 80}\nMSG: my/"

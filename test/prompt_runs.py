@@ -7,7 +7,8 @@ import numpy as np
 from small_runs import SIZE, TOPIC, pinhole, samples, stamp_ns
 
 from reeds_ros.codec import FrameFormat
-from reeds_ros.log import Calibration, create_run
+from reeds_ros.log import Calibration
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth import Question, Truth
 
 PROBES = Path(__file__).with_name("prompt_probes.py")

@@ -11,8 +11,9 @@ from scipy.spatial.transform import Rotation
 from reeds_ros.calibration.stereo import rectified
 from reeds_ros.codec import FrameFormat
 from reeds_ros.geometry import Camera, Trajectory
-from reeds_ros.log import Calibration, Transform, create_run
+from reeds_ros.log import Calibration, Transform
 from reeds_ros.log.messages import POINT_CLOUD, header_message, message_class, serialize
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth import PoseTruth, Truth
 
 START_NS = 1_700_000_000 * 10**9

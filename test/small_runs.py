@@ -8,8 +8,9 @@ import numpy as np
 from reeds_ros.codec import FrameFormat
 from reeds_ros.evaluation import evaluate
 from reeds_ros.geometry import Camera
-from reeds_ros.log import Calibration, Transform, create_run
+from reeds_ros.log import Calibration, Transform
 from reeds_ros.log.messages import header_message, message_class, serialize
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth import BOX, BoxTruth, Truth
 
 PROBES = Path(__file__).with_name("probes.py")

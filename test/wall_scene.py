@@ -8,7 +8,8 @@ from scipy.spatial.transform import Rotation
 
 from reeds_ros.codec import FrameFormat
 from reeds_ros.geometry import Camera, Trajectory
-from reeds_ros.log import Calibration, Transform, create_run
+from reeds_ros.log import Calibration, Transform
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth import BOX, BoxTruth, MapKind, MapTruth, PoseTruth, Truth
 
 TOPIC = "/camera/image"

@@ -12,10 +12,10 @@ from reeds_ros.annotation.labels import Labels
 from reeds_ros.annotation.publishing import truth_of
 from reeds_ros.annotation.recording import MS, Lens, Recording
 from reeds_ros.geometry import Trajectory
-from reeds_ros.log import Stream, create_run, open_run
+from reeds_ros.log import Stream, open_run
 from reeds_ros.log import messages as types
 from reeds_ros.log.run_files import DEMONSTRATION
-from reeds_ros.log.run_writer import RunWriter
+from reeds_ros.log.run_writer import RunWriter, create_run
 from reeds_ros.log.transcode import stored_definition
 from reeds_ros.truth import PoseTruth
 

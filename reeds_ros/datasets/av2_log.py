@@ -11,8 +11,9 @@ from reeds_ros.datasets.av2_truth import BODY_FRAME, LIDAR_TOPIC, POSE, log_trut
 from reeds_ros.datasets.image_files import CAMERA_TOPIC, Progress, read_image, store_images
 from reeds_ros.errors import DataError, suggest
 from reeds_ros.geometry import Camera
-from reeds_ros.log import Calibration, Transform, create_run
+from reeds_ros.log import Calibration, Transform
 from reeds_ros.log.messages import POINT_CLOUD, header_message, message_class, serialize
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth.table_files import MAX_STAMP_NS, Table, read_table
 
 # The publisher has corrected the points for the car's motion, so they get no `time`.

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reeds_ros.errors import DataError
-from reeds_ros.log import create_run
 from reeds_ros.log.messages import serialize, time_message
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth import BOX_3D, Box3DTruth, Question, Truth
 from reeds_ros.truth.forecast_files import whole_tracks
 from reeds_ros.truth.table_files import Table, read_table

@@ -13,8 +13,9 @@ from reeds_ros.datasets.image_files import (
 from reeds_ros.datasets.importer import Format, Option
 from reeds_ros.errors import DataError
 from reeds_ros.geometry import Camera
-from reeds_ros.log import Calibration, create_run
+from reeds_ros.log import Calibration
 from reeds_ros.log.files import refuse_existing
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth import Truth
 from reeds_ros.truth.coco_files import CocoImage, CocoTruth, read_coco_truth
 from reeds_ros.truth.text_files import read_json

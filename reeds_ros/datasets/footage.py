@@ -14,8 +14,8 @@ from reeds_ros.datasets.image_files import CAMERA_TOPIC, Progress
 from reeds_ros.datasets.importer import Option
 from reeds_ros.errors import DataError, UsageError
 from reeds_ros.geometry import Camera
-from reeds_ros.log import Calibration, create_run
-from reeds_ros.log.run_writer import RunWriter
+from reeds_ros.log import Calibration
+from reeds_ros.log.run_writer import RunWriter, create_run
 from reeds_ros.truth import MapKind, MapTruth, Span, Truth
 from reeds_ros.truth.map_files import read_map_file
 from reeds_ros.truth.question_files import read_questions

@@ -21,7 +21,8 @@ from reeds_ros.datasets.image_files import (
 from reeds_ros.datasets.importer import Format, Option
 from reeds_ros.errors import DataError
 from reeds_ros.geometry import Camera, Trajectory
-from reeds_ros.log import Calibration, Transform, create_run
+from reeds_ros.log import Calibration, Transform
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth import PoseTruth, Truth
 from reeds_ros.truth.text_files import read_text
 

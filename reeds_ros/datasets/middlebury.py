@@ -20,7 +20,8 @@ from reeds_ros.datasets.importer import Format, Option
 from reeds_ros.datasets.kitti_odometry import RIGHT_TOPIC
 from reeds_ros.errors import DataError
 from reeds_ros.geometry import Camera
-from reeds_ros.log import Calibration, Transform, create_run
+from reeds_ros.log import Calibration, Transform
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth import MapKind, MapTruth, Truth
 from reeds_ros.truth.map_files import read_map_of
 from reeds_ros.truth.text_files import read_text

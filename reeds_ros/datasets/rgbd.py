@@ -23,7 +23,8 @@ from reeds_ros.errors import DataError, UsageError
 from reeds_ros.geometry import Camera, Trajectory
 from reeds_ros.geometry.poses import MAX_POSITION_M, is_rigid
 from reeds_ros.geometry.trajectory import nearest
-from reeds_ros.log import Calibration, create_run
+from reeds_ros.log import Calibration
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth import MapKind, MapTruth, PoseTruth, Truth
 from reeds_ros.truth.map_files import read_map_of
 from reeds_ros.truth.text_files import read_text

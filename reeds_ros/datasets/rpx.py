@@ -21,8 +21,9 @@ from reeds_ros.datasets.rpx_manifest import Clip, Manifest, read_manifest
 from reeds_ros.datasets.rpx_source import Fetch, Files, from_hub
 from reeds_ros.datasets.rpx_truth import ASKED_AS, ClipTruth, Shot
 from reeds_ros.errors import DataError, UsageError
-from reeds_ros.log import Calibration, create_run
+from reeds_ros.log import Calibration
 from reeds_ros.log.files import nearest_existing, new_folder, refuse_existing
+from reeds_ros.log.run_writer import create_run
 
 _VIDEO_TASKS = ("video_depth", "object_tracking")
 _PAIR_TASKS = ("relative_camera_pose", "keypoint_matching")

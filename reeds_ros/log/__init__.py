@@ -5,7 +5,6 @@ from reeds_ros.log.frames import StoredFrame
 from reeds_ros.log.losses import Gap, UnlockedSpan
 from reeds_ros.log.pose_streams import StoredPose, StoredTrajectory
 from reeds_ros.log.run import Run, open_run
-from reeds_ros.log.run_writer import create_run
 from reeds_ros.log.streams import Message, Stream
 from reeds_ros.log.sweeps import StoredCloud, StoredTurn
 
@@ -22,6 +21,5 @@ __all__ = [
     "Stream",
     "Transform",
     "UnlockedSpan",
-    "create_run",
     "open_run",
 ]

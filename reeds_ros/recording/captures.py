@@ -17,8 +17,8 @@ from reeds_ros.drivers.kvh import kvh_capture
 from reeds_ros.drivers.kvh_settings import FACTORY, Units
 from reeds_ros.drivers.rig import Name
 from reeds_ros.errors import DataError, UsageError
-from reeds_ros.log import create_run
 from reeds_ros.log.files import refuse_existing
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.recording import capture_survey as kinds
 from reeds_ros.recording.capture_files import CaptureFile
 from reeds_ros.recording.capture_survey import Survey

@@ -15,7 +15,8 @@ from scipy.spatial.transform import Rotation
 from reeds_ros.codec import FrameFormat
 from reeds_ros.geometry import Camera
 from reeds_ros.geometry.poses import inverse
-from reeds_ros.log import Calibration, Transform, create_run
+from reeds_ros.log import Calibration, Transform
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.simulation.camera import TINT, Sensor, lens
 from reeds_ros.simulation.optics import Checkerboard, Optics
 from reeds_ros.simulation.shapes import Points

@@ -19,8 +19,8 @@ from reeds_ros.codec import FrameFormat
 from reeds_ros.drivers.rig import Rig
 from reeds_ros.drivers.settings import BASE_FRAME, Mount
 from reeds_ros.geometry.rectification import rectified_pair
-from reeds_ros.log import Calibration, Transform, create_run
-from reeds_ros.log.run_writer import RunWriter
+from reeds_ros.log import Calibration, Transform
+from reeds_ros.log.run_writer import RunWriter, create_run
 from reeds_ros.simulation import camera, devices, trial_cameras
 from reeds_ros.simulation.camera import Film, Viewpoint
 from reeds_ros.simulation.instruments.instrument import Instrument, Sent

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import DataError, UsageError
-from reeds_ros.log import Calibration, Transform, create_run
+from reeds_ros.log import Calibration, Transform
 from reeds_ros.log.files import nearest_existing
-from reeds_ros.log.run_writer import RunWriter
+from reeds_ros.log.run_writer import RunWriter, create_run
 from reeds_ros.simulation import camera
 from reeds_ros.simulation.camera import Film, Frame, Viewpoint
 from reeds_ros.simulation.labeller import Labeller, truth_bytes

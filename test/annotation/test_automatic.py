@@ -10,7 +10,8 @@ from reeds_ros.annotation.classes import read_classes
 from reeds_ros.annotation.labels import Labels
 from reeds_ros.annotation.recording import Recording
 from reeds_ros.geometry import Trajectory
-from reeds_ros.log import Calibration, Transform, create_run, messages, open_run
+from reeds_ros.log import Calibration, Transform, messages, open_run
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.sensors.ais import Hull, Motion, Station
 from reeds_ros.simulation import earth, simulate
 from reeds_ros.simulation.traffic.sweeper import POINT

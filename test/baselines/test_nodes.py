@@ -12,7 +12,8 @@ from reeds_ros.cli import main
 from reeds_ros.codec import FrameFormat
 from reeds_ros.evaluation import evaluate
 from reeds_ros.geometry import Camera
-from reeds_ros.log import Calibration, create_run, open_run
+from reeds_ros.log import Calibration, open_run
+from reeds_ros.log.run_writer import create_run
 
 PRESETS = ["3208x2200@10", "1920x1280@10", "1382x512@30", "1280x720@native"]
 

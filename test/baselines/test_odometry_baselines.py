@@ -13,7 +13,8 @@ from reeds_ros.codec import FrameFormat
 from reeds_ros.evaluation import evaluate
 from reeds_ros.geometry import Camera
 from reeds_ros.geometry.interpolation import poses_at
-from reeds_ros.log import Calibration, create_run, open_run
+from reeds_ros.log import Calibration, open_run
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.simulation import simulate
 
 S = 10**9

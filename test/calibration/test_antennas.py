@@ -22,9 +22,9 @@ from reeds_ros.cli.dispatch import main
 from reeds_ros.drivers.settings import Mount
 from reeds_ros.geometry.local_frame import LocalFrame
 from reeds_ros.geometry.rotations import from_quaternions
-from reeds_ros.log import Calibration, Transform, create_run, open_run
+from reeds_ros.log import Calibration, Transform, open_run
 from reeds_ros.log.messages import nanoseconds, serialize
-from reeds_ros.log.run_writer import add_calibration
+from reeds_ros.log.run_writer import add_calibration, create_run
 from reeds_ros.log.versions import versions
 from reeds_ros.simulation.earth import LATITUDE_DEG, LONGITUDE_DEG
 from reeds_ros.simulation.trial import simulate_trial

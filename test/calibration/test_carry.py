@@ -16,10 +16,10 @@ from reeds_ros.drivers.settings import Mount
 from reeds_ros.errors import DataError
 from reeds_ros.geometry import Camera
 from reeds_ros.geometry.vignette import TERMS, Vignette
-from reeds_ros.log import Calibration, Transform, create_run, open_run
+from reeds_ros.log import Calibration, Transform, open_run
 from reeds_ros.log.messages import header_message, message_class, serialize
 from reeds_ros.log.run_files import calibration_text
-from reeds_ros.log.run_writer import add_calibration
+from reeds_ros.log.run_writer import add_calibration, create_run
 from reeds_ros.log.versions import versions
 from reeds_ros.recording.doctor import examine
 

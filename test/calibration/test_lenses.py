@@ -20,7 +20,8 @@ from reeds_ros.calibration.lens_fit import fit_lens
 from reeds_ros.codec import FrameFormat
 from reeds_ros.geometry import Camera
 from reeds_ros.geometry.lenses import to_pixels, to_rays
-from reeds_ros.log import Calibration, Transform, create_run, open_run
+from reeds_ros.log import Calibration, Transform, open_run
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.simulation.lens_session import Conduct, write_lens_session
 from reeds_ros.simulation.optics import Checkerboard, Optics
 

@@ -16,9 +16,9 @@ from reeds_ros.errors import ReedsError, UsageError
 from reeds_ros.geometry import geodesy
 from reeds_ros.geometry.interpolation import covers, poses_at
 from reeds_ros.geometry.local_frame import LocalFrame
-from reeds_ros.log import create_run, open_run
+from reeds_ros.log import open_run
 from reeds_ros.log.messages import serialize
-from reeds_ros.log.run_writer import add_calibration
+from reeds_ros.log.run_writer import add_calibration, create_run
 from reeds_ros.simulation import simulate
 from reeds_ros.simulation.voyage import START_NS
 from reeds_ros.truth import SurfaceTruth, Truth, read_truth, write_truth

@@ -8,7 +8,8 @@ import pytest
 from quay_scene import MOUNTS, pose
 
 from reeds_ros.cli.dispatch import main
-from reeds_ros.log import Calibration, Transform, create_run
+from reeds_ros.log import Calibration, Transform
+from reeds_ros.log.run_writer import create_run
 
 ODD = 'mäst <&"> top'
 TRANSFORMS = [

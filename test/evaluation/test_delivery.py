@@ -18,7 +18,8 @@ from small_runs import (
 )
 
 from reeds_ros.codec import FrameFormat
-from reeds_ros.log import Calibration, create_run
+from reeds_ros.log import Calibration
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.presets import STANDARD_PRESETS
 
 

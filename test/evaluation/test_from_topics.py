@@ -33,7 +33,7 @@ from reeds_ros.codec import FrameFormat
 from reeds_ros.drivers.driver import Context
 from reeds_ros.drivers.halo import Halo
 from reeds_ros.errors import ReedsError
-from reeds_ros.log import Calibration, create_run, open_run
+from reeds_ros.log import Calibration, open_run
 from reeds_ros.log.frames import parse_frame
 from reeds_ros.log.messages import (
     IMAGE,
@@ -45,6 +45,7 @@ from reeds_ros.log.messages import (
     serialize,
     typestore,
 )
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.replay.paced.backlog import LENT_DEPTH
 
 pytestmark = pytest.mark.usefixtures("own_network")

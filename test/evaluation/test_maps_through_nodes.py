@@ -6,7 +6,8 @@ import pytest
 from small_runs import START_NS, TOPIC, Evaluation, pinhole, samples
 
 from reeds_ros.codec import FrameFormat
-from reeds_ros.log import Calibration, create_run
+from reeds_ros.log import Calibration
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth import MapKind, MapTruth, Truth
 
 SIZE = (192, 120)

@@ -8,7 +8,8 @@ import pytest
 from small_runs import START_NS, TOPIC, Evaluation, pinhole
 
 from reeds_ros.codec import FrameFormat
-from reeds_ros.log import Calibration, Transform, create_run
+from reeds_ros.log import Calibration, Transform
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.tasks import TASKS
 from reeds_ros.truth import BOX, BoxTruth, MapKind, MapTruth, Truth
 from reeds_ros.truth.records import BOX_3D, Box3DTruth

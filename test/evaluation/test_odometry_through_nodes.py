@@ -15,7 +15,8 @@ from std_srvs.srv import Trigger
 from reeds_ros.cli.dispatch import main
 from reeds_ros.codec import FrameFormat
 from reeds_ros.geometry import Trajectory
-from reeds_ros.log import Calibration, Transform, create_run
+from reeds_ros.log import Calibration, Transform
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth import PoseTruth, Truth
 
 PERFECT = [lap.RIGHT, lap.REVISED, lap.REVISED_BOAT, lap.ONLY_PATH]

@@ -11,8 +11,9 @@ from reeds_ros.drivers.driver import Context
 from reeds_ros.drivers.halo import Halo
 from reeds_ros.drivers.velodyne_messages import scan_message
 from reeds_ros.errors import ReedsError
-from reeds_ros.log import create_run, open_run
+from reeds_ros.log import open_run
 from reeds_ros.log.messages import POINT_CLOUD, VELODYNE_SCAN, nanoseconds, serialize
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.recording.captures import Request, import_capture
 from reeds_ros.replay.plan import Casting, Plan
 

@@ -23,8 +23,9 @@ from reeds_ros.drivers.driver import Context
 from reeds_ros.drivers.halo import Halo
 from reeds_ros.evaluation import evaluate
 from reeds_ros.geometry import Trajectory
-from reeds_ros.log import Calibration, Transform, create_run, open_run
+from reeds_ros.log import Calibration, Transform, open_run
 from reeds_ros.log.messages import POINT_CLOUD, RADAR_SPOKES, nanoseconds, serialize
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth import PoseTruth, Truth
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -10,7 +10,7 @@ from exports import export, read_bag
 from log_fixtures import TOPIC, calibration, samples, stamp_ns, write_run
 
 from reeds_ros.codec import FrameFormat
-from reeds_ros.log import create_run
+from reeds_ros.log.run_writer import create_run
 
 ODD = FrameFormat(65, 49, 8, "rgb")
 NUMBERS = [*range(12), *range(30, 40)]

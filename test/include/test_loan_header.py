@@ -24,8 +24,9 @@ from reeds_ros.lending import protocol, rendezvous
 from reeds_ros.lending.channel import PACKET_BYTES, Channel, socket_pair
 from reeds_ros.lending.pool import Pool
 from reeds_ros.lending.protocol import Kind
-from reeds_ros.log import Calibration, create_run, open_run
+from reeds_ros.log import Calibration, open_run
 from reeds_ros.log.messages import POINT_CLOUD, header_message, message_class, serialize
+from reeds_ros.log.run_writer import create_run
 
 ROOT = Path(__file__).parents[2]
 CREATE, INPUT, TIMER, RUN_END = range(4)

@@ -13,8 +13,9 @@ from log_fixtures import TEXT, TOPIC, contents, samples, stamp_ns, text, write_r
 
 from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import DataError, UsageError
-from reeds_ros.log import create_run, open_run
+from reeds_ros.log import open_run
 from reeds_ros.log.bag_writer import BagWriter
+from reeds_ros.log.run_writer import create_run
 
 LARGE = FrameFormat(320, 240, 10)
 

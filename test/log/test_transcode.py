@@ -8,9 +8,10 @@ from rosbags.rosbag2 import Writer
 
 from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import ReedsError
-from reeds_ros.log import create_run, open_run
+from reeds_ros.log import open_run
 from reeds_ros.log.camera_writer import FrameCoder
 from reeds_ros.log.messages import ENCODED_FRAME, message_class, serialize, typestore
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.log.transcode import transcode
 from reeds_ros.log.verify import verify_run
 

@@ -7,9 +7,9 @@ import pytest
 from log_fixtures import TOPIC, calibration, truth, write_run
 
 from reeds_ros.errors import DataError, UsageError
-from reeds_ros.log import Calibration, Transform, create_run, open_run
+from reeds_ros.log import Calibration, Transform, open_run
 from reeds_ros.log.calibration import camera_info_topic
-from reeds_ros.log.run_writer import add_calibration, add_truth
+from reeds_ros.log.run_writer import add_calibration, add_truth, create_run
 
 
 @pytest.fixture

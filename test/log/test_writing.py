@@ -23,9 +23,10 @@ from rosbags.highlevel import AnyReader
 
 from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import DataError, UsageError
-from reeds_ros.log import create_run, open_run
+from reeds_ros.log import open_run
 from reeds_ros.log.bag_writer import SEGMENT_CHUNKS, BagWriter
 from reeds_ros.log.messages import ENCODED_FRAME
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.log.verify import verify_run
 
 

@@ -18,7 +18,8 @@ from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import ReedsError, UsageError
 from reeds_ros.geometry import Camera, Trajectory
 from reeds_ros.geometry.vignette import Vignette
-from reeds_ros.log import Calibration, Transform, create_run, open_run
+from reeds_ros.log import Calibration, Transform, open_run
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.log.stereo_pair import StereoPair
 from reeds_ros.presets.pixels import Form
 from reeds_ros.simulation.optics import BRIGHT, Checkerboard, Optics

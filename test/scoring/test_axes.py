@@ -21,7 +21,8 @@ from scoring_fixtures import (
 )
 
 from reeds_ros.cli.result_tables import print_result
-from reeds_ros.log import Calibration, create_run, open_run
+from reeds_ros.log import Calibration, open_run
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.scoring.axes import difficulty
 from reeds_ros.scoring.axes.robustness import loss
 from reeds_ros.scoring.scorers import SCORERS

@@ -2,8 +2,9 @@
 
 from small_runs import stamp_ns
 
-from reeds_ros.log import create_run, open_run
+from reeds_ros.log import open_run
 from reeds_ros.log.messages import message_class, serialize
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.service.run_facts import describe
 
 TEXT = "std_msgs/msg/String"

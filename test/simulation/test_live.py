@@ -24,7 +24,8 @@ from reeds_ros.drivers.bag_sink import BagSink
 from reeds_ros.drivers.catalogue import driver_class
 from reeds_ros.drivers.driver import Context, LinkError
 from reeds_ros.drivers.rig_file import read_rig
-from reeds_ros.log import create_run, open_run
+from reeds_ros.log import open_run
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.simulation.instruments.instrument import Instrument, Sent
 from reeds_ros.simulation.live.players import InstrumentPlayer, Showtime
 from reeds_ros.simulation.live.ports import TcpPort, UdpPort

@@ -47,9 +47,9 @@ from reeds_ros.codec import CODECS, FrameFormat, nvenc
 from reeds_ros.evaluation import api
 from reeds_ros.evaluation.rescoring import Changes, rescore
 from reeds_ros.geometry.vignette import Vignette
-from reeds_ros.log import Calibration, create_run, open_run
+from reeds_ros.log import Calibration, open_run
 from reeds_ros.log.bag_writer import BagWriter
-from reeds_ros.log.run_writer import add_truth
+from reeds_ros.log.run_writer import add_truth, create_run
 from reeds_ros.log.transcode import transcode
 from reeds_ros.scoring import write_results
 from reeds_ros.service.accounts import hash_password

@@ -18,8 +18,7 @@ from pathlib import Path
 
 from reeds_ros.drivers.rig import Rig
 from reeds_ros.errors import DataError, ReedsError
-from reeds_ros.log import create_run
-from reeds_ros.log.run_writer import RunWriter
+from reeds_ros.log.run_writer import RunWriter, create_run
 from reeds_ros.simulation import devices
 from reeds_ros.simulation.camera import Film, opencv_unthreaded
 from reeds_ros.simulation.instruments.instrument import Instrument

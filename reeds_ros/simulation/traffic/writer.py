@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from reeds_ros.errors import UsageError
 from reeds_ros.geometry import Trajectory
-from reeds_ros.log import Calibration, Transform, create_run, messages
-from reeds_ros.log.run_writer import RunWriter
+from reeds_ros.log import Calibration, Transform, messages
+from reeds_ros.log.run_writer import RunWriter, create_run
 from reeds_ros.simulation import earth
 from reeds_ros.simulation.logbook import LABELLED_BY
 from reeds_ros.simulation.motion import Course

@@ -6,7 +6,8 @@ import pytest
 from small_runs import imu, stamp_ns
 
 from reeds_ros.errors import ReedsError
-from reeds_ros.log import create_run, open_run
+from reeds_ros.log import open_run
+from reeds_ros.log.run_writer import create_run
 from reeds_ros.replay.paced import inbox as inbox_module
 from reeds_ros.replay.paced import vigil as vigil_module
 from reeds_ros.replay.paced.inbox import Counts, Inbox
