@@ -92,7 +92,7 @@ def test_detr_finds_real_boats_and_is_counted(data, tmp_path):
     for module in ("torch", "timm", "transformers"):
         pytest.importorskip(module, reason="DETR is optional, and is downloaded")
     source = data / "maritime_seadronessee/swimmers_1080p"
-    assert main(["import", "coco", str(source), str(tmp_path / "run"), "--rate", "2"]) == 0
+    assert main(["import", "coco", str(source), str(tmp_path / "run"), "--rate-hz", "2"]) == 0
     options = {"task": "detection_2d", "presets": "source@0.2", "timeout_s": 300}
     (row,) = scored(tmp_path / "run", f"{EXAMPLES}/detr.py:detect", tmp_path, **options)
     assert row["metrics"]["ap50"] > 0.1

@@ -173,7 +173,7 @@ def test_a_stored_frame_past_the_limit_is_refused(call, tmp_path, size):
 def test_a_picture_past_the_limit_is_not_decoded(call, tmp_path, kind, size):
     (folder := tmp_path / "pictures").mkdir()
     (path := folder / f"0.{kind}").write_bytes(getattr(oversized, kind)(*size))
-    outcome = call(reeds, "import", "images", folder, tmp_path / "run", "--rate", 10)
+    outcome = call(reeds, "import", "images", folder, tmp_path / "run", "--rate-hz", 10)
     assert_refused(outcome, path, "{}x{} is outside the limits".format(*size))
 
 

@@ -18,8 +18,12 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     formats = parser.add_subparsers(dest="format", required=True, metavar="FORMAT")
+
+    def add_format(name: str, summary: str) -> argparse.ArgumentParser:
+        return formats.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
     for name, form in FORMATS.items():
-        each = formats.add_parser(name, help=form.summary, description=form.summary)
+        each = add_format(name, form.summary)
         each.add_argument("source", type=Path, metavar="SOURCE", help=form.source)
         each.add_argument("run", type=Path, metavar="RUN", help="the folder to create")
         for option in form.options:
@@ -31,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
                 help=option.help,
             )
     summary = "one device's traffic in a pcap, a pcapng or a log, gzipped or not"
-    _add_capture_arguments(formats.add_parser("capture", help=summary, description=summary))
+    _add_capture_arguments(add_format("capture", summary))
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -61,7 +65,7 @@ def _add_capture_arguments(parser: argparse.ArgumentParser) -> None:
     add("--port", type=_port, help="the device's UDP or TCP port, if there are several")
     add("--sender", metavar="ADDRESS", help="the device's address, if there are several")
     add("--start", type=_time_ns, metavar="TIME", help="when a log with no dates starts (ISO 8601)")
-    add("--rate", type=positive, metavar="HZ", help="the rate that a KVH was set to (1000)")
+    add("--rate-hz", type=positive, metavar="HZ", help="the rate that a KVH was set to (1000)")
     units = "a unit that a KVH was set to, as under `units` in a rig file"
     add("--unit", action="append", default=[], metavar="KEY=VALUE", help=units)
     add("--json", action="store_true", help="print JSON and nothing else")
@@ -73,7 +77,7 @@ def _import_capture(arguments: argparse.Namespace) -> int:
     units = dict(each.partition("=")[::2] for each in arguments.unit)
     choice = arguments.port, arguments.sender
     request = Request(
-        arguments.device, arguments.name, *choice, arguments.start, arguments.rate, units
+        arguments.device, arguments.name, *choice, arguments.start, arguments.rate_hz, units
     )
     with progress_bar("Importing") as progress:
         imported = import_capture(arguments.source, arguments.run, request, progress)

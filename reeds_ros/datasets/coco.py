@@ -10,7 +10,7 @@ from reeds_ros.datasets.image_files import (
     steady_stamps_ns,
     store_images,
 )
-from reeds_ros.datasets.importer import Format, Option
+from reeds_ros.datasets.importer import Format, Option, rate_option
 from reeds_ros.errors import DataError
 from reeds_ros.geometry import Camera
 from reeds_ros.log import Calibration
@@ -123,7 +123,7 @@ FORMAT = Format(
     "images of one size, with boxes in a COCO annotation file",
     "the annotation file, or a folder that holds one",
     (
-        Option("--rate", "rate_hz", float, "HZ", "frames per second (default: 1)"),
+        rate_option("frames per second (default: 1)"),
         Option("--images", "images", Path, "DIR", "the folder that the file names start from"),
         Option("--labelled-by", "labelled_by", str, "TEXT", "who or what made the boxes"),
     ),

@@ -12,7 +12,7 @@ from reeds_ros.datasets.image_files import (
     steady_stamps_ns,
     store_images,
 )
-from reeds_ros.datasets.importer import Format, Option
+from reeds_ros.datasets.importer import Format, rate_option
 from reeds_ros.log.files import refuse_existing
 from reeds_ros.log.run_writer import RunWriter
 
@@ -42,5 +42,5 @@ FORMAT = Format(
     import_images,
     "a folder of pictures of one size",
     "the folder",
-    (Option("--rate", "rate_hz", float, "HZ", "frames per second (default: 1)"), *OPTIONS),
+    (rate_option("frames per second (default: 1)"), *OPTIONS),
 )

@@ -16,6 +16,10 @@ class Option:
     help: str
 
 
+def rate_option(help_text: str) -> Option:
+    return Option("--rate-hz", "rate_hz", float, "HZ", help_text)
+
+
 @dataclass(frozen=True)
 class Format:
     """`importer` is called as `importer(source, run, progress=..., **options)`."""

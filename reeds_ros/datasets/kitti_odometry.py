@@ -18,7 +18,7 @@ from reeds_ros.datasets.image_files import (
     steady_stamps_ns,
     store_images,
 )
-from reeds_ros.datasets.importer import Format, Option
+from reeds_ros.datasets.importer import Format, Option, rate_option
 from reeds_ros.errors import DataError
 from reeds_ros.geometry import Camera, Trajectory
 from reeds_ros.log import Calibration, Transform
@@ -198,6 +198,6 @@ FORMAT = Format(
     "the sequence's folder, with calib.txt, times.txt and image_0",
     (
         Option("--poses", "poses", Path, "FILE", "the true poses, if they are elsewhere"),
-        Option("--rate", "rate_hz", float, "HZ", "a steady rate, in place of times.txt"),
+        rate_option("a steady rate, in place of times.txt"),
     ),
 )

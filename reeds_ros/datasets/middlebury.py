@@ -16,7 +16,7 @@ from reeds_ros.datasets.image_files import (
     steady_stamps_ns,
     store_images,
 )
-from reeds_ros.datasets.importer import Format, Option
+from reeds_ros.datasets.importer import Format, Option, rate_option
 from reeds_ros.datasets.kitti_odometry import RIGHT_TOPIC
 from reeds_ros.errors import DataError
 from reeds_ros.geometry import Camera
@@ -196,6 +196,6 @@ FORMAT = Format(
     "the scene's folder, with im0.png and im1.png, or frame10.png and frame11.png",
     (
         Option("--truth", "truth", Path, "FILE", "the true disparity or flow, if it is elsewhere"),
-        Option("--rate", "rate_hz", float, "HZ", "the rate of a flow scene's frames (1)"),
+        rate_option("the rate of a flow scene's frames (1)"),
     ),
 )

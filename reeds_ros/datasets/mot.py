@@ -14,7 +14,7 @@ from reeds_ros.datasets.image_files import (
     steady_stamps_ns,
     store_images,
 )
-from reeds_ros.datasets.importer import Format, Option
+from reeds_ros.datasets.importer import Format, Option, rate_option
 from reeds_ros.datasets.video_files import store_video, video_size
 from reeds_ros.errors import DataError, UsageError, suggest
 from reeds_ros.geometry import Camera
@@ -60,7 +60,7 @@ def import_mot(
         first = read_image(paths[0])[1]
         size = first.width, first.height
         if not rate_hz:
-            raise UsageError(f"{source} has no {_INFO} with a frameRate; give its --rate HZ")
+            raise UsageError(f"{source} has no {_INFO} with a frameRate; give its --rate-hz HZ")
         stamps_ns = steady_stamps_ns(len(paths), rate_hz)
     _check_stated(source, info, imWidth=size[0], imHeight=size[1])
     calibration = Calibration({CAMERA_TOPIC: Camera("camera_optical", *size)})
@@ -136,7 +136,7 @@ FORMAT = Format(
     "a MOTChallenge sequence, with its true tracks",
     "a folder with img1/ or one video, and gt/gt.txt or gt.txt",
     (
-        Option("--rate", "rate_hz", float, "HZ", "frames per second (default: as it states)"),
+        rate_option("frames per second (default: as it states)"),
         Option("--images", "images", Path, "DIR", "the folder of its pictures"),
         Option("--classes", "classes", str, "RULE", "mot17, mot20, or all to count every class"),
         Option("--labelled-by", "labelled_by", str, "TEXT", "who or what made the tracks"),

@@ -18,7 +18,7 @@ from reeds_ros.datasets.image_files import (
     steady_stamps_ns,
     store_images,
 )
-from reeds_ros.datasets.importer import Format, Option
+from reeds_ros.datasets.importer import Format, Option, rate_option
 from reeds_ros.errors import DataError, UsageError
 from reeds_ros.geometry import Camera, Trajectory
 from reeds_ros.geometry.poses import MAX_POSITION_M, is_rigid
@@ -64,7 +64,7 @@ def import_rgbd(
         raise DataError(source, "there is no such folder")
     is_tum = (source / "rgb.txt").exists()
     if is_tum and rate_hz:
-        raise UsageError("--rate is for the 7-Scenes layout; rgb.txt gives each frame's time")
+        raise UsageError("--rate-hz is for the 7-Scenes layout; rgb.txt gives each frame's time")
     found = _tum(source) if is_tum else _seven_scenes(source, rate_hz or 30.0)
     first = read_image(found.images[0])[1]
     size, paths = (first.width, first.height), list(found.depths.values())
@@ -208,7 +208,7 @@ FORMAT = Format(
     "colour frames with true depth and poses, as 7-Scenes or TUM RGB-D keeps them",
     "one sequence's folder, with frame-000000.color.png and so on, or with rgb.txt and depth.txt",
     (
-        Option("--rate", "rate_hz", float, "HZ", "the rate of numbered frames (30)"),
+        rate_option("the rate of numbered frames (30)"),
         Option("--intrinsics", "intrinsics", Path, "FILE", "the camera's 3x3 matrix, as text"),
         Option("--depth-scale", "depth_scale", float, "N", "steps in a metre (1000; TUM: 5000)"),
     ),

@@ -16,7 +16,7 @@ from reeds_ros.datasets.image_files import (
     steady_stamps_ns,
     store_images,
 )
-from reeds_ros.datasets.importer import Format, Option
+from reeds_ros.datasets.importer import Format, Option, rate_option
 from reeds_ros.datasets.rpx_manifest import Clip, Manifest, read_manifest
 from reeds_ros.datasets.rpx_source import Fetch, Files, from_hub
 from reeds_ros.datasets.rpx_truth import ASKED_AS, ClipTruth, Shot
@@ -171,9 +171,7 @@ FORMAT = Format(
     (
         Option("--manifest", "manifest", str, "NAME", "inside SOURCE (default: manifest.json)"),
         Option("--revision", "revision", str, "COMMIT", "the data set's commit on Hugging Face"),
-        Option(
-            "--rate", "rate_hz", float, "HZ", "default: 30 for video depth and tracking, else 1"
-        ),
+        rate_option("default: 30 for video depth and tracking, else 1"),
         INTRINSICS,
         LABELLED_BY,
     ),

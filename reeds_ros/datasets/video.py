@@ -5,7 +5,7 @@ from typing import Any
 
 from reeds_ros.datasets.footage import OPTIONS, Companions, import_footage
 from reeds_ros.datasets.image_files import CAMERA_TOPIC, Progress
-from reeds_ros.datasets.importer import Format, Option
+from reeds_ros.datasets.importer import Format, rate_option
 from reeds_ros.datasets.video_files import store_video, video_size
 from reeds_ros.log.files import refuse_existing
 from reeds_ros.log.run_writer import RunWriter
@@ -33,5 +33,5 @@ FORMAT = Format(
     import_video,
     "a video that FFmpeg can decode",
     "the file",
-    (Option("--rate", "rate_hz", float, "HZ", "a steady rate, in place of its times"), *OPTIONS),
+    (rate_option("a steady rate, in place of its times"), *OPTIONS),
 )

@@ -42,14 +42,14 @@ def store_video(
             if period_ns:
                 since_ns = round(number * period_ns)
             elif frame.pts is None or frame.time_base is None:
-                raise DataError(path, "it has no time; give a steady --rate", place=place)
+                raise DataError(path, "it has no time; give a steady --rate-hz", place=place)
             else:
                 time_s: Fraction = frame.pts * frame.time_base
                 first_s = time_s if first_s is None else first_s
                 since_ns = round((time_s - first_s) * 10**9)
             is_later = not stamps_ns or START_NS + since_ns > stamps_ns[-1]
             if not is_later or since_ns > MAX_DURATION_S * 10**9:
-                cause = "its time does not follow the last frame's; give a steady --rate"
+                cause = "its time does not follow the last frame's; give a steady --rate-hz"
                 raise DataError(path, cause, place=place)
             stamps_ns.append(START_NS + since_ns)
             is_grey = len(frame.format.components) == 1 and not frame.format.has_palette

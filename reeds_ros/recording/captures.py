@@ -191,7 +191,7 @@ def _feed(
 
 def _checked_name(request: Request) -> str:
     if request.device != "kvh" and (request.rate_hz or request.units):
-        raise UsageError("--rate and --unit are only for --device kvh")
+        raise UsageError("--rate-hz and --unit are only for --device kvh")
     name = _DEFAULT_NAMES[request.device] if request.name is None else request.name
     try:
         return str(TypeAdapter(Name).validate_python(name))

@@ -68,7 +68,7 @@ def test_odometry_follows_a_real_cars_turning(data, tmp_path):
 def test_the_detector_finds_real_swimmers(data, tmp_path):
     run, source = tmp_path / "run", data / "maritime_seadronessee" / "swimmers_1080p"
     arguments = [str(source / "gt_coco.json"), str(run), "--images", str(source / "images")]
-    assert main(["import", "coco", *arguments, "--rate", "2"]) == 0
+    assert main(["import", "coco", *arguments, "--rate-hz", "2"]) == 0
     [row] = results(run, ["water_detector"], tmp_path)
     assert metrics_of(row)["ap"] > 0.1
 

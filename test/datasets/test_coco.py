@@ -46,7 +46,7 @@ def imported(tmp_path, capsys):
 
 def test_the_real_data_set(data, imported):
     source = data / "maritime_seadronessee/swimmers_1080p"
-    run = imported(source, "--rate", "2")
+    run = imported(source, "--rate-hz", "2")
     stored = [run.deserialize(message).data.tobytes() for message in run.messages([TOPIC])]
     assert stored == [path.read_bytes() for path in sorted((source / "images").iterdir())]
     assert list(run.stamps(TOPIC)) == [START_NS + n * 500_000_000 for n in range(60)]
@@ -127,6 +127,6 @@ def test_bad_input_is_named_and_leaves_nothing(source, tmp_path, capsys, damage,
     ],
 )
 def test_wrong_use_is_refused(source, tmp_path, capsys, name, rate, message):
-    code, _, err = reeds(capsys, "import", "coco", source, tmp_path / name, "--rate", rate)
+    code, _, err = reeds(capsys, "import", "coco", source, tmp_path / name, "--rate-hz", rate)
     assert code == 2
     assert message in err

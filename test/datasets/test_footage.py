@@ -34,7 +34,7 @@ def imported(*words):
 
 
 def test_pictures_of_any_kind_come_in_order_of_number_and_unchanged(folder, tmp_path):
-    with imported("images", folder, tmp_path / "run", "--rate", "4") as run:
+    with imported("images", folder, tmp_path / "run", "--rate-hz", "4") as run:
         frames = list(run.frames("camera"))
         assert run.truth_hash is None
     assert np.diff([frame.stamp_ns for frame, _ in frames]).tolist() == [250_000_000] * 3

@@ -87,7 +87,7 @@ def test_poses_may_be_elsewhere_or_absent_and_times_may_be_a_rate(sequence, impo
     poses = shutil.move(tmp_path / "dataset/poses/04.txt", tmp_path / "mine.txt")
     assert imported(sequence, name="none").truth_hash is None
     (sequence / "times.txt").unlink()
-    run = imported(sequence, "--poses", poses, "--rate", "4")
+    run = imported(sequence, "--poses", poses, "--rate-hz", "4")
     assert run.truth().poses.trajectory.stamps_ns[-1] == START_NS + 500_000_000
 
 

@@ -63,7 +63,7 @@ def test_a_test_sequence_has_no_truth_and_a_rate_can_be_given(source):
         ("img1/000002.jpg", None, "frame 2 should come next"),
         ("img1/cover.jpg", "", "named by its number"),
         ("img1/000003.jpg", "broken", "000003.jpg"),
-        ("seqinfo.ini", None, "give its --rate"),
+        ("seqinfo.ini", None, "give its --rate-hz"),
         ("seqinfo.ini", INFO.replace("=25", "=fast"), "frameRate: 'fast' is not a number"),
         ("seqinfo.ini", INFO.replace("=40", "=41"), "imWidth: it is 41, but 40 was found"),
         ("seqinfo.ini", INFO.replace("=3", "=4"), "seqLength: it is 4, but 3 was found"),

@@ -14,7 +14,7 @@ from reeds_ros.msg import Score
 @pytest.fixture(scope="module")
 def swimmers(data, tmp_path_factory):
     source, folder = data / "maritime_seadronessee/swimmers_1080p", tmp_path_factory.mktemp("swim")
-    assert main(["import", "coco", str(source), str(folder / "run"), "--rate", "2"]) == 0
+    assert main(["import", "coco", str(source), str(folder / "run"), "--rate-hz", "2"]) == 0
     truth = {"truth": str(source / "gt_coco.json")}
     parameters = {
         "truth": truth,

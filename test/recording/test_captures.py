@@ -230,7 +230,7 @@ def test_a_log_without_dates_needs_a_start(tmp_path, load):
         (b"\x1f\x8bSECRET, and no gzip", "kvh", 1, "gzip compression is damaged"),
         (WIND, "nmea0183 --port 10110", 2, "a plain log"),
         (WIND, "nmea0183 --name 2/a", 2, "a name starts with a letter"),
-        (WIND, "nmea0183 --rate 10", 2, "only for --device kvh"),
+        (WIND, "nmea0183 --rate-hz 10", 2, "only for --device kvh"),
         (WIND, "kvh --unit gyros=deg", 2, "the keys are gyro,"),
     ],
     ids=range(12),
@@ -299,7 +299,7 @@ def test_each_radar_capture_is_imported_whole(captures, load, name):
 def test_the_other_captures_are_imported_or_named(captures, load):
     assert "(VLP-32C)" in load(captures / "velodyne/other_model_vlp32c.pcap", "velodyne")[1]
     assert "other data (UDP port 319" in load(captures / "ptp/ptp4l_udp.pcap", "nmea0183")[1]
-    facts, _ = load(captures / "kvh-1775/kvh1750_format_a.bin", "kvh", "--rate", "100")
+    facts, _ = load(captures / "kvh-1775/kvh1750_format_a.bin", "kvh", "--rate-hz", "100")
     assert facts["roles"] == {"imu": "/imu/data_raw"}
     assert facts["streams"]["/imu/data_raw"]["stored"] == 1
     assert facts["rejected"]
