@@ -1,15 +1,22 @@
 """Keeps every test's ROS traffic on this machine, and finds what tests need from outside."""
 
+import json
 import os
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
+WORKER = os.environ.get("PYTEST_XDIST_WORKER")
+# Workers have one parent, so no two of them have the same domain.
+_OWN_NUMBER = os.getppid() + int(WORKER.removeprefix("gw")) if WORKER else os.getpid()
+
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-os.environ["ROS_DOMAIN_ID"] = str(1 + os.getpid() % 100)
+os.environ["ROS_DOMAIN_ID"] = str(1 + _OWN_NUMBER % 100)
 os.environ.pop("ROS_STATIC_PEERS", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -44,26 +51,40 @@ def program():
 
 
 @pytest.fixture(scope="session")
-def voyage(tmp_path_factory):
-    """The folder of a simulated run as long as the demo's. It is shared: do not change it."""
-    from reeds_ros.simulation import DEMO_SECONDS, simulate
+def made_once(tmp_path_factory):
+    """Gives the path that `make(path)` has written, in this worker or in another."""
+    base = tmp_path_factory.getbasetemp()
 
-    path = tmp_path_factory.mktemp("voyage") / "run"
-    simulate(path, seconds=DEMO_SECONDS, seed=0, truth=())
-    yield path
-    shutil.rmtree(path)
+    def made(name, make):
+        folder = (base.parent if WORKER else base) / "made_once" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_suffix(".lock"), timeout=500):
+            if not (done := folder.with_suffix(".done")).exists():
+                shutil.rmtree(folder / "run", ignore_errors=True)
+                make(folder / "run")
+                done.touch()
+        return folder / "run"
+
+    return made
 
 
 @pytest.fixture(scope="session")
-def busy_channel(tmp_path_factory):
+def voyage(made_once):
+    """The folder of a simulated run as long as the demo's. It is shared: do not change it."""
+    from reeds_ros.simulation import DEMO_SECONDS, simulate
+
+    return made_once("voyage", partial(simulate, seconds=DEMO_SECONDS, seed=0, truth=()))
+
+
+@pytest.fixture(scope="session")
+def busy_channel(made_once):
     """Five whole seconds to label, with a camera, a lidar, a radar and AIS. Do not change it."""
     from reeds_ros.codec import FrameFormat
     from reeds_ros.simulation.voyage import write_voyage
 
-    path = tmp_path_factory.mktemp("busy_channel") / "run"
     sensors, small = ["camera", "lidar", "radar", "ais"], FrameFormat(800, 550, bit_depth=10)
-    write_voyage(path, 4.15, 0, sensors, ["boxes_3d"], frame_format=small, rate_hz=10)
-    return path
+    write = partial(write_voyage, frame_format=small, rate_hz=10)
+    return made_once("busy_channel", lambda path: write(path, 4.15, 0, sensors, ["boxes_3d"]))
 
 
 @pytest.fixture(scope="session")
@@ -89,7 +110,7 @@ def chromium(program, own_network):
 
 
 @pytest.fixture(scope="session")
-def small_voyage(tmp_path_factory):
+def small_voyage(made_once):
     """A simulated run of 2.1 s with every kind of truth. It is shared: do not change it.
 
     It has a stereo pair of 800x550 at 20 Hz, a lidar, an IMU, and most of one turn of a radar.
@@ -97,20 +118,17 @@ def small_voyage(tmp_path_factory):
     from reeds_ros.codec import FrameFormat
     from reeds_ros.simulation.voyage import write_voyage
 
-    path = tmp_path_factory.mktemp("small_voyage") / "run"
     sensors, small = ["stereo", "lidar", "radar", "imu"], FrameFormat(800, 550, bit_depth=10)
-    write_voyage(path, 2.1, 0, sensors, ["all"], frame_format=small, rate_hz=20)
-    yield path
-    shutil.rmtree(path)
+    write = partial(write_voyage, frame_format=small, rate_hz=20)
+    return made_once("small_voyage", lambda path: write(path, 2.1, 0, sensors, ["all"]))
 
 
 @pytest.fixture(scope="session")
-def quay_run(tmp_path_factory):
+def quay_run(made_once):
     """The folder of the run of `quay_scene`. It is shared: do not change it."""
     import quay_scene
 
-    quay_scene.write(path := tmp_path_factory.mktemp("quay") / "run")
-    return path
+    return made_once("quay", quay_scene.write)
 
 
 @pytest.fixture
@@ -158,21 +176,24 @@ def sandbox(program):
 
 
 @pytest.fixture(scope="session")
-def short_runs(tmp_path_factory):
+def short_runs(made_once):
     """Two simulated runs of 15 small frames, with poses and boxes. Do not change them."""
     from submitted import short_run
 
-    return [short_run(tmp_path_factory.mktemp("short") / "run", seed) for seed in range(2)]
+    return [made_once(f"short{seed}", partial(short_run, seed=seed)) for seed in range(2)]
 
 
 @pytest.fixture(scope="session")
-def usual_scores(short_runs):
+def usual_scores(short_runs, made_once):
     """The example detector's evaluation on them, with no sandbox and no service."""
     from submitted import EXAMPLES
 
     from reeds_ros.evaluation import evaluate
 
-    return evaluate(short_runs, f"{EXAMPLES}/harbour.py:Harbour")
+    def write(path):
+        path.write_text(json.dumps(evaluate(short_runs, f"{EXAMPLES}/harbour.py:Harbour")))
+
+    return json.loads(made_once("usual_scores", write).read_text())
 
 
 @pytest.fixture(scope="session")

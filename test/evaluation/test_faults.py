@@ -55,22 +55,29 @@ def alone(run):
 
 @pytest.fixture(scope="module")
 def crowded(run):
-    """Under load too: a busy process competes for each core."""
-    spin = ["sh", "-c", "while :; do :; done"]
-    load = [subprocess.Popen(spin) for _ in list(os.sched_getaffinity(0))[:2]]
+    """Under load too: from the first frames on, a busy process competes for each core."""
+    spin, load = ["sh", "-c", "while :; do :; done"], []
+
+    def start_load(share):
+        if 0 < share < 1 and not load:
+            load.extend(subprocess.Popen(spin) for _ in list(os.sched_getaffinity(0))[:2])
+
     try:
-        return Evaluation(
+        evaluation = Evaluation(
             run,
             run.parent / "crowded",
             {name: name for name in (*FAULTS, "Honest")},
             presets=PRESETS,
             parameters={"Probe": {"encodin": "rgb8"}},
             timeout_s=5,
+            progress=start_load,
         )
     finally:
         for process in load:
             process.kill()
             process.wait()
+    assert load
+    return evaluation
 
 
 def stored_outputs(evaluation, preset):
@@ -200,9 +207,10 @@ def test_a_damaged_run_is_an_error_that_names_the_file_and_the_place(run, tmp_pa
     middle = len(content) * 3 // 4
     content[middle] ^= 1
     segment.write_bytes(content[:middle] if damage == "cut" else content)
+    before = set(psutil.Process().children())
     with pytest.raises(DataError, match=rf"{segment.name}, .*byte \d+"):
         Evaluation(copy, tmp_path / "out", {"Honest": "Honest"})
-    assert not psutil.Process().children()
+    assert set(psutil.Process().children()) <= before
     assert {each.name for each in tmp_path.glob("out/*")} <= {"logs"}
 
 
