@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from reeds_ros.codec.pictures import Picture, regions
 from reeds_ros.errors import CodecError
 
 if TYPE_CHECKING:
+    import av
     from av import VideoCodecContext, VideoFrame
 
 
@@ -134,16 +135,8 @@ class PictureDecoder:
         return context
 
     def _decode(self, data: bytes) -> Samples:
-        import av
-
         damaged = f"the {self._codec} packet is damaged, or a frame that it needs is missing"
-        if not (
-            hevc_is_whole(data) if self._codec == "hevc" else ffv1_is_whole(data, self._picture)
-        ):
-            raise CodecError(f"the {self._codec} packet is cut short or damaged")
-        # FFmpeg reads a little past a packet, so it gets a padded copy.
-        packet = av.Packet(len(data))
-        packet.update(data)
+        packet = whole_packet(self._codec, self._picture, data)
         with translate_errors(damaged):
             frames = self._context.decode(packet)
         if len(frames) != 1 or frames[0].is_corrupt:
@@ -164,6 +157,17 @@ class PictureDecoder:
         if picture.bit_depth != self._format.bit_depth:
             check_range(samples, self._format)
         return samples
+
+
+def whole_packet(codec: str, picture: Picture, data: bytes) -> "av.Packet[Any]":
+    """A padded copy, as FFmpeg reads a little past a packet. Raises CodecError."""
+    import av
+
+    if not (hevc_is_whole(data) if codec == "hevc" else ffv1_is_whole(data, picture)):
+        raise CodecError(f"the {codec} packet is cut short or damaged")
+    packet: av.Packet[Any] = av.Packet(len(data))
+    packet.update(data)
+    return packet
 
 
 def check_range(samples: Samples, frame_format: FrameFormat) -> None:

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from reeds_ros.codec import FrameFormat
-from reeds_ros.codec.checksums import hevc_is_whole
-from reeds_ros.codec.ffmpeg import PictureDecoder, translate_errors
+from reeds_ros.codec.ffmpeg import PictureDecoder, translate_errors, whole_packet
 from reeds_ros.codec.interface import Bytes
 from reeds_ros.codec.pictures import Picture
 from reeds_ros.errors import CodecError, UsageError
@@ -76,12 +75,8 @@ class GpuDecoder:
 
     def decode(self, data: Bytes, outs: Mapping[Form, Array]) -> None:
         """Returns once `outs` are filled. Raises CodecError."""
-        import av
-
-        if not hevc_is_whole(data := bytes(data)):
-            raise CodecError("the hevc packet is cut short or damaged")
-        packet, card, picture = av.Packet(len(data)), self._card, self._picture
-        packet.update(data)
+        data, card, picture = bytes(data), self._card, self._picture
+        packet = whole_packet("hevc", picture, data)
         with translate_errors("NVDEC cannot decode the packet"):
             frames = card.context.decode(packet)
         if [(each.width, each.height) for each in frames] != [(picture.width, picture.height)]:
