@@ -20,7 +20,7 @@ from reeds_ros.lending.channel import Channel, ClosedError, socket_pair
 from reeds_ros.replay.borrower import describe_exit
 from reeds_ros.replay.plan import Algorithm, Plan
 from reeds_ros.replay.programs.description import SUFFIXES, read_program
-from reeds_ros.replay.programs.launching import APART, OF_ANY_NODE, Place, launch_of
+from reeds_ros.replay.programs.launching import APART, NODE_VARIABLES, Place, launch_of
 from reeds_ros.replay.records import Control, unpack_error
 from reeds_ros.sandbox.view import refuse_visible
 from reeds_ros.sandbox.warden import Inmate, Warden, inner_exit_code
@@ -56,7 +56,7 @@ class LocalPass:
             self._watch(progress)
 
     def _start_nodes(self, channels: ExitStack) -> None:
-        visible = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", **os.environ, **OF_ANY_NODE}
+        visible = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", **os.environ, **NODE_VARIABLES}
         fields: dict[str, object] = {
             "plan": TypeAdapter(Plan).dump_python(self._plan),
             "run_number": self._run_number,

@@ -12,10 +12,10 @@ from reeds_ros.replay.programs.command import filled_words, own_environment, wra
 from reeds_ros.replay.programs.description import Program
 from reeds_ros.replay.programs.ports import RMW
 
-OF_ANY_NODE = {**thread_limits(1), "PYTHONHASHSEED": "0", "RCUTILS_COLORIZED_OUTPUT": "0"}
+NODE_VARIABLES = {**thread_limits(1), "PYTHONHASHSEED": "0", "RCUTILS_COLORIZED_OUTPUT": "0"}
 # For a node that talks to no other, and leaves nothing in /dev/shm when it is killed.
 APART = {
-    **OF_ANY_NODE,
+    **NODE_VARIABLES,
     "ROS_AUTOMATIC_DISCOVERY_RANGE": "OFF",
     "FASTDDS_BUILTIN_TRANSPORTS": "UDPv4",
     "ROS_STATIC_PEERS": "",
