@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rosbags.typesys.store import Typestore
 
 CAMERA_INFO = "sensor_msgs/msg/CameraInfo"
+CLOCK = "rosgraph_msgs/msg/Clock"
 CLOCK_STATUS = "reeds_ros/msg/ClockStatus"
 COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 COMPRESSED_VIDEO = "foxglove_msgs/msg/CompressedVideo"
@@ -28,6 +29,7 @@ VELODYNE_SCAN = "velodyne_msgs/msg/VelodyneScan"
 VESSEL = "reeds_ros/msg/Vessel"
 FRAME_TYPES = (ENCODED_FRAME, COMPRESSED_IMAGE, IMAGE)
 
+CLOCK_TOPIC = "/clock"
 GAPS_TOPIC = "/gaps"
 MARKS_TOPIC = "/marks"
 TF_STATIC_TOPIC = "/tf_static"
@@ -84,6 +86,10 @@ def time_message(stamp_ns: int) -> Any:  # noqa: ANN401
 
 def header_message(stamp_ns: int, frame_id: str) -> Any:  # noqa: ANN401
     return message_class("std_msgs/msg/Header")(time_message(stamp_ns), frame_id)
+
+
+def serialized_clock(clock_ns: int) -> bytes:
+    return serialize(message_class(CLOCK)(time_message(clock_ns)))
 
 
 def nanoseconds(time: Any) -> int:  # noqa: ANN401

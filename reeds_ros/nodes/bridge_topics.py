@@ -19,16 +19,14 @@ from type_description_interfaces.srv import GetTypeDescription
 from reeds_ros.algorithm.fields import ros_class
 from reeds_ros.errors import suggest
 from reeds_ros.log import messages
+from reeds_ros.nodes.graph import listed, others_topics
 from reeds_ros.replay.programs.description import UnmodifiedNode
 from reeds_ros.replay.programs.ordinary import ordinary_type
 from reeds_ros.tasks import TASKS
 
 OUTPUT_DEPTH = 4096
-_CLOCK_TOPIC, _CLOCK = "/clock", "rosgraph_msgs/msg/Clock"
-_NAME = "reeds_bridge"
 _NO_TYPE = "RIHS01_" + "0" * 64
 _MOST_NAMED = 12
-_EVERY_NODES = ("/rosout", "/parameter_events")
 # The most that can be offered and the least that can be asked, so that any ordinary QoS matches.
 _OFFERED = QoSProfile(
     depth=1,
@@ -49,7 +47,7 @@ class Problem(NamedTuple):
 
 class BridgeTopics(Node):  # type: ignore[misc]
     def __init__(self, described: UnmodifiedNode) -> None:
-        super().__init__(_NAME, enable_rosout=False, start_parameter_services=False)
+        super().__init__("reeds_bridge", enable_rosout=False, start_parameter_services=False)
         self.output_type = ""
         self.output_topic = described.output
         self._output_types = TASKS[described.task].output_types
@@ -63,7 +61,7 @@ class BridgeTopics(Node):  # type: ignore[misc]
         self._offered = {
             **dict.fromkeys(described.info_topics().values(), messages.CAMERA_INFO),
             **self._needed,
-            _CLOCK_TOPIC: _CLOCK,
+            messages.CLOCK_TOPIC: messages.CLOCK,
             messages.TF_STATIC_TOPIC: messages.TF_MESSAGE,
         }
         self._inputs = {
@@ -75,11 +73,10 @@ class BridgeTopics(Node):  # type: ignore[misc]
         self._inputs[topic].publish(data)
 
     def publish_clock(self, clock_ns: int) -> None:
-        clock = messages.message_class(_CLOCK)(messages.time_message(clock_ns))
-        self.publish(_CLOCK_TOPIC, messages.serialize(clock))
+        self.publish(messages.CLOCK_TOPIC, messages.serialized_clock(clock_ns))
 
     def is_clock_followed(self) -> bool:
-        return bool(self._inputs[_CLOCK_TOPIC].get_subscription_count())
+        return bool(self._inputs[messages.CLOCK_TOPIC].get_subscription_count())
 
     def take_outputs(self) -> Iterator[tuple[bytes, int]]:
         """Each with the real time of its arrival."""
@@ -131,7 +128,7 @@ class BridgeTopics(Node):  # type: ignore[misc]
     def what_exists(self) -> str:
         if len(self.get_node_names()) < 2:
             return "no ROS 2 node of it has appeared, so it has no topics"
-        taken, given = self._topics(subscribed=True), self._topics(subscribed=False)
+        taken, given = others_topics(self, subscribed=True), others_topics(self)
         return f"it subscribes to {_listed(taken)}, and publishes {_listed(given)}"
 
     def _ends(self) -> list[Any]:
@@ -139,19 +136,6 @@ class BridgeTopics(Node):  # type: ignore[misc]
         return ends + [
             e for topic in self._needed for e in self.get_subscriptions_info_by_topic(topic)
         ]
-
-    def _topics(self, *, subscribed: bool) -> dict[str, str]:
-        ends_of = (
-            self.get_subscriptions_info_by_topic
-            if subscribed
-            else self.get_publishers_info_by_topic
-        )
-        return {
-            topic: end.topic_type
-            for topic, _ in sorted(self.get_topic_names_and_types())
-            for end in ends_of(topic)
-            if end.node_name != _NAME and topic not in _EVERY_NODES
-        }
 
     def _connect_output(self) -> Problem | None:
         topic, wanted = self.output_topic, self._output_types
@@ -186,13 +170,11 @@ class BridgeTopics(Node):  # type: ignore[misc]
         return None if is_matched else Problem(f"{topic} does not connect")
 
     def _hint(self, topic: str, types: tuple[str, ...], subscribed: bool) -> str:
-        theirs = self._topics(subscribed=subscribed)
+        theirs = dict(others_topics(self, subscribed=subscribed))
         fitting = [name for name in theirs if theirs[name] in types and name not in self._offered]
         hint = f"did you mean {fitting[0]!r}?" if len(fitting) == 1 else suggest(topic, fitting)
         return f" ({hint})" if hint.startswith("did you") else ""
 
 
-def _listed(topics: dict[str, str]) -> str:
-    named = [f"{name} [{kind.rpartition('/')[2]}]" for name, kind in topics.items()]
-    more = f" and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
-    return (", ".join(named[:_MOST_NAMED]) or "nothing") + more
+def _listed(topics: list[tuple[str, str]]) -> str:
+    return listed([f"{name} [{kind.rpartition('/')[2]}]" for name, kind in topics], _MOST_NAMED)

@@ -23,13 +23,13 @@ from reeds_ros.errors import UsageError
 from reeds_ros.lending.rendezvous import topic_name
 from reeds_ros.log import Message
 from reeds_ros.log.array_reader import LAYOUT_TYPES
-from reeds_ros.log.messages import FRAME_TYPES
+from reeds_ros.log.messages import CLOCK_TOPIC, FRAME_TYPES
 from reeds_ros.nodes.context import ros_running
 from reeds_ros.nodes.services import offer
 from reeds_ros.nodes.topic_source import TopicSource
 from reeds_ros.replay.live.lender import LiveLender
 from reeds_ros.replay.live.player import Playback, Player, check_rate
-from reeds_ros.replay.live.programme import CLOCK_TOPIC, Programme
+from reeds_ros.replay.live.programme import Programme
 from reeds_ros.replay.live.tracks import CameraTrack
 from reeds_ros.replay.plan import Casting
 from reeds_ros.srv import Seek

@@ -17,11 +17,11 @@ from reeds_ros.errors import ReedsError, UsageError
 from reeds_ros.lending.rendezvous import topic_name
 from reeds_ros.log.files import new_folder
 from reeds_ros.log.header_stamps import header_stamp_ns
-from reeds_ros.log.messages import nanoseconds
+from reeds_ros.log.messages import CLOCK_TOPIC, nanoseconds
 from reeds_ros.nodes.context import ros_running
+from reeds_ros.nodes.graph import listed, others_topics
 from reeds_ros.nodes.heard_frames import HeardFrames
 from reeds_ros.nodes.scorer import ScorerNode
-from reeds_ros.replay.live.programme import CLOCK_TOPIC
 from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.records import Beginning, Ending
 from reeds_ros.scoring import write_results
@@ -32,8 +32,6 @@ _DEPTH = 10_000  # a node may revise a whole trajectory at once
 _WARN_AFTER_S = 5.0
 # Once the player has gone, answers are awaited until they pause for this long.
 _QUIET_S = 2.0
-_MOST_NAMED = 30
-_EVERY_NODES = ("/rosout", "/parameter_events")
 
 
 class TopicScorerNode(ScorerNode):
@@ -141,18 +139,9 @@ class TopicScorerNode(ScorerNode):
 
     def _what_exists(self) -> str:
         """With those first that the task could score."""
-        topics = sorted(
-            {
-                (end.topic_type not in self._types, name)
-                for name, _ in self.get_topic_names_and_types()
-                for end in self.get_publishers_info_by_topic(name)
-                if end.node_name != self.get_name() and name not in _EVERY_NODES
-            }
-        )
+        topics = sorted({(kind not in self._types, name) for name, kind in others_topics(self)})
         named = [name + ("" if unfit else " (fits the task)") for unfit, name in topics]
-        more = f" and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
-        where = f"in ROS domain {self.context.get_domain_id()}"
-        return f"published {where}: {', '.join(named[:_MOST_NAMED]) or 'nothing'}{more}"
+        return f"published in ROS domain {self.context.get_domain_id()}: {listed(named)}"
 
     def _subscribe(self, type_name: str, reliability: ReliabilityPolicy) -> None:
         if self._subscribed == (type_name, reliability):

@@ -12,16 +12,17 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from reeds_ros.algorithm.fields import ros_class
 from reeds_ros.errors import UsageError
+from reeds_ros.lending.rendezvous import topic_name
 from reeds_ros.log import Message, Run
 from reeds_ros.log.header_stamps import header_stamp_ns
 from reeds_ros.log.messages import FRAME_TYPES, POINT_CLOUD, RADAR_SCAN
+from reeds_ros.nodes.graph import listed, others_topics
 
 _LOOK_S = 0.1
 _LARGE_TYPES = (*FRAME_TYPES, POINT_CLOUD, RADAR_SCAN)
 _LARGE_DEPTH, _SMALL_DEPTH = 50, 2000
 _STAMPS = ("std_msgs/Header", "builtin_interfaces/Time")
 _MOST_AT_ONCE = 200
-_MOST_NAMED = 30
 
 
 @dataclass
@@ -33,7 +34,7 @@ class _Topic:
     publishers: list[Any] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.ros_name = "/" + self.name.removeprefix("/")
+        self.ros_name = topic_name(self.name)
         field_types = self.message_class.get_fields_and_field_types().values()
         self.is_stamped = next(iter(field_types), None) in _STAMPS
 
@@ -91,18 +92,11 @@ class TopicSource:
         return list(self._node.get_publishers_info_by_topic(topic.ros_name))
 
     def _what_exists(self) -> str:
-        names = sorted(
-            name
-            for name, _ in self._node.get_topic_names_and_types()
-            if self._node.count_publishers(name)
-            and name not in ("/rosout", "/parameter_events")
-            and not name.startswith("/reeds/")
-        )
+        names = sorted({n for n, _ in others_topics(self._node) if not n.startswith("/reeds/")})
         where = f"in ROS domain {self._node.context.get_domain_id()}"
         if not names:
             return f"no other topic is published {where}"
-        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        return f"the topics published {where} are {', '.join(names[:_MOST_NAMED])}{more}"
+        return f"the topics published {where} are {listed(names)}"
 
     def _look(self) -> None:
         for topic in list(self._topics.values()):

@@ -10,14 +10,12 @@ from dataclasses import dataclass
 
 from reeds_ros.errors import ReedsError, UsageError
 from reeds_ros.lending.rendezvous import lent_names
-from reeds_ros.log.messages import message_class, serialize, time_message
+from reeds_ros.log.messages import CLOCK, CLOCK_TOPIC, serialized_clock
 from reeds_ros.replay.live.lender import LiveLender
 from reeds_ros.replay.live.playhead import Playhead
-from reeds_ros.replay.live.programme import CLOCK_TOPIC
 from reeds_ros.replay.live.tracks import ArrayTrack, CameraTrack, Topics, Track
 from reeds_ros.replay.plan import Casting
 
-_CLOCK = "rosgraph_msgs/msg/Clock"
 _TICK_S = 0.02
 # For nodes that were started first to find the player, before anything is played.
 _SETTLING_S = 1.5
@@ -67,7 +65,7 @@ class Player:
         # A time on the wall, the run's clock then, and the rate since.
         self._anchor: tuple[float, int, float] | None = None
         self._told_at_s = self._remind_at_s = 0.0
-        topics.advertise(CLOCK_TOPIC, _CLOCK)
+        topics.advertise(CLOCK_TOPIC, CLOCK)
 
     def play(self) -> None:
         """Returns at the end of the run, once the borrowers have finished with it."""
@@ -225,8 +223,7 @@ class Player:
     def _tell_time(self) -> None:
         self._told_at_s = time.monotonic()
         if CLOCK_TOPIC in self._topics.subscribed:
-            clock = message_class(_CLOCK)(time_message(self._playhead.clock_ns))
-            self._topics.publish(CLOCK_TOPIC, serialize(clock))
+            self._topics.publish(CLOCK_TOPIC, serialized_clock(self._playhead.clock_ns))
 
     def _place(self) -> str:
         return f"{(self._playhead.clock_ns - self._casting.run_start_ns) / 1e9:.3f} s"

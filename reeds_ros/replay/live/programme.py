@@ -11,6 +11,7 @@ from reeds_ros.log.calibration import camera_info, camera_info_topic
 from reeds_ros.log.frames import FrameDecoder, first_frame
 from reeds_ros.log.messages import (
     CAMERA_INFO,
+    CLOCK_TOPIC,
     COMPRESSED_IMAGE,
     ENCODED_FRAME,
     IMAGE,
@@ -25,8 +26,6 @@ from reeds_ros.replay.live.streams import LENT_TYPES, LiveArrays, LiveCamera, So
 from reeds_ros.replay.live.tracks import ArrayTrack, CameraTrack, Topics, Track
 from reeds_ros.replay.plan import Casting
 from reeds_ros.tasks import PROMPT, ROLES
-
-CLOCK_TOPIC = "/clock"
 
 # The last part of the topic for what is decoded, as ROS's own drivers name it.
 _DECODED_NAMES = {

@@ -1,0 +1,27 @@
+"""What other nodes publish and subscribe to, for messages about a topic that does not connect."""
+
+from collections.abc import Sequence
+
+from rclpy.node import Node
+
+_OF_EVERY_NODE = ("/rosout", "/parameter_events")
+
+
+def others_topics(node: Node, *, subscribed: bool = False) -> list[tuple[str, str]]:
+    """Each topic with each of its types, in order."""
+    ends_of = (
+        node.get_subscriptions_info_by_topic if subscribed else node.get_publishers_info_by_topic
+    )
+    return sorted(
+        {
+            (topic, end.topic_type)
+            for topic, _ in node.get_topic_names_and_types()
+            for end in ends_of(topic)
+            if end.node_name != node.get_name() and topic not in _OF_EVERY_NODE
+        }
+    )
+
+
+def listed(names: Sequence[str], most: int = 30) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return (", ".join(names[:most]) or "nothing") + more
