@@ -48,6 +48,7 @@ class BagSink:
         self._new_bag = new_bag
         self._calibration = calibration or Calibration()
         self._outputs: Sequence[Output] = ()
+        self._main: Output | None = None
         self._log_times_ns: dict[str, int] = {}
         self._declared: set[str] = set()
         self._clock: Clock | None = None
@@ -56,6 +57,8 @@ class BagSink:
     def declare(self, outputs: Sequence[Output]) -> None:
         """Names the driver's streams, for the clock's record and for outages."""
         self._outputs = outputs
+        # Another driver's topic has no type yet, and is not missed until it has been heard.
+        self._main = outputs[0] if outputs and outputs[0].type else None
 
     def follow(self, earlier: Mapping[str, Stream], cause: str) -> None:
         """Goes on from the streams of a recording that ended. The time between becomes gaps."""
@@ -70,8 +73,7 @@ class BagSink:
     def interrupt(self, since_ns: int, cause: str) -> None:
         """The device is away. Each stream gets a gap when it resumes, or at the end."""
         for output in self._outputs:
-            is_main = output is self._outputs[0] and output.type
-            if output.stored and (is_main or output.topic in self.accounts):
+            if output.stored and (output is self._main or output.topic in self.accounts):
                 account = self._account(output)
                 account.outage = account.outage or (since_ns, cause)
 
