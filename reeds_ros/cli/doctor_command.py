@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 
-from reeds_ros.cli.terminal import positive, print_json
+from reeds_ros.cli.terminal import keep_libraries_off_stdout, positive, print_json
 from reeds_ros.drivers.driver import Check
 from reeds_ros.drivers.rig_file import read_rig
 from reeds_ros.drivers.settings import DeviceSettings
@@ -58,6 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _probe_topics(name: str, settings: DeviceSettings) -> list[Check]:
     from reeds_ros.nodes.topics import probe_topics  # only these devices need ROS
 
+    keep_libraries_off_stdout()
     return probe_topics(name, settings)
 
 

@@ -1,6 +1,7 @@
 """Another ROS driver's topics, published by a node that knows nothing of this package."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,17 +10,19 @@ import pytest
 from boats import Running, read, reeds, stored, verified, wait_for, wait_for_more, write_rig
 from rosbags.highlevel import AnyReader
 
-from reeds_ros.drivers.driver import Context
+from reeds_ros.drivers.bag_sink import BagSink
+from reeds_ros.drivers.driver import Context, LinkError
 from reeds_ros.drivers.sink import Output
 from reeds_ros.drivers.tally import TallySink
 from reeds_ros.drivers.topics import Topics, TopicsSettings
 from reeds_ros.log import messages
+from reeds_ros.log.bag_writer import BagWriter
 from reeds_ros.nodes.definitions import definition_of
 from reeds_ros.nodes.topics import may_name_ships
 
 SENTENCE = "!AIVDM,1,1,,A,13u?etPv2;0n:dDPwUM1U1Cb069D,0*24"
 RGBD = f"""
-import itertools, time, rclpy
+import itertools, sys, time, rclpy
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rclpy.serialization import serialize_message
@@ -34,6 +37,7 @@ latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 node.create_publisher(String, "/rgbd/model", latched).publish(String(data="D455"))
 diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
 latin_1 = serialize_message(DiagnosticArray(status=[DiagnosticStatus(name="40 ?C")]))
+print("ready", file=sys.stderr, flush=True)
 for number in itertools.count():
     image = Image(width=4, height=2, step=8, encoding="16UC1", data=[number % 256, 0] * 8)
     image.header.stamp = node.get_clock().now().to_msg()
@@ -50,9 +54,14 @@ def test_topics_are_stored_as_they_come_but_for_ais(tmp_path, monkeypatch):
     devices = {"rgbd": {"driver": "topics", "topics": topics}}
     rig, trip = write_rig(tmp_path, devices, roles={"camera": "/rgbd/depth"}), tmp_path / "trip"
     monkeypatch.setenv("FASTDDS_BUILTIN_TRANSPORTS", "UDPv4")
-    publisher = subprocess.Popen([sys.executable, "-c", RGBD])
+    (profile := tmp_path / "profile.xml").write_text("<profiles><nonsense/></profiles>")
+    complaining = os.environ | {"FASTRTPS_DEFAULT_PROFILES_FILE": str(profile)}
+    with (log := tmp_path / "rgbd.log").open("w") as said:
+        publisher = subprocess.Popen([sys.executable, "-c", RGBD], stderr=said)
     try:
-        doctor = reeds("doctor", tmp_path, "--config", rig, "--minutes", 1)
+        wait_for(lambda: "ready" in log.read_text(), log)
+        examining = ("doctor", tmp_path, "--config", rig, "--minutes", 1, "--json")
+        doctor = reeds(*examining, environment=complaining)
         with Running(tmp_path / "record.log", "record", trip, "--config", rig) as recorder:
             wait_for(lambda: min(stored(trip, "rgbd", t) for t in ("/rgbd/depth", "/serial")) > 9)
             recorder.wait_to_say("/absent has no publisher")
@@ -64,12 +73,15 @@ def test_topics_are_stored_as_they_come_but_for_ais(tmp_path, monkeypatch):
         publisher.terminate()
         publisher.wait(60)
     assert doctor.returncode == 1
-    assert doctor.stdout.count("has no publisher") == 1
+    assert "nonsense" in doctor.stderr
+    findings = {each["name"]: each["finding"] for each in json.loads(doctor.stdout)["checks"]}
+    assert [name for name in findings if findings[name] == "has no publisher"] == ["/absent"]
     with verified(trip) as run:
         assert [message.data for message in read(run, "/rgbd/model")] == ["D455"] * 2
         assert {message.data for message in read(run, "/serial")} == {"$GPHDT,10,T"}
         assert run.streams["/serial"].lost >= 9
-        (restart,) = [gap for gap in run.gaps("/rgbd/depth") if gap.estimated]
+        (restart,) = [gap for gap in run.gaps("/rgbd/depth") if "the driver ended" in gap.cause]
+        assert restart.estimated
         frames = list(run.frames("/rgbd/depth", end_ns=restart.start_ns))
         assert [frame.stamp_ns for frame, _ in frames] == [*run.stamps("/rgbd/depth")][
             : len(frames)
@@ -83,6 +95,20 @@ def test_topics_are_stored_as_they_come_but_for_ais(tmp_path, monkeypatch):
             reader.messages([c for c in reader.connections if "depth" in c.topic])
         )
         assert reader.deserialize(data, connection.msgtype).encoding == "16UC1"
+
+
+def test_a_topic_that_appears_just_after_a_failed_try_has_had_no_outage(tmp_path):
+    sink = BagSink("other", lambda: BagWriter(tmp_path / "bag"))
+    driver = Topics("other", TopicsSettings(topics=["/a"]), sink, Context())
+    sink.declare(driver.outputs)
+    with pytest.raises(LinkError, match="has no publisher"):
+        driver.connect()
+    driver.add(Output("/a", "std_msgs/msg/Empty"), has_header=False)
+    sink.interrupt(1, "has no publisher")  # which the writer's thread does in its own time
+    driver.take("/a", b"\0\1\0\0\0", 2, 1)
+    driver.disconnect()
+    sink.bags[-1].close()
+    assert (sink.accounts["/a"].stored, sink.accounts["/a"].gaps) == (1, 0)
 
 
 def test_what_the_middleware_or_the_queue_drops_is_counted():
