@@ -54,10 +54,6 @@ class Track(Generic[_T]):
     def point(self) -> Points:
         return self.state[:, 0]
 
-    @property
-    def velocity(self) -> Points:
-        return self.state[:, 1]
-
 
 class KalmanTracker(Generic[_T]):
     def __init__(self, settings: KalmanSettings, cost: Cost = deviations) -> None:

@@ -3,7 +3,6 @@
 from collections import deque
 from dataclasses import dataclass, field
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +12,7 @@ from reeds_ros.baselines.first_guesses import first_guesses
 from reeds_ros.baselines.working_image import Picture, shrink
 from reeds_ros.errors import UsageError
 from reeds_ros.geometry import Camera
+from reeds_ros.geometry.lenses import lens_fault, to_rays
 
 StampedPose = tuple[int, Array]
 
@@ -25,8 +25,6 @@ _KEY_SURVIVORS = 0.7
 _FIXED_KEY_FRAMES = 3
 _TRUSTED_BASE = 0.05  # The way that a new map needs, as a share of the scene's depth.
 _MAX_FOLLOWERS = 200
-_FISHEYE = "equidistant"
-_COEFFICIENTS = {"plumb_bob": (4, 5), "rational_polynomial": (8, 12, 14), _FISHEYE: (4,)}
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,8 @@ class VisualOdometry:
     """
 
     def __init__(self, camera: Camera, settings: OdometrySettings) -> None:
-        _check_camera(camera)
+        if fault := lens_fault(camera):
+            raise UsageError(f"{fault}, and odometry needs its intrinsics")
         self.restarts = 0
         self._camera = camera
         self._settings = settings
@@ -105,14 +104,7 @@ class VisualOdometry:
 
     def _sightings(self) -> Array:
         full_px = (self._tracker.now_px.astype(np.float64) + 0.5) * self._factor - 0.5
-        k, d = np.reshape(self._camera.k, (3, 3)), np.array(self._camera.d)
-        if len(full_px) and self._camera.distortion_model == _FISHEYE:
-            points = cv2.fisheye.undistortPoints(full_px[:, None], k, d)
-        elif len(full_px) and d.any():
-            points = cv2.undistortPoints(full_px[:, None], k, d)
-        else:
-            points = (full_px - k[:2, 2]) / k.diagonal()[:2]
-        return np.asarray(points, np.float64).reshape(-1, 2)
+        return to_rays(self._camera, full_px)[:, :2].copy()
 
     def _wants_key_frame(self) -> bool:
         tracker = self._tracker
@@ -195,17 +187,3 @@ class VisualOdometry:
     def _revise(self, key: _Frame) -> list[StampedPose]:
         followers = [(f.stamp_ns, self._locate(f, key.pose @ f.pose)) for f in key.followers]
         return [(key.stamp_ns, key.pose), *followers]
-
-
-def _check_camera(camera: Camera) -> None:
-    if not (camera.k[0] > 0 and camera.k[4] > 0):
-        raise UsageError(
-            f"the camera {camera.frame_id!r} is uncalibrated (its camera info has no focal "
-            "length), and odometry needs its intrinsics"
-        )
-    lengths = _COEFFICIENTS.get(camera.distortion_model, ())
-    if (any(camera.d) or camera.distortion_model == _FISHEYE) and len(camera.d) not in lengths:
-        raise UsageError(
-            f"the distortion model {camera.distortion_model!r} with {len(camera.d)} coefficients "
-            "is not plumb_bob (4 or 5), rational_polynomial (8, 12 or 14) or equidistant (4)"
-        )

@@ -1,16 +1,17 @@
 """Where an instance's sensor was in the frame of the truth, and what it is held to see."""
 
-import cv2
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
 from reeds_ros.geometry.interpolation import covers, poses_at
+from reeds_ros.geometry.lenses import lens_fault, to_rays
 from reeds_ros.geometry.poses import Poses, inverse
 from reeds_ros.geometry.voxels import Points, moved
 from reeds_ros.scoring.protocol import InvalidOutputError, Setting
 from reeds_ros.tasks import ROLES, Delivery
 
-_OPENCV_MODELS = ("plumb_bob", "rational_polynomial")
 _ALL_ROUND = np.zeros((0, 3))
 
 
@@ -95,12 +96,8 @@ def _inwards(setting: Setting) -> NDArray[np.float64]:
     if camera is None or crop is None or not (camera.k[0] and camera.k[4]):
         return _ALL_ROUND
     shares = np.array([(0, 0.5), (1, 0.5), (0.5, 0), (0.5, 1)])
-    pixels = (shares * crop.size / crop.scale + crop.origin_px - 0.5)[:, None]
-    k, d = np.reshape(camera.k, (3, 3)), np.array(camera.d, float)
-    if camera.distortion_model == "equidistant" and len(d) == 4:
-        rays = cv2.fisheye.undistortPoints(pixels, k, d)[:, 0]
-    else:
-        is_known = camera.distortion_model in _OPENCV_MODELS and len(d) in (4, 5, 8, 12, 14)
-        rays = cv2.undistortPoints(pixels, k, d if is_known else np.zeros(4))[:, 0]
-    (left, _), (right, _), (_, top), (_, bottom) = rays
+    pixels_px = shares * crop.size / crop.scale + crop.origin_px - 0.5
+    if lens_fault(camera):  # A lens of an unknown model is taken for a pinhole.
+        camera = replace(camera, d=(), distortion_model="")
+    (left, _), (right, _), (_, top), (_, bottom) = to_rays(camera, pixels_px)[:, :2]
     return np.array([(1, 0, -left), (-1, 0, right), (0, 1, -top), (0, -1, bottom)])
