@@ -18,7 +18,7 @@ from reeds_ros.presets import Preset
 from reeds_ros.replay.plan import Algorithm, Casting, Plan
 from reeds_ros.scoring.work_files import Row, ScoredRun, work_folder
 from reeds_ros.tasks import PROMPT, TASKS, Status
-from reeds_ros.tasks.scorable import MAP_KINDS
+from reeds_ros.tasks.scorable import true_maps
 from reeds_ros.truth import Truth
 
 FRAMES = 3  # at the slowest preset
@@ -124,7 +124,7 @@ class _Spans:
 def _labelled_ns(
     truth: Truth, task: str, topic: str
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    if task in MAP_KINDS and (maps := truth.map(MAP_KINDS[task], topic)):
+    if maps := true_maps(truth, task, topic):
         return maps.stamps_ns if maps.from_ns is None else maps.from_ns, maps.stamps_ns
     if task in ("detection_2d", "tracking_2d") and topic in truth.boxes_2d:
         return _at(truth.boxes_2d[topic].stamps_ns)

@@ -5,15 +5,8 @@ from numpy.typing import NDArray
 
 from reeds_ros.log.made_from import outdated_text
 from reeds_ros.scoring.protocol import Setting
+from reeds_ros.tasks.scorable import true_maps
 from reeds_ros.truth import MapKind, MapTruth, PoseTruth, SurfaceTruth
-
-# Of a task's kinds, it is scored by the first that the run has.
-_MAPS = {
-    **dict.fromkeys(("monocular_depth", "video_depth", "sparse_depth"), (MapKind.DEPTH,)),
-    "stereo_disparity": (MapKind.DISPARITY,),
-    "optical_flow": (MapKind.FLOW,),
-    "keypoint_matching": (MapKind.FLOW, MapKind.DEPTH),
-}
 
 
 def truth_remarks(setting: Setting, frames_ns: NDArray[np.int64]) -> dict[str, str]:
@@ -45,8 +38,7 @@ def truth_remarks(setting: Setting, frames_ns: NDArray[np.int64]) -> dict[str, s
 def _resting_on(setting: Setting, poses: PoseTruth) -> list[PoseTruth | MapTruth | SurfaceTruth]:
     """The poses, and what was derived with them. Empty if the task's scores need no pose."""
     truth, task = setting.truth, setting.instance.task or ""
-    found = (truth.map(kind, setting.topic) for kind in _MAPS.get(task, ()))
-    if maps := next(filter(None, found), None):
+    if maps := true_maps(truth, task, setting.topic):
         if maps.made_from:
             return [maps, poses]
         return [poses] if (task, maps.kind) == ("keypoint_matching", MapKind.DEPTH) else []

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from reeds_ros.geometry.voxels import moved
 from reeds_ros.truth import Question, Truth
 from reeds_ros.truth.records import NO_TRACK
 
@@ -64,8 +65,7 @@ def _world_boxes(truth: Truth) -> NDArray[np.void]:
 
     boxes = boxes[covers(truth.poses.trajectory, boxes["stamp_ns"])]
     poses = poses_at(truth.poses.trajectory, boxes["stamp_ns"])
-    turned_m = np.einsum("nij,nj->ni", poses[:, :3, :3], boxes["centre_m"])
-    boxes["centre_m"] = turned_m + poses[:, :3, 3]
+    boxes["centre_m"] = moved(boxes["centre_m"], poses)
     return boxes
 
 
