@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from reeds_ros.scoring import cost
 from reeds_ros.scoring.axes.assessment import pieces_of
 from reeds_ros.scoring.axes.pieces import LABELS, Piece
+from reeds_ros.scoring.protocol import Tally
 from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.scoring.work_files import Row, Scored
 from reeds_ros.tasks import TASKS
@@ -23,7 +24,7 @@ _SYSTEM = ("cpu", "gpu", "reeds_ros")
 
 
 def write_samples(path: Path, instances: Sequence[Scored]) -> None:
-    """A row for each frame offered to each instance, written a few instances at a time."""
+    """A row for each frame offered to each instance, written a part at a time."""
     tasks = sorted({scored.row["task"] for scored in instances} - {None})
     samples = (key for task in tasks for key in SCORERS[task].SAMPLES)
     kinds = dict.fromkeys(_NAMES, pa.string()) | {"stamp_ns": pa.int64()}
@@ -33,17 +34,26 @@ def write_samples(path: Path, instances: Sequence[Scored]) -> None:
     schema = pa.schema(kinds)
     with path.open("xb") as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
         waiting, rows = [], 0
-        for scored in instances:
-            waiting.append(_samples(scored, schema))
-            rows += len(waiting[-1])
-            if rows >= _ROWS_AT_ONCE or scored is instances[-1]:
+        for table in (each for scored in instances for each in _samples(scored, schema)):
+            waiting.append(table)
+            if (rows := rows + len(table)) >= _ROWS_AT_ONCE:
                 writer.write_table(pa.concat_tables(waiting))
                 waiting, rows = [], 0
+        if waiting:
+            writer.write_table(pa.concat_tables(waiting))
 
 
-def _samples(scored: Scored, schema: pa.Schema) -> pa.Table:
+def _samples(scored: Scored, schema: pa.Schema) -> Iterator[pa.Table]:
+    """In slices, since a row takes far more room with its names and labels spelt out."""
     arrays, count = scored.arrays("samples"), scored.row["frames_offered"]
+    for start in range(0, count, _ROWS_AT_ONCE):
+        end = min(start + _ROWS_AT_ONCE, count)
+        yield _table(
+            scored, {key: each[start:end] for key, each in arrays.items()}, end - start, schema
+        )
 
+
+def _table(scored: Scored, arrays: Tally, count: int, schema: pa.Schema) -> pa.Table:
     def column(name: str, kind: pa.DataType) -> pa.Array:
         if name in LABELS and "piece" in arrays:
             labels = pa.array([getattr(piece, name) for piece in scored.cut.pieces], kind)

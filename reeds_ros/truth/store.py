@@ -215,13 +215,14 @@ def read_truth(folder: Path) -> Truth:
 
 
 def _read_poses(folder: Path, entry: _Poses) -> PoseTruth:
-    rows = _read_array(folder / entry.poses, _POSE)
+    rows = _mapped_array(folder / entry.poses, _POSE)
     poses = np.tile(np.eye(4), (len(rows), 1, 1))
     poses[:, :3] = rows["world_from_body"]
     trajectory = Trajectory(rows["stamp_ns"].copy(), poses)
     checks.check_poses(folder / entry.poses, trajectory)
     name = entry.covariances
-    covariances = _read_array(folder / name, POSE_COVARIANCE) if name else None
+    # Twice the size of the poses, and scoring never looks at them.
+    covariances = _mapped_array(folder / name, POSE_COVARIANCE) if name else None
     spans, loops = tuple(entry.uncertain), tuple(entry.loops)
     return PoseTruth(
         entry.frame_id, trajectory, entry.origin, covariances, spans, loops, entry.made_from

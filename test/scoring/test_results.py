@@ -22,7 +22,7 @@ from scoring_fixtures import (
 )
 
 from reeds_ros.errors import DataError
-from reeds_ros.scoring import write_results
+from reeds_ros.scoring import parquet_files, write_results
 from reeds_ros.scoring.system import system
 from reeds_ros.scoring.tables import ranking_tables
 from reeds_ros.tasks import Instance, Outcome, Status
@@ -134,6 +134,19 @@ def test_the_parquet_files_agree_with_the_json(out, result):
             assert (own[0]["rpe_m"], own[0]["missed"]) == (None, None)
         if row["algorithm"] == "timed":
             assert {(s["missed"], s["latency_ms"]) for s in own} == {(1, row["cost"]["mean_ms"])}
+
+
+def test_a_long_runs_frames_are_written_in_slices_to_the_same_table(tmp_path, monkeypatch):
+    def table(name):
+        plays = [(instance(each, "odometry"), pose_steps(voyage(10))) for each in "ab"]
+        evaluate(tmp_path / name, pose_truth(voyage(10)), *plays)
+        return pq.ParquetFile(tmp_path / name / "out/per_sample_metrics.parquet")
+
+    whole = table("whole")
+    monkeypatch.setattr(parquet_files, "_ROWS_AT_ONCE", 4)
+    sliced = table("sliced")
+    assert (whole.num_row_groups, sliced.num_row_groups) == (1, 5)
+    assert sliced.read().drop_columns("run") == whole.read().drop_columns("run")
 
 
 def test_the_tables_are_in_order_of_rank(result):
