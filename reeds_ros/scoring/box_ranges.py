@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from reeds_ros.scoring.metrics import coco
 from reeds_ros.scoring.protocol import Setting, Tally
+from reeds_ros.scoring.range_bands import BANDS, bands_of
 from reeds_ros.scoring.viewpoint import Viewpoint
 from reeds_ros.truth import BoxTruth
 from reeds_ros.truth.box_3d_tracks import BoxTracks
 from reeds_ros.truth.records import NO_TRACK
 
-BANDS = ("near", "mid", "far")
 _FIGURES = ("ap", "f1", "recall")
 METRICS = tuple(f"{figure}_{band}" for figure in _FIGURES for band in BANDS)
 
@@ -28,8 +28,7 @@ def truth_by_band(setting: Setting, truth: BoxTruth) -> Iterator[tuple[str, BoxT
     """
     if np.isnan(ranges_m := _ranges_m(setting, truth)).all():
         return
-    edges_m = [float(setting.options[key]) for key in ("near_range_m", "far_range_m")]
-    bands = np.where(np.isnan(ranges_m), -1, np.digitize(ranges_m, edges_m))
+    bands = np.where(np.isnan(ranges_m), -1, bands_of(ranges_m, setting.options))
     for number, band in enumerate(BANDS):
         boxes = truth.boxes.copy()
         boxes["area_px2"][bands != number] = -1

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from reeds_ros.errors import DataError
 from reeds_ros.truth.coco_files import MAX_COORDINATE_PX
-from reeds_ros.truth.pose_files import _NUMBER, _fields
+from reeds_ros.truth.number_rows import NUMBER, split_fields, starts_data
 from reeds_ros.truth.records import BOX, BoxTruth
 from reeds_ros.truth.text_files import read_text
 
@@ -111,13 +111,11 @@ def read_mot(path: Path) -> MotFile:
 def _table(path: Path) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     lines, numbers, width, titles = array("q"), array("d"), 6, list[tuple[int, list[str]]]()
     for line, text in enumerate(read_text(path).split("\n"), 1):
-        fields = _fields(text.strip())
-        numeric = [bool(_NUMBER.fullmatch(field)) for field in fields]
-        # Either sign will do, so that a damaged first row is not passed over as a title.
-        if not lines and not (fields and (numeric[0] or 2 * sum(numeric) > len(fields))):
+        fields = split_fields(text.strip())
+        if not lines and not starts_data(fields):
             titles.append((line, re.split(r"\s*[,;]\s*|\s+", text.lower().strip("#% \t"))))
         elif fields:
-            if not all(numeric):
+            if not all(numeric := [bool(NUMBER.fullmatch(field)) for field in fields]):
                 column = numeric.index(False)
                 place = f"line {line}, value {column + 1}"
                 raise DataError(

@@ -15,10 +15,9 @@ from reeds_ros.errors import DataError
 from reeds_ros.geometry import Trajectory
 from reeds_ros.geometry.poses import MAX_POSITION_M, Poses, is_rigid
 from reeds_ros.geometry.rotations import from_quaternions
+from reeds_ros.truth.number_rows import NUMBER, split_fields, starts_data
 from reeds_ros.truth.text_files import read_text
 
-_NUMBER = re.compile(r"[-+]?(?:\d{1,40}(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
-_COMMENT = re.compile(r"(?:^|\s)#")
 _NOT_NAME = re.compile(r"[#%]|[\[(][^\[\]()]*[\])]")  # comment signs, and units in brackets
 # The year 1973. Stamps in milliseconds or microseconds are smaller, and too large to be seconds.
 _LEAST_NANOSECONDS = 10**17
@@ -96,38 +95,18 @@ def read_kitti_poses(path: Path) -> Poses:
 def _table(path: Path) -> tuple[list[str], Iterator[_Row]]:
     """The lines of words above the first pose, and the rows from there on."""
     lines = (text.strip() for text in read_text(path).split("\n"))
-    rows = (_Row(line, text, _fields(text)) for line, text in enumerate(lines, 1))
+    rows = (_Row(line, text, split_fields(text)) for line, text in enumerate(lines, 1))
     header: list[str] = []
     for row in rows:
-        # Either sign will do, so that a damaged first pose is not passed over as a title.
-        numeric = [bool(_NUMBER.fullmatch(field)) for field in row.fields]
-        if numeric and (numeric[0] or 2 * sum(numeric) > len(numeric)):
+        if starts_data(row.fields):
             return header, chain([row], (later for later in rows if later.fields))
         header.append(row.text)
     raise DataError(path, "it holds no poses; expected TUM, KITTI or EuRoC rows of numbers")
 
 
-def _fields(text: str) -> list[str]:
-    text = _COMMENT.split(text.replace('"', ""), maxsplit=1)[0]
-    if ";" in text:
-        fields = text.replace(",", ".").split(";")
-    elif "," in text and ("." in text or ", " in text or _are_commas_separators(text.split())):
-        fields = text.split(",")
-    else:
-        fields = text.replace(",", ".").split()
-    while fields and not fields[-1].strip():
-        fields.pop()
-    return [field.strip() for field in fields]
-
-
-def _are_commas_separators(words: list[str]) -> bool:
-    """Between spaces a comma may be a decimal sign, but no number has two."""
-    return len(words) == 1 or any(word.count(",") > 1 for word in words)
-
-
 def _named_columns(header: list[str], count: int) -> tuple[int, ...] | None:
     for text in reversed(header):
-        words = _fields(_NOT_NAME.sub("", text.lower()).replace(",", ", "))
+        words = split_fields(_NOT_NAME.sub("", text.lower()).replace(",", ", "))
         names = [word.strip(". ")[:80] for word in words]
         found = [
             next((column for column, name in enumerate(names) if pattern.fullmatch(name)), -1)
@@ -158,7 +137,7 @@ def _usual_columns(path: Path, row: _Row) -> tuple[int, ...]:
 
 
 def _number(path: Path, row: _Row, column: int) -> str:
-    if not _NUMBER.fullmatch(text := row.fields[column]):
+    if not NUMBER.fullmatch(text := row.fields[column]):
         place = f"line {row.line}, value {column + 1}"
         raise DataError(path, f"{text[:40]!r} is not a finite number", place=place)
     return text

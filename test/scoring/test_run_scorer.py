@@ -223,9 +223,13 @@ def test_the_running_score_follows_the_run_and_ends_exact(run, tmp_path):
     assert (scorer.score(0).status, scorer.score(0).metrics["recall"]) == ("ok", 0.25)
 
 
+def open_files():
+    return {each.path for each in psutil.Process().open_files()}
+
+
 def test_replay_holds_no_file_open_and_no_memory_for_its_steps(run, tmp_path):
     scorer = RunScorer(run, 0, [replace(ODOMETER, algorithm=f"a{n}") for n in range(3)], tmp_path)
-    step, files = frame_step(START_NS, pose_output(0)), psutil.Process().num_fds()
+    step, files = frame_step(START_NS, pose_output(0)), open_files()
     scorer.add(0, step)
     tracemalloc.start()
     try:
@@ -235,7 +239,7 @@ def test_replay_holds_no_file_open_and_no_memory_for_its_steps(run, tmp_path):
     finally:
         tracemalloc.stop()
     assert held < 100_000  # the steps and outputs come to over 1,200,000 bytes
-    assert psutil.Process().num_fds() == files
+    assert open_files() <= files  # What an earlier test left may be closed meanwhile.
 
 
 def test_the_bag_holds_every_step_before_its_outputs_for_any_reader(tmp_path):

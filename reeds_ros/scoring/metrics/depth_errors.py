@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from reeds_ros.errors import UsageError
+
 Depths = NDArray[np.float32]
 
 # Beyond these a float32's squares and quotients could overflow. RPX floors answers at the first.
@@ -25,6 +27,17 @@ class Limits(NamedTuple):
 
     def hold(self, true_m: Depths) -> NDArray[np.bool_]:
         return (true_m > self.min_m) & (true_m < self.max_m)
+
+    def check(self) -> None:
+        if not 1e-3 <= self.min_m < self.max_m <= 1e6:
+            raise UsageError(
+                f"min_depth_m ({self.min_m:g}) must be less than max_depth_m "
+                f"({self.max_m:g}), and both from 0.001 to 1000000"
+            )
+        if self.near_m > self.far_m:
+            raise UsageError(
+                f"near_depth_m ({self.near_m:g}) cannot exceed far_depth_m ({self.far_m:g})"
+            )
 
 
 def depth_errors(given_m: Depths, true_m: Depths, limits: Limits) -> dict[str, float]:

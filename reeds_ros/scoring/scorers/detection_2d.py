@@ -8,43 +8,36 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from reeds_ros.errors import UsageError
 from reeds_ros.geometry.trajectory import SAME_STAMP_NS, nearest
+from reeds_ros.presets import Crop
 from reeds_ros.scoring import box_ranges
+from reeds_ros.scoring.boxes_2d import Boxes2DScorer, boxes_sketch
 from reeds_ros.scoring.metrics import coco
 from reeds_ros.scoring.metrics.answered_boxes import (
     TINY_BOXES,
-    Labels,
     answered_boxes,
     class_labels,
     count_tiny,
     unknown_classes,
 )
-from reeds_ros.scoring.metrics.cropped_boxes import clip_answers, map_truth
+from reeds_ros.scoring.metrics.cropped_boxes import map_truth
 from reeds_ros.scoring.protocol import (
     Answers,
     Judgement,
     Moment,
     Output,
-    Setting,
-    Sketch,
     Tally,
-    TaskScorer,
-    spread,
 )
-from reeds_ros.scoring.sketches import frames_sketch
+from reeds_ros.scoring.range_bands import BAND_OPTIONS, check_bands
 from reeds_ros.tasks.options import Option, Options
 from reeds_ros.truth import BoxTruth
 from reeds_ros.truth.coco_files import read_coco_results, read_coco_truth
-
-SKETCH_FRAMES = 3
-SKETCH_BOXES = 30
 
 _NO_BOX = "the frames scored hold no true box"
 _SHARES = ("f1", "precision", "recall")
 
 
-class Detection2DScorer(TaskScorer):
+class Detection2DScorer(Boxes2DScorer):
     ROW: ClassVar[np.dtype[np.void]] = coco.ANSWERED_BOX
     METRICS: ClassVar[tuple[str, ...]] = (
         *coco.AP,
@@ -55,49 +48,30 @@ class Detection2DScorer(TaskScorer):
     )
     SAMPLES: ClassVar[tuple[str, ...]] = ("true_positives", "false_positives", "missed", "rpx_f1")
     HEADLINE: ClassVar[Mapping[str, str]] = {"ap": "AP", "ap50": "AP50", "ap75": "AP75", "f1": "F1"}
-    COUNTS_SILENCE: ClassVar[bool] = True
-    OPTIONS: ClassVar[Mapping[str, Option]] = {
-        "near_range_m": Option(50.0, "where the near range ends"),
-        "far_range_m": Option(150.0, "where the far range starts"),
-    }
+    OPTIONS: ClassVar[Mapping[str, Option]] = BAND_OPTIONS
     FILES: ClassVar[str] = "COCO annotations and results"
-
-    def __init__(self, setting: Setting) -> None:
-        super().__init__(setting)
-        self._truth = setting.truth.boxes_2d.get(setting.topic)
-        self._labels = Labels(self._truth.class_names if self._truth else {})
 
     def read(self, output: Output, moment: Moment) -> NDArray[np.void]:
         rows = [(0, self._labels.of(b.name), b.xywh_px, b.score) for b in answered_boxes(output)]
         return np.array(rows, self.ROW)
 
-    def has_truth(self, frames_ns: NDArray[np.int64]) -> NDArray[np.bool_]:
-        if self._truth is None:
-            return np.zeros(len(frames_ns), np.bool_)
-        return nearest(self._truth.stamps_ns, frames_ns, SAME_STAMP_NS) >= 0
+    def judge_shown(
+        self,
+        whole: BoxTruth,
+        crop: Crop,
+        answers: Answers,
+        boxes: NDArray[np.void],
+        labelled: NDArray[np.bool_],
+    ) -> Judgement:
+        def shown(own: BoxTruth) -> NDArray[np.void]:
+            return true_boxes(replace(own, boxes=map_truth(own.boxes, crop)), answers.frames_ns)
 
-    def judge(self, answers: Answers) -> Judgement:
-        if (crop := self.setting.crop) is None:
-            return Judgement(
-                obstacle="boxes are scored in a camera's picture, and it has no camera"
-            )
-        if self._truth is None:
-            return Judgement(obstacle=f"the run has no true boxes for {self.setting.topic}")
-        if not (labelled := self.has_truth(answers.frames_ns)).any():
-            return Judgement(obstacle="none of the frames offered is labelled")
-
-        def shown(whole: BoxTruth) -> NDArray[np.void]:
-            return true_boxes(replace(whole, boxes=map_truth(whole.boxes, crop)), answers.frames_ns)
-
-        truth, boxes = shown(self._truth), answers.rows.copy()
-        boxes["frame"] = answers.frames
-        boxes["xywh_px"], inside = clip_answers(boxes["xywh_px"], crop)
-        boxes = boxes[inside & labelled[answers.frames]]
+        truth = shown(whole)
         judgement = judge_boxes(truth, boxes, labelled)
         tally = dict(judgement.tally)
-        for band, own in box_ranges.truth_by_band(self.setting, self._truth):
+        for band, own in box_ranges.truth_by_band(self.setting, whole):
             tally |= box_ranges.band_tally(band, shown(own), boxes)
-        remarks = unknown_classes(boxes, self._labels.unknown, self._truth.class_names.values())
+        remarks = unknown_classes(boxes, self._labels.unknown, whole.class_names.values())
         if tiny := count_tiny(answers.rows["xywh_px"]):
             remarks["tiny_boxes"] = f"boxes {TINY_BOXES}: {tiny}"
         return replace(
@@ -109,8 +83,7 @@ class Detection2DScorer(TaskScorer):
 
     @classmethod
     def check(cls, options: Options) -> None:
-        if float(options["near_range_m"]) > float(options["far_range_m"]):
-            raise UsageError("near_range_m cannot be more than far_range_m")
+        check_bands(options)
 
     @classmethod
     def main(cls, tally: Tally) -> float | str:
@@ -189,29 +162,6 @@ def judge_boxes(
         frames_scored=int(labelled.sum()),
         samples={key: np.where(labelled, values, np.nan) for key, values in columns.items()},
     )
-
-
-def boxes_sketch(
-    setting: Setting,
-    truth: NDArray[np.void],
-    answers: NDArray[np.void],
-    frames_ns: NDArray[np.int64],
-) -> Sketch:
-    """A few frames that have something to find. The choice does not depend on the answers."""
-    candidates = np.unique(truth["frame"])
-    frames = []
-    for frame in candidates[spread(len(candidates), SKETCH_FRAMES)]:
-        true, own = truth[truth["frame"] == frame], answers[answers["frame"] == frame]
-        best = own[np.argsort(-own["score"], kind="stable")[:SKETCH_BOXES]]
-        frames.append(
-            {
-                "stamp_ns": int(frames_ns[frame]),
-                "truth": true["xywh_px"][~true["crowd"]][:SKETCH_BOXES].tolist(),
-                "neither": true["xywh_px"][true["crowd"]][:SKETCH_BOXES].tolist(),
-                "answers": best["xywh_px"].tolist(),
-            }
-        )
-    return frames_sketch(setting, frames)
 
 
 def _judge_coco_files(truth_path: Path, estimate_path: Path) -> Judgement:

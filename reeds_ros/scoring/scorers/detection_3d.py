@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from reeds_ros.errors import UsageError
 from reeds_ros.scoring.boxes_3d import SHARED_OPTIONS, Batch, Boxes3DScorer, outline
 from reeds_ros.scoring.metrics import centre_distance as centres
 from reeds_ros.scoring.protocol import Answers, Judgement, Sketch, Tally
+from reeds_ros.scoring.range_bands import BAND_OPTIONS, BANDS, bands_of, check_bands
 from reeds_ros.scoring.sketches import plan_sketch
 from reeds_ros.tasks.options import Option, Options
 from reeds_ros.truth.box_3d_tracks import turn_rad
@@ -19,7 +19,6 @@ SKETCH_BOXES = 100
 # Each limit as a share of the match distance.
 _LIMITS = {"ap_quarter": 0.25, "ap_half": 0.5, "ap_full": 1.0, "ap_double": 2.0}
 _FULL = 2
-_BANDS = ("near", "mid", "far")
 _ERRORS = ("translation_error_m", "scale_error", "heading_error_rad")
 _NO_BOX = "the frames scored hold no true box"
 
@@ -37,7 +36,7 @@ _MATCH = np.dtype(
 class Detection3DScorer(Boxes3DScorer):
     METRICS: ClassVar[tuple[str, ...]] = (
         *("ap", *_LIMITS, *_ERRORS, "f1", "precision", "recall"),
-        *(f"{key}_{band}" for key in ("ap", "f1") for band in _BANDS),
+        *(f"{key}_{band}" for key in ("ap", "f1") for band in BANDS),
     )
     SAMPLES: ClassVar[tuple[str, ...]] = ("true_positives", "false_positives", "missed")
     HEADLINE: ClassVar[Mapping[str, str]] = {
@@ -49,15 +48,13 @@ class Detection3DScorer(Boxes3DScorer):
     OPTIONS: ClassVar[Mapping[str, Option]] = {
         **SHARED_OPTIONS,
         "classes": Option("apart", "together matches boxes of any class", ("apart", "together")),
-        "near_range_m": Option(50.0, "where the near range ends"),
-        "far_range_m": Option(150.0, "where the far range starts"),
+        **BAND_OPTIONS,
     }
 
     @classmethod
     def check(cls, options: Options) -> None:
         super().check(options)
-        if float(options["near_range_m"]) > float(options["far_range_m"]):
-            raise UsageError("near_range_m cannot be more than far_range_m")
+        check_bands(options)
 
     @classmethod
     def judge_batches(
@@ -120,7 +117,7 @@ class Detection3DScorer(Boxes3DScorer):
             "precision": found / answered if answered else "no box was answered",
             "recall": found / true.sum(),
         }
-        for band, name in enumerate(_BANDS):
+        for band, name in enumerate(BANDS):
             values[f"ap_{name}"] = values[f"f1_{name}"] = "no true box is at this range"
             if true[band]:
                 own = hits[bands == band]
@@ -136,14 +133,13 @@ def _match(batch: Batch, options: Options) -> tuple[NDArray[np.void], NDArray[np
     truth, answers = batch.truth, batch.answers
     limits_m = np.array(list(_LIMITS.values())) * float(options["match_distance_m"])
     claims = centres.claim(truth, answers, limits_m)
-    edges_m = [float(options["near_range_m"]), float(options["far_range_m"])]
     true, matches = np.zeros(len(truth), _TRUE), np.zeros(len(answers), _MATCH)
     true["frame"], true["label"] = truth["frame"], truth["label"]
-    true["band"] = np.digitize(truth["range_m"], edges_m)
+    true["band"] = bands_of(truth["range_m"], options)
     for name in ("frame", "label", "score"):
         matches[name] = answers[name]
     matches["hit"] = hit = claims >= 0
-    matches["band"] = np.digitize(answers["range_m"], edges_m)[:, None]
+    matches["band"] = bands_of(answers["range_m"], options)[:, None]
     matches["band"][hit] = true["band"][claims[hit]]
     matches["band"][claims == centres.NEITHER] = _NO_BAND
 

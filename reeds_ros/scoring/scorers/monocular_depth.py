@@ -169,16 +169,8 @@ class MonocularDepthScorer(MapScorer):
 
     @classmethod
     def check(cls, options: Options) -> None:
-        limits, depth, alignment = limits_of(options), options["depth"], alignment_of(options)
-        if not 1e-3 <= limits.min_m < limits.max_m <= 1e6:
-            raise UsageError(
-                f"min_depth_m ({limits.min_m:g}) must be less than max_depth_m "
-                f"({limits.max_m:g}), and both from 0.001 to 1000000"
-            )
-        if limits.near_m > limits.far_m:
-            raise UsageError(
-                f"near_depth_m ({limits.near_m:g}) cannot exceed far_depth_m ({limits.far_m:g})"
-            )
+        limits_of(options).check()
+        depth, alignment = options["depth"], alignment_of(options)
         needed = {"disparity": "inverse", "log": "relative"}.get(alignment or "", depth)
         if depth != needed:
             raise UsageError(f"depth_alignment={alignment} needs depth={needed}, not {depth}")

@@ -6,7 +6,6 @@ from typing import ClassVar
 
 import numpy as np
 
-from reeds_ros.errors import UsageError
 from reeds_ros.presets import Crop
 from reeds_ros.scoring.metrics.answered_points import (
     Rows,
@@ -88,11 +87,7 @@ class SparseDepthScorer(PerPromptScorer[Rows, Rows]):
 
     @classmethod
     def check(cls, options: Options) -> None:
-        if not 1e-3 <= (limits := _limits(options)).min_m < limits.max_m <= 1e6:
-            raise UsageError(
-                f"min_depth_m ({limits.min_m:g}) must be less than max_depth_m "
-                f"({limits.max_m:g}), and both from 0.001 to 1000000"
-            )
+        _limits(options).check()
 
     @classmethod
     def judge_files(cls, truth: Path, estimate: Path, options: Options) -> Judgement:

@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from reeds_ros.errors import DataError
 from reeds_ros.geometry.trajectory import SAME_STAMP_NS, nearest
 from reeds_ros.presets import Crop
+from reeds_ros.scoring.boxes_2d import Boxes2DScorer, boxes_sketch
 from reeds_ros.scoring.metrics import tracks
 from reeds_ros.scoring.metrics.answered_boxes import (
-    Labels,
     answered_boxes,
     class_labels,
     overlaps,
     unknown_classes,
 )
-from reeds_ros.scoring.metrics.cropped_boxes import clip_answers, map_truth
+from reeds_ros.scoring.metrics.cropped_boxes import map_truth
 from reeds_ros.scoring.metrics.tracks import Rows
 from reeds_ros.scoring.protocol import (
     Answers,
@@ -29,9 +29,7 @@ from reeds_ros.scoring.protocol import (
     Output,
     Setting,
     Tally,
-    TaskScorer,
 )
-from reeds_ros.scoring.scorers.detection_2d import boxes_sketch
 from reeds_ros.tasks.options import Option, Options
 from reeds_ros.truth import BoxTruth
 from reeds_ros.truth.mot_files import DISTRACTORS, read_mot
@@ -53,12 +51,12 @@ _TRUE = np.dtype(
 _RPX = ("rpx_mota", "rpx_idf1")
 
 
-class Tracking2DScorer(TaskScorer):
+class Tracking2DScorer(Boxes2DScorer):
     ROW: ClassVar[np.dtype[np.void]] = _ANSWER
     METRICS: ClassVar[tuple[str, ...]] = (*tracks.METRICS, *_RPX)
     SAMPLES: ClassVar[tuple[str, ...]] = tracks.SAMPLES
     HEADLINE: ClassVar[Mapping[str, str]] = {"hota": "HOTA", "mota": "MOTA", "idf1": "IDF1"}
-    COUNTS_SILENCE: ClassVar[bool] = True
+    NEEDS_TRACKS: ClassVar[bool] = True
     OPTIONS: ClassVar[Mapping[str, Option]] = {
         "mot_classes": Option(
             "mot17", "whose rule applies to the classes in a file of truth", tuple(DISTRACTORS)
@@ -68,10 +66,7 @@ class Tracking2DScorer(TaskScorer):
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
-        truth = setting.truth.boxes_2d.get(setting.topic)
-        self._truth = truth if truth and truth.track_ids is not None else None
         self._has_classes = self._truth is not None and len(_sought(self._truth)) > 1
-        self._labels = Labels(truth.class_names if truth else {})
 
     def read(self, output: Output, moment: Moment) -> Rows:
         if (count := len(output.detections)) > MOST_BOXES:
@@ -87,27 +82,17 @@ class Tracking2DScorer(TaskScorer):
             rows.append((0, label, tracks.track_number(box.id), box.xywh_px, box.score))
         return np.array(rows, self.ROW)
 
-    def has_truth(self, frames_ns: NDArray[np.int64]) -> NDArray[np.bool_]:
-        if self._truth is None:
-            return np.zeros(len(frames_ns), np.bool_)
-        return nearest(self._truth.stamps_ns, frames_ns, SAME_STAMP_NS) >= 0
-
-    def judge(self, answers: Answers) -> Judgement:
-        if (crop := self.setting.crop) is None:
-            return Judgement(
-                obstacle="boxes are scored in a camera's picture, and it has no camera"
-            )
-        if self._truth is None:
-            return Judgement(obstacle=f"the run has no true tracks for {self.setting.topic}")
-        if not (labelled := self.has_truth(answers.frames_ns)).any():
-            return Judgement(obstacle="none of the frames offered is labelled")
-        truth = _true_rows(self._truth, answers.frames_ns, crop)
-        boxes = answers.rows.copy()
-        boxes["frame"] = answers.frames
-        boxes["xywh_px"], inside = clip_answers(boxes["xywh_px"], crop)
-        boxes = boxes[inside & labelled[answers.frames]]
+    def judge_shown(
+        self,
+        whole: BoxTruth,
+        crop: Crop,
+        answers: Answers,
+        boxes: NDArray[np.void],
+        labelled: NDArray[np.bool_],
+    ) -> Judgement:
+        truth = _true_rows(whole, answers.frames_ns, crop)
         judgement = _judge(truth, boxes, labelled)
-        names = self._labels.unknown, self._truth.class_names.values()
+        names = self._labels.unknown, whole.class_names.values()
         truth["crowd"] = ~truth["counted"]
         return replace(
             judgement,
