@@ -15,14 +15,9 @@ from zlib_ng import zlib_ng
 
 from reeds_ros.errors import DataError
 from reeds_ros.log import mcap_layout as layout
+from reeds_ros.log.compression import unpacked_chunk
 from reeds_ros.log.files import unreadable
-from reeds_ros.log.mcap_summary import (
-    MAX_SUMMARY_BYTES,
-    Chunk,
-    Summary,
-    declarations,
-    unpacked_chunk,
-)
+from reeds_ros.log.mcap_summary import MAX_SUMMARY_BYTES, Chunk, Summary, declarations
 from reeds_ros.log.streams import MAX_STAMP_NS
 
 # Messages outside any chunk are read in batches of about this size.
@@ -118,9 +113,10 @@ class _Index:
         if size > layout.MAX_CHUNK_BYTES:
             raise ValueError("the chunk is over the limit of 2 GiB")
         compression = bytes(record[layout.CHUNK.size :][: min(name_bytes, 40)]).decode()
-        body = unpacked_chunk(record[layout.CHUNK.size + name_bytes + 8 :], compression, size)
-        if len(body) != size or (crc and zlib_ng.crc32(body) != crc):
-            raise ValueError("the chunk has the wrong size or checksum")
+        packed = record[layout.CHUNK.size + name_bytes + 8 :]
+        body = memoryview(unpacked_chunk(packed, compression, size))
+        if crc and zlib_ng.crc32(body) != crc:
+            raise ValueError("the chunk has the wrong checksum")
         stamps: dict[int, array[int]] = {}
         position = 0
         while position < size:

@@ -12,10 +12,11 @@ from zlib_ng import zlib_ng
 
 from reeds_ros.errors import DataError
 from reeds_ros.log import mcap_layout as layout
+from reeds_ros.log.compression import ChunkError, unpacked_chunk
 from reeds_ros.log.files import BufferPool, RangeReader
 from reeds_ros.log.manifest import SegmentEntry
 from reeds_ros.log.mcap_index import build_summary
-from reeds_ros.log.mcap_summary import Chunk, NoIndexError, Summary, unpacked_chunk
+from reeds_ros.log.mcap_summary import Chunk, NoIndexError, Summary
 from reeds_ros.log.merge import merge, message_key, stamp_key
 from reeds_ros.log.messages import Definition
 from reeds_ros.log.parts import with_advice
@@ -236,12 +237,11 @@ class McapSegment:
         stated = (opcode, layout.RECORD.size + length, start_ns, end_ns, size)
         if stated != (Opcode.CHUNK, chunk.length, chunk.start_ns, chunk.end_ns, chunk.size):
             raise self._error(summary, chunk, "the chunk is corrupt: wrong header")
+        packed = record[layout.CHUNK.size + name + 8 :]
         try:
-            body = unpacked_chunk(record[layout.CHUNK.size + name + 8 :], chunk.compression, size)
-        except ValueError as error:
+            body = memoryview(unpacked_chunk(packed, chunk.compression, size))
+        except ChunkError as error:
             raise self._error(summary, chunk, str(error)) from error
-        if len(body) != size:
-            raise self._error(summary, chunk, "the chunk is corrupt: wrong size")
         if (crc or summary.ours or self._entry) and zlib_ng.crc32(body) != crc:
             raise self._error(summary, chunk, "the chunk is corrupt: wrong checksum")
         return body

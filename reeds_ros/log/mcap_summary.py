@@ -114,26 +114,6 @@ def declarations(
     return channels, definitions
 
 
-def unpacked_chunk(data: memoryview, compression: str, size: int) -> memoryview:
-    """Stops just past `size` bytes, whatever the data claims. Raises ValueError."""
-    if not compression:
-        return data
-    import lz4.frame  # type: ignore[import-untyped]
-    import zstandard
-
-    try:
-        if compression == "zstd":
-            reader = zstandard.ZstdDecompressor().stream_reader(data, read_across_frames=True)
-            return memoryview(reader.read(size + 1))
-        if compression == "lz4":
-            return memoryview(lz4.frame.LZ4FrameDecompressor().decompress(data, size + 1))
-    except MemoryError:
-        raise ValueError(f"there is not enough memory to unpack a chunk of {size} bytes") from None
-    except (zstandard.ZstdError, RuntimeError) as error:
-        raise ValueError(f"the chunk is corrupt: {error}") from error
-    raise ValueError(f"the chunk's compression is {compression!r}; only zstd and lz4 are read")
-
-
 def _read_footer(file: RangeReader, head: bytes) -> tuple[int, int]:
     if not layout.MAGIC.startswith(head[: len(layout.MAGIC)]):
         raise DataError(file.path, "is not an MCAP file, or its start is corrupt", place="byte 0")

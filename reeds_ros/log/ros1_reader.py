@@ -1,26 +1,27 @@
 """Reads a ROS 1 .bag file, and gives its messages as CDR."""
 
-import bz2
 import heapq
 import io
 import threading
 from collections.abc import Iterator, Mapping, Set
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, cast
 
-import lz4.frame  # type: ignore[import-untyped]
 from rosbags.rosbag1 import Reader
-from rosbags.rosbag1.reader import Chunk, Header
+from rosbags.rosbag1.reader import Chunk, Header, read_bytes
 
 from reeds_ros.errors import DataError
+from reeds_ros.log.compression import ChunkError, unpacked_chunk
 from reeds_ros.log.foreign_types import store_for
 from reeds_ros.log.mcap_layout import MAX_CHUNK_BYTES
 from reeds_ros.log.merge import message_key
 from reeds_ros.log.messages import Definition
 from reeds_ros.log.streams import Message, Stream, sampled_rate_hz
+
+_CHUNKS_KEPT, _MAX_KEPT_BYTES = 8, 16 << 20
 
 
 class _BoundedFile(io.BufferedReader):
@@ -46,34 +47,31 @@ class _BoundedFile(io.BufferedReader):
         return str(self._path)
 
 
-class _LimitError(Exception):
-    pass
-
-
 class _BoundedReader(Reader):
-    """rosbags unpacks all that a chunk holds, whatever size it states."""
+    """Reads the chunks for rosbags, which unpacks all that one holds, whatever size it states.
+
+    It also keeps only one, and would read it again for each message where chunks overlap in time.
+    """
+
+    def __init__(self, file: _BoundedFile) -> None:
+        super().__init__(cast(Any, file))
+        self._file = file
+        self.recent = lru_cache(_CHUNKS_KEPT)(self._body)
 
     def read_chunk(self) -> Chunk:
-        file = cast(_BoundedFile, self.bio)
-        start, header = file.tell(), Header.read(file)
-        file.seek(start)
+        start, header = self._file.tell(), Header.read(self._file)
+        self._file.seek(start)
         chunk, size = super().read_chunk(), header.get_uint32("size")
         if size > MAX_CHUNK_BYTES:
-            raise _LimitError(f"a chunk of {size} bytes is corrupt, or over the limit of 2 GiB")
-        if (compression := header.get_string("compression")) == "none":
-            return chunk
-        return chunk._replace(decompressor=partial(_unpacked, compression, size))
+            raise ChunkError(f"a chunk of {size} bytes is corrupt, or over the limit of 2 GiB")
+        read = self.recent if max(size, chunk.datasize) <= _MAX_KEPT_BYTES else self._body
+        body = partial(read, chunk, header.get_string("compression"), size)
+        return chunk._replace(datasize=0, decompressor=lambda _: body())
 
-
-def _unpacked(compression: str, size: int, data: bytes) -> bytes:
-    unpacker = bz2.BZ2Decompressor() if compression == "bz2" else lz4.frame.LZ4FrameDecompressor()
-    try:
-        body: bytes = unpacker.decompress(data, size + 1)
-    except MemoryError:
-        raise _LimitError(f"there is not enough memory to unpack a chunk of {size} bytes") from None
-    if len(body) != size or not unpacker.eof:
-        raise ValueError(f"a chunk does not unpack to the {size} bytes that it states")
-    return body
+    def _body(self, chunk: Chunk, compression: str, size: int) -> bytes:
+        self._file.seek(chunk.datapos)
+        data = read_bytes(self._file, chunk.datasize)
+        return data if compression == "none" else bytes(unpacked_chunk(data, compression, size))
 
 
 class Ros1Segment:
@@ -83,7 +81,7 @@ class Ros1Segment:
         self._file = _BoundedFile(path)
         self._lock = threading.Lock()  # rosbags has one file position for all its iterators
         self._store = cache(store_for)
-        self._reader = _BoundedReader(cast(Any, self._file))
+        self._reader = _BoundedReader(self._file)
         with self._reading():
             self._reader.open()
         self._connections = list(self._reader.connections)
@@ -123,6 +121,7 @@ class Ros1Segment:
 
     def close(self) -> None:
         self._file.close()
+        self._reader.recent.cache_clear()
 
     def _converted(self, topics: Set[str], start_ns: int, end_ns: int) -> Iterator[Message]:
         if not (wanted := [each for each in self._connections if each.topic in topics]):
@@ -150,7 +149,7 @@ class Ros1Segment:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except _LimitError as error:
+        except ChunkError as error:
             raise DataError(self.path, str(error), place=f"byte {self._file.last_read}") from None
         except Exception as error:  # rosbags meets damage with assertions and lookups too
             cause = f"is truncated or corrupt: {str(error) or type(error).__name__}"

@@ -6,10 +6,12 @@ import sqlite3
 import tempfile
 from contextlib import closing
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 import zstandard
 from log_fixtures import TEXT, TOPIC, calibration, contents, flip, reeds, text
@@ -92,6 +94,16 @@ def test_ros1_messages_become_cdr_that_rclpy_reads(data):
             bytes(next(run.messages(["/imu/data"])).data), Imu
         ).linear_acceleration
     assert [a.x, a.y, a.z] == topics["/imu/data"]["first_message"]["linear_acceleration"]
+
+
+def test_ros1_chunks_that_overlap_in_time_are_read_once(data):
+    path, process = data / "bags/ros1_slam_gt_orb_sptam.bag", psutil.Process()
+    with open_run(path) as run:
+        messages = run.messages()
+        next(messages)  # which imports what converts it
+        before = process.io_counters().read_chars
+        assert len(list(islice(messages, 3000))) == 3000
+        assert process.io_counters().read_chars - before < path.stat().st_size
 
 
 def test_real_images_transforms_and_undefined_types(data):
