@@ -99,12 +99,13 @@ def _at_frames(selection: Selection) -> StoredTrajectory:
             f"truth's frame {truth.frame_id!r}"
         )
     frames_ns = np.fromiter(footage.stamps_ns(), np.int64)
-    known = covers(truth, frames_ns)
+    times_ns = frames_ns + run.calibration.time_offsets_ns.get(footage.stream.topic, 0)
+    known = covers(truth, times_ns)
     if unknown := int((~known).sum()):
         selection.report.notes.append(f"{unknown} frames have no true pose, and so no row.")
     if not known.any():
         raise selection.nothing_to_export("true poses at these frames")
-    poses = poses_at(truth, frames_ns[known])
+    poses = poses_at(truth, times_ns[known])
     return StoredTrajectory(frames_ns[known], poses @ body_from_camera, frame_id, "")
 
 

@@ -1,16 +1,17 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from exports import export
 from foreign_bags import pose_message
-from log_fixtures import reeds, stamp_ns, truth, write_run
+from log_fixtures import PERIOD_NS, TOPIC, calibration, reeds, stamp_ns, truth, write_run
 from rosbags.highlevel import AnyReader
 
 from reeds_ros.geometry import Trajectory
 from reeds_ros.log.bag_writer import BagWriter
 from reeds_ros.log.messages import serialize
-from reeds_ros.log.run_writer import add_truth
+from reeds_ros.log.run_writer import add_calibration, add_truth
 from reeds_ros.truth import PoseTruth, Truth
 
 POSE = "geometry_msgs/msg/PoseStamped"
@@ -25,15 +26,18 @@ def test_truth_keeps_its_nanoseconds_and_the_end_is_exclusive(tmp_path, capsys):
     assert (np.loadtxt(tmp_path / "first.kitti") == np.eye(4)[:3].ravel()).all()
 
 
-def test_a_camera_gets_its_own_true_pose_at_each_frame(tmp_path, capsys):
+@pytest.mark.parametrize("late", [0, 2])
+def test_a_camera_gets_its_own_true_pose_at_each_frame(tmp_path, capsys, late):
+    """Its clock is behind that of the poses by `late` frames."""
     poses = np.tile(np.eye(4), (5, 1, 1))
     poses[:, 0, 3] = np.arange(5) * 2
     path = Trajectory(np.array([stamp_ns(2 * number) for number in range(5)]), poses)
     add_truth(run := write_run(tmp_path / "run"), Truth(PoseTruth("base_link", path)))
+    add_calibration(run, replace(calibration(), time_offsets_ns={TOPIC: late * PERIOD_NS}))
     printed = export(capsys, run, tmp_path / "a.kitti", "--stream", "camera")
-    expected = [[0, 0, 1, 2 + number, -1, 0, 0, 0.5, 0, -1, 0, 3] for number in range(9)]
+    expected = [[0, 0, 1, 2 + number, -1, 0, 0, 0.5, 0, -1, 0, 3] for number in range(late, 9)]
     assert np.allclose(np.loadtxt(tmp_path / "a.kitti"), expected)
-    assert "11 frames have no true pose" in printed
+    assert f"{11 + late} frames have no true pose" in printed
 
 
 def test_a_later_answer_revises_an_earlier_one(tmp_path, capsys):
