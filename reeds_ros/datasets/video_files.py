@@ -52,11 +52,19 @@ def store_video(
                 cause = "its time does not follow the last frame's; give a steady --rate-hz"
                 raise DataError(path, cause, place=place)
             stamps_ns.append(START_NS + since_ns)
-            is_grey = len(frame.format.components) == 1 and not frame.format.has_palette
-            pixels = frame.to_ndarray(format="gray" if is_grey else "bgr24")
-            pictures.write(stamps_ns[-1], cv2.imencode(".png", pixels)[1].tobytes())
+            pictures.write(stamps_ns[-1], _as_png(frame))
             progress(min(1.0, (number + 1) / stream.frames) if stream.frames else 0.0)
     return stamps_ns
+
+
+def _as_png(frame: av.VideoFrame) -> bytes:
+    components = frame.format.components
+    is_deep = any(each.bits > 8 for each in components)
+    if len(components) == 1 and not frame.format.has_palette:
+        pixels = frame.to_ndarray(format="gray16le" if is_deep else "gray")
+    else:
+        pixels = frame.to_ndarray(format="bgr48le" if is_deep else "bgr24")
+    return cv2.imencode(".png", pixels)[1].tobytes()
 
 
 def _frames(stream: av.VideoStream) -> Iterator[av.VideoFrame]:

@@ -90,6 +90,19 @@ def test_a_video_keeps_its_own_times_and_its_pixels(tmp_path):
         assert np.array_equal(pixels, picture(tick))
 
 
+@pytest.mark.parametrize(("stored", "channels"), [("gray16le", 0), ("gbrp16le", slice(3))])
+def test_a_video_of_over_8_bits_keeps_them(tmp_path, stored, channels):
+    pixels = np.random.default_rng(0).integers(0, 1 << 16, (48, 64, 3), np.uint16)[..., channels]
+    with av.open(str(tmp_path / "clip.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", rate=10)
+        stream.width, stream.height, stream.pix_fmt = 64, 48, stored
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels.copy(), format=stored)))
+        container.mux(stream.encode())
+    with imported("video", tmp_path / "clip.mkv", tmp_path / "run") as run:
+        [(_, found)] = run.frames("camera")
+    assert np.array_equal(found, pixels)
+
+
 def test_what_is_no_video_is_named(tmp_path, capsys):
     (tmp_path / "clip.mp4").write_bytes(b"not a video" * 100)
     assert main(["import", "video", str(tmp_path / "clip.mp4"), str(tmp_path / "run")]) == 1
