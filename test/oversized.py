@@ -4,6 +4,7 @@ import sqlite3
 import struct
 import zlib
 from contextlib import closing
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -13,7 +14,10 @@ from mcap.writer import CompressionType, Writer
 
 from reeds_ros.log import open_run
 from reeds_ros.log.bag_writer import MAX_STREAMS
+from reeds_ros.log.clouds import cloud_message
+from reeds_ros.log.messages import POINT_CLOUD, definition, header_message, message_class, serialize
 from reeds_ros.log.run_writer import create_run
+from reeds_ros.truth import text_files
 
 CDR = b"\0\1\0\0"
 NEXT_TYPE = f"\n{'=' * 80}\nMSG: my/"
@@ -61,20 +65,21 @@ def tiff(width, height):
     return b"II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4)
 
 
-def zstd_zeros(size, *, stated):
-    """One frame of run-length blocks, which takes no time to make."""
+def zstd_zeros(size, *, stated, head=b""):
+    """One frame of `head` and then run-length blocks, which takes no time to make."""
     whole, rest = divmod(size, 1 << 17)
-    head = b"\xc0\x38" + struct.pack("<Q", size) if stated else b"\0\x38"
+    facts = b"\xc0\x38" + struct.pack("<Q", len(head) + size) if stated else b"\0\x38"
+    raw = (len(head) << 3).to_bytes(3, "little") + head if head else b""
     block, last = ((n << 3 | kind).to_bytes(4, "little") for n, kind in ((1 << 17, 2), (rest, 3)))
-    return zstandard.FRAME_HEADER + head + block * whole + last
+    return zstandard.FRAME_HEADER + facts + raw + block * whole + last
 
 
-def mcap(path, rows, type_name=TEXT, definition="string data", **options):
+def mcap(path, rows, type_name=TEXT, written="string data", **options):
     """A row is a topic, a log time and bytes."""
     with path.open("wb") as file:
         writer = Writer(file, **options)
         writer.start("ros2")
-        schema, channels = writer.register_schema(type_name, "ros2msg", definition.encode()), {}
+        schema, channels = writer.register_schema(type_name, "ros2msg", written.encode()), {}
         for topic, stamp_ns, data in rows:
             if topic not in channels:
                 channels[topic] = writer.register_channel(topic, "cdr", schema)
@@ -115,6 +120,32 @@ def mcap_of_zeros(path, stated, held, chunks=1, **options):
         content = content.replace(struct.pack("<Q", size), struct.pack("<Q", stated))
     path.write_bytes(content)
     return path
+
+
+def array_of_zeros(path, kind, size):
+    """A cloud or a radar's turn of `size` bytes, as a compressed message."""
+    none, zero = np.zeros(0, np.uint8), np.zeros(1, np.float32)
+    if kind == POINT_CLOUD:
+        empty = cloud_message(1, "", none.view([("x", "u1")]))
+        # Its last field follows the data, and is a zero too.
+        head, tail = serialize(replace(empty, width=size, row_step=size))[:-5], 1
+    else:
+        scan = message_class(kind)(header_message(1, ""), zero, zero, zero, size, 0, [], none)
+        head, tail = serialize(scan)[:-4], 0
+    data = zstd_zeros(size + tail, stated=True, head=head + struct.pack("<I", size))
+    return mcap(path, [("/array", 1, data)], kind, definition(kind).text)
+
+
+def read_arrays(path):
+    with open_run(path) as run:
+        read = run.clouds if run.streams["/array"].type == POINT_CLOUD else run.turns
+        return [array.nbytes for _, array in read("/array")]
+
+
+def read_json_of_1_mib(path):
+    """To fill the real limit takes seconds."""
+    with patch.object(text_files, "MAX_FILE_BYTES", 1 << 20):
+        return text_files.read_json(path)
 
 
 def read_messages(path):

@@ -1,6 +1,8 @@
 """The limits of docs/limits.md, each tried in a process with capped memory and CPU time."""
 
 import bz2
+import json
+import os
 import struct
 import zipfile
 from dataclasses import replace
@@ -8,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
+import cv2
 import lz4.frame
 import numpy as np
 import oversized
@@ -24,22 +27,23 @@ from rosbags.typesys import Stores, get_typestore
 from reeds_ros.annotation import classes
 from reeds_ros.annotation.exchange.reading import read_label_file
 from reeds_ros.drivers.rig_file import read_rig
-from reeds_ros.log import open_run
+from reeds_ros.log import documents, open_run
 from reeds_ros.log.camera_files import read_camera_file
 from reeds_ros.log.manifest import read_manifest
-from reeds_ros.log.messages import definition, serialize
+from reeds_ros.log.messages import POINT_CLOUD, RADAR_SCAN, definition, serialize
 from reeds_ros.log.run_files import read_calibration
 from reeds_ros.log.streams import sampled_rate_hz
 from reeds_ros.replay.programs.description import read_program
 from reeds_ros.scoring.stored_results import read_result
 from reeds_ros.service.settings import SETTINGS_FILE, Home
 from reeds_ros.submission.manifest import parse_manifest
-from reeds_ros.truth import MapKind, read_truth
+from reeds_ros.truth import MapKind, read_truth, text_files
 from reeds_ros.truth.map_files import read_map_file
 from reeds_ros.truth.store import INDEX
 from reeds_ros.truth.text_files import read_json
 
 GIB = 1 << 30
+ENDLESS = Path("/dev/zero")
 TOO_DEEP = "nested too deeply; the limit is 100 levels"
 PAST_FRAMES = [(32_769, 2), (16_386, 16_384), (32_000, 32_000), (65_500, 65_500)]
 FOLDER, FILE = object(), object()
@@ -143,6 +147,20 @@ def test_a_large_file_is_refused(call, tmp_path, kind):
         assert "limit" in said or "at most" in said
 
 
+def test_a_file_that_never_ends_is_refused(call):
+    assert_refused(call(read_rig, ENDLESS), ENDLESS, "over the limit of 64 MiB")
+    assert_refused(call(oversized.read_json_of_1_mib, ENDLESS), ENDLESS, "it is too large")
+
+
+def test_a_pipe_is_read_to_its_end():
+    for read_text in (documents.read_text, text_files.read_text):
+        reader, writer = os.pipe()
+        with open(reader, "rb"):  # noqa: PTH123
+            os.write(writer, b"all of it")
+            os.close(writer)
+            assert read_text(Path(f"/dev/fd/{reader}")) == "all of it"
+
+
 def test_a_file_that_memory_cannot_hold_is_named(call, tmp_path):
     said = read(call, "coco", tmp_path, f"[{'[],' * 2_000_000}1]", more_mb=48)
     assert "not enough memory" in said
@@ -196,6 +214,34 @@ def test_a_map_past_the_limit_is_not_unpacked(call, tmp_path):
     for path in tmp_path.iterdir():
         outcome = call(read_map_file, path, MapKind.CLASSES, more_mb=32)
         assert_refused(outcome, path, 8193, "1 to 67108864 pixels")
+
+
+@pytest.mark.parametrize(
+    ("compression", "count", "cause"),
+    [
+        (zipfile.ZIP_DEFLATED, 40 << 20, "position.npy is over the limit of 4096 bytes"),
+        (zipfile.ZIP_BZIP2, 3, "only Deflate"),
+    ],
+)
+def test_a_pose_past_the_limit_is_not_unpacked(call, tmp_path, compression, count, cause):
+    with zipfile.ZipFile(path := tmp_path / "a.npz", "w", compression, compresslevel=1) as archive:
+        np.save(member := archive.open("position.npy", "w"), np.zeros(count, np.uint8))
+        member.close()
+    cv2.imwrite(str(tmp_path / "a.png"), np.zeros((2, 2), np.uint8))
+    pair = {"rgb": "a.png", "rgb_b": "a.png", "pose_a": "a.npz", "pose_b": "a.npz"}
+    manifest = {"task": "relative_camera_pose", "samples": [pair]}
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    outcome = call(reeds, "import", "rpx", tmp_path, tmp_path / "run", more_mb=32)
+    assert_refused(outcome, path, cause)
+
+
+@pytest.mark.parametrize("kind", [POINT_CLOUD, RADAR_SCAN])
+def test_a_cloud_or_a_turn_may_have_128_mib_and_no_more(call, tmp_path, kind):
+    path = oversized.array_of_zeros(tmp_path / "within.mcap", kind, 128 << 20)
+    assert_done(call(oversized.read_arrays, path, more_mb=300), str([128 << 20]))
+    path = oversized.array_of_zeros(tmp_path / "past.mcap", kind, (128 << 20) + 1)
+    outcome = call(oversized.read_arrays, path, more_mb=160)
+    assert_refused(outcome, path, "/array at 1 ns", "over the limit", "128 MiB")
 
 
 @pytest.mark.parametrize("index", [IndexType.ALL, IndexType.NONE])

@@ -1,25 +1,32 @@
 """An Argoverse 2 sensor log: its sweeps, one of its cameras, and its calibration."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from reeds_ros.datasets.av2_truth import BODY_FRAME, LIDAR_TOPIC, POSE, log_truth, read_poses
+from reeds_ros.datasets.av2_truth import (
+    BODY_FRAME,
+    LIDAR_TOPIC,
+    POSE,
+    log_truth,
+    read_columns,
+    read_poses,
+)
 from reeds_ros.datasets.image_files import CAMERA_TOPIC, Progress, read_image, store_images
 from reeds_ros.errors import DataError, suggest
 from reeds_ros.geometry import Camera
 from reeds_ros.log import Calibration, Transform
-from reeds_ros.log.messages import POINT_CLOUD, header_message, message_class, serialize
+from reeds_ros.log.clouds import cloud_message
+from reeds_ros.log.messages import POINT_CLOUD, serialize
 from reeds_ros.log.run_writer import create_run
 from reeds_ros.truth.table_files import MAX_STAMP_NS, Table, read_table
 
 # The publisher has corrected the points for the car's motion, so they get no `time`.
 _FIELDS = {"x": (), "y": (), "z": (), "intensity": (), "ring": ("laser_number",)}
 _POINT = np.dtype([*((name, "<f4") for name in tuple(_FIELDS)[:4]), ("ring", "<u2")], align=True)
-_FLOAT32, _UINT16 = 7, 4
 _LENS = ("fx_px", "fy_px", "cx_px", "cy_px")
 
 
@@ -32,7 +39,7 @@ def import_log(source: Path, run: Path, camera: str | None, progress: Progress) 
     paths = list(sweeps.values())
 
     def points_m(index: int) -> NDArray[np.float64]:
-        return _read(paths[index], "xyz").numbers(*"xyz")
+        return read_columns(paths[index], "xyz").numbers(*"xyz")
 
     with create_run(run, roles=roles, calibration=calibration, rig_name="av2") as writer:
         bag = writer.topic_bag(LIDAR_TOPIC)
@@ -45,10 +52,6 @@ def import_log(source: Path, run: Path, camera: str | None, progress: Progress) 
         stamps_ns = np.array(list(sweeps), np.int64)
         writer.add_truth(log_truth(source, stamps_ns, points_m, lambda n: progress(0.2 + 0.6 * n)))
     progress(1.0)
-
-
-def _read(path: Path, names: Sequence[str]) -> Table:
-    return read_table(path, dict.fromkeys(names, ()), names)
 
 
 def _stamped(folder: Path, suffix: str) -> dict[int, Path]:
@@ -73,32 +76,17 @@ def _cloud(stamp_ns: int, path: Path) -> bytes:
     points = np.zeros(len(table), _POINT)
     for name, values in zip(_FIELDS, table.numbers(*_FIELDS).T, strict=True):
         points[name] = values
-    field = message_class("sensor_msgs/msg/PointField")
-    cloud = message_class(POINT_CLOUD)(
-        header=header_message(stamp_ns, BODY_FRAME),
-        height=1,
-        width=len(points),
-        fields=[
-            field(name, 4 * place, _UINT16 if name == "ring" else _FLOAT32, 1)
-            for place, name in enumerate(_FIELDS)
-        ],
-        is_bigendian=False,
-        point_step=_POINT.itemsize,
-        row_step=points.nbytes,
-        data=points.view(np.uint8),
-        is_dense=True,
-    )
-    return serialize(cloud)
+    return serialize(cloud_message(stamp_ns, BODY_FRAME, points))
 
 
 def _calibration(source: Path, camera: str | None, images: list[Path]) -> Calibration:
     folder = source / "calibration" if (source / "calibration").is_dir() else source
-    mounts = _read(folder / "egovehicle_SE3_sensor.feather", ("sensor_name", *POSE))
+    mounts = read_columns(folder / "egovehicle_SE3_sensor.feather", ("sensor_name", *POSE))
     poses = dict(zip(_sensors(mounts), read_poses(mounts), strict=True))
     transforms = [Transform(BODY_FRAME, name, pose) for name, pose in poses.items()]
     if not camera:
         return Calibration({}, transforms)
-    lenses = _read(folder / "intrinsics.feather", ("sensor_name", *_LENS))
+    lenses = read_columns(folder / "intrinsics.feather", ("sensor_name", *_LENS))
     lens = dict(zip(_sensors(lenses), lenses.numbers(*_LENS).tolist(), strict=True))
     for table, known in ((mounts, poses), (lenses, lens)):
         if camera not in known:

@@ -1,6 +1,6 @@
 """The truth of an Argoverse 2 sensor log: poses and boxes, and the flow and surface that follow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +31,10 @@ _SIZE = ("length_m", "width_m", "height_m")
 _BOX = ("timestamp_ns", "track_uuid", "category", "num_interior_pts", *_SIZE, *POSE)
 
 
+def read_columns(path: Path, names: Sequence[str]) -> Table:
+    return read_table(path, dict.fromkeys(names, ()), names)
+
+
 def read_poses(table: Table) -> Poses:
     values = table.numbers(*POSE)
     is_unit = np.abs(np.linalg.norm(values[:, 3:], axis=1) - 1) < 0.02
@@ -45,7 +49,7 @@ def log_truth(
     progress: Progress,
 ) -> Truth:
     """A log of the test split has no annotations, and so only poses."""
-    table = _read(source / "city_SE3_egovehicle.feather", ("timestamp_ns", *POSE))
+    table = read_columns(source / "city_SE3_egovehicle.feather", ("timestamp_ns", *POSE))
     order = np.argsort(stamps_ns := table.stamps_ns("timestamp_ns"), kind="stable")
     path = Trajectory(stamps_ns[order], read_poses(table)[order])
     if not (known := covers(path, sweeps_ns)).all():
@@ -53,7 +57,7 @@ def log_truth(
     poses = PoseTruth(BODY_FRAME, path)
     if not (annotations := source / "annotations.feather").exists():
         return Truth(poses=poses)
-    labels = _Labels(_read(annotations, _BOX), path, sweeps_ns)
+    labels = _Labels(read_columns(annotations, _BOX), path, sweeps_ns)
     published = source / "flow_labels.feather"
 
     def load(index: int) -> NDArray[np.void]:
@@ -80,10 +84,6 @@ def log_truth(
         maps=[flows] if len(sweeps_ns) > 1 else [],
         surface=SurfaceTruth(np.concatenate(still), LABELLED_BY),
     )
-
-
-def _read(path: Path, names: tuple[str, ...]) -> Table:
-    return read_table(path, dict.fromkeys(names, ()), names)
 
 
 class _Labels:

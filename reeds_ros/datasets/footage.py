@@ -5,10 +5,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reeds_ros.datasets.image_files import CAMERA_TOPIC, Progress
 from reeds_ros.datasets.importer import Option
@@ -17,7 +15,7 @@ from reeds_ros.geometry import Camera
 from reeds_ros.log import Calibration
 from reeds_ros.log.run_writer import RunWriter, create_run
 from reeds_ros.truth import MapKind, MapTruth, Span, Truth
-from reeds_ros.truth.map_files import read_map_file
+from reeds_ros.truth.map_files import read_map_of
 from reeds_ros.truth.question_files import read_questions
 
 FRAME_ID = "camera_optical"
@@ -100,14 +98,6 @@ def visible_files(folder: Path, suffixes: Iterable[str]) -> list[Path]:
     return sorted(found, key=lambda path: (natural(path.name), path.name))
 
 
-def sized_map(path: Path, kind: MapKind, size: tuple[int, int]) -> NDArray[Any]:
-    values = read_map_file(path, kind)
-    if (found := values.shape[1::-1]) != size:
-        cause = f"it is {found[0]}x{found[1]}, but its frame is {size[0]}x{size[1]}"
-        raise DataError(path, cause)
-    return values
-
-
 def _truth(frames: Mapping[str, int], size: tuple[int, int], given: Companions) -> Truth:
     credit = given.labelled_by or "the data set's authors"
     folders = {
@@ -143,6 +133,6 @@ def _maps(
         kind,
         CAMERA_TOPIC,
         np.array(order),
-        lambda n: sized_map(paths[order[n]], kind, size),
+        lambda n: read_map_of(size, paths[order[n]], kind),
         credit,
     )

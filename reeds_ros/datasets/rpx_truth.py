@@ -1,19 +1,22 @@
 """The truth of one clip of an RPX manifest."""
 
 import logging
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from io import BytesIO
 from itertools import groupby, pairwise
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+from numpy.lib.format import read_array
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from reeds_ros.datasets.footage import FRAME_ID, sized_map
+from reeds_ros.datasets.footage import FRAME_ID
 from reeds_ros.datasets.image_files import CAMERA_TOPIC
 from reeds_ros.datasets.rpx_manifest import Clip, Corners, Manifest, Numbers, Sample
 from reeds_ros.datasets.rpx_source import Files
@@ -23,8 +26,9 @@ from reeds_ros.geometry.poses import MAX_POSITION_M
 from reeds_ros.geometry.rotations import from_quaternions
 from reeds_ros.truth import BOX, BoxTruth, MapKind, MapTruth, PoseTruth, Question, Span, Truth
 from reeds_ros.truth.coco_files import MAX_COORDINATE_PX
+from reeds_ros.truth.map_files import read_map_of
 from reeds_ros.truth.records import UNLABELLED
-from reeds_ros.truth.text_files import checked, read_json
+from reeds_ros.truth.text_files import checked, read_bytes, read_json
 
 # The task of ours that asks each of these as questions.
 ASKED_AS = {
@@ -37,6 +41,7 @@ ASKED_AS = {
 }
 # RPX's poses have the tracking camera's axes: y up, and z backward.
 _FLIP = np.diag([1.0, -1.0, -1.0, 1.0])
+_MAX_POSE_BYTES = 4096
 _Box = tuple[float, float, float, float]
 
 
@@ -93,7 +98,7 @@ class ClipTruth:
         listed = list(names.values())
 
         def load(number: int) -> NDArray[Any]:
-            return sized_map(self._files.path(listed[number]), kind, size)
+            return read_map_of(size, self._files.path(listed[number]), kind)
 
         return MapTruth(kind, CAMERA_TOPIC, np.array(list(names), np.int64), load, self._credit)
 
@@ -103,10 +108,7 @@ class ClipTruth:
 
     def _pose(self, name: str) -> NDArray[np.float64]:
         path = self._files.path(name)
-        numbers = _load(
-            path,
-            lambda z: z if isinstance(z, np.ndarray) else np.r_[z["position"], z["orientation"]],
-        )
+        numbers = _load(path, _pose_numbers)
         is_sound = numbers.shape == (7,) and (np.abs(numbers) <= MAX_POSITION_M).all()
         if not (is_sound and np.linalg.norm(numbers[3:]) > 1e-6):
             raise DataError(path, "it should be a position and a quaternion: x y z qx qy qz qw")
@@ -158,7 +160,7 @@ class ClipTruth:
         for sample in (shot.sample for shot in shots):
             if sample.mask:
                 path = self._files.path(sample.mask)
-                yield _tight_boxes(sized_map(path, MapKind.INSTANCES, size))
+                yield _tight_boxes(read_map_of(size, path, MapKind.INSTANCES))
                 continue
             path = self._files.path(sample.tracks or "")
             number, uses[path] = uses[path], uses[path] + 1
@@ -205,7 +207,7 @@ class ClipTruth:
         listed: object = value
         if isinstance(value, str):
             path, place = self._files.path(value), ""
-            listed = _load(path, np.asarray) if path.suffix.lower() == ".npy" else read_json(path)
+            listed = _load(path, read_array) if path.suffix.lower() == ".npy" else read_json(path)
         try:
             numbers = np.array(listed, np.float64)
         except (TypeError, ValueError, OverflowError):
@@ -217,12 +219,29 @@ class ClipTruth:
         return numbers.reshape(-1, width)
 
 
-def _load(path: Path, take: Callable[[Any], Any]) -> NDArray[np.float64]:
+def _load(path: Path, read: Callable[[IO[bytes]], Any]) -> NDArray[np.float64]:
+    content = read_bytes(path)
     try:
-        with path.open("rb") as file:
-            return np.asarray(take(np.load(file, allow_pickle=False)), np.float64)
+        return np.asarray(read(BytesIO(content)), np.float64)
     except Exception as error:  # NumPy evaluates the header, which can fail in many ways.
-        raise DataError(path, f"it is not a readable NumPy file: {error}") from error
+        raise DataError(path, f"it is not a readable NumPy file: {error!s:.200}") from error
+
+
+def _pose_numbers(file: IO[bytes]) -> NDArray[Any]:
+    """An array of seven, or an archive of two. np.load would unpack all that a member holds."""
+    if not zipfile.is_zipfile(file):
+        file.seek(0)
+        return read_array(file)
+    parts = []
+    with zipfile.ZipFile(file) as archive:
+        for member in map(archive.getinfo, ("position.npy", "orientation.npy")):
+            if member.file_size > _MAX_POSE_BYTES:
+                raise ValueError(f"{member.filename} is over the limit of {_MAX_POSE_BYTES} bytes")
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise ValueError("only Deflate is taken")  # zipfile bounds no other's output
+            with archive.open(member) as packed:
+                parts.append(read_array(BytesIO(packed.read(member.file_size))))
+    return np.hstack(parts)
 
 
 def _rows(values: NDArray[Any]) -> tuple[Any, ...]:

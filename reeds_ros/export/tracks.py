@@ -13,12 +13,12 @@ from reeds_ros.export.selection import Selection
 from reeds_ros.log import Stream, messages
 from reeds_ros.log.array_reader import ArrayReader
 from reeds_ros.log.calibration import camera_info
+from reeds_ros.log.clouds import cloud_message
 from reeds_ros.log.image_messages import image_message
 from reeds_ros.log.messages import RADAR_SPOKES, VELODYNE_SCAN, message_class, serialize
 from reeds_ros.log.sweeps import read_arrays
 
-_ECHO_FIELDS = ("x", "y", "z", "intensity", "time")
-_FLOAT32 = 7  # in PointField
+_ECHO = np.dtype([(name, "<f4") for name in ("x", "y", "z", "intensity", "time")])
 
 
 class Row(NamedTuple):
@@ -73,19 +73,8 @@ def _echo_cloud(scan: Any) -> object:  # noqa: ANN401
     echoes = scan.echoes.reshape(len(scan.time_s), scan.samples_per_spoke)
     spokes, samples = np.nonzero(echoes)
     range_m = (samples + 0.5) * scan.range_m[spokes] / max(1, scan.samples_per_spoke)
-    points = np.zeros((len(spokes), len(_ECHO_FIELDS)), "<f4")
-    points[:, 0] = range_m * np.cos(scan.azimuth_rad)[spokes]
-    points[:, 1] = range_m * np.sin(scan.azimuth_rad)[spokes]
-    points[:, 3], points[:, 4] = echoes[spokes, samples], scan.time_s[spokes]
-    field = message_class("sensor_msgs/msg/PointField")
-    return message_class(messages.POINT_CLOUD)(
-        header=scan.header,
-        height=1,
-        width=len(points),
-        fields=[field(name, 4 * index, _FLOAT32, 1) for index, name in enumerate(_ECHO_FIELDS)],
-        is_bigendian=False,
-        point_step=4 * len(_ECHO_FIELDS),
-        row_step=points.nbytes,
-        data=points.reshape(-1).view(np.uint8),
-        is_dense=True,
-    )
+    points = np.zeros(len(spokes), _ECHO)
+    points["x"] = range_m * np.cos(scan.azimuth_rad)[spokes]
+    points["y"] = range_m * np.sin(scan.azimuth_rad)[spokes]
+    points["intensity"], points["time"] = echoes[spokes, samples], scan.time_s[spokes]
+    return cloud_message(messages.nanoseconds(scan.header.stamp), scan.header.frame_id, points)

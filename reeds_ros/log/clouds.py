@@ -19,22 +19,28 @@ _MAX_PACKETS = MAX_ARRAY_BYTES // (MAX_POINTS_PER_PACKET * POINT.itemsize)
 _DATATYPES = {name: number for number, name in FIELD_TYPES.items()}
 
 
-def packets_cloud(frame_id: str, stamp_ns: int, sweep: Sweep) -> StoredArray:
+def cloud_message(stamp_ns: int, frame_id: str, points: NDArray[np.void]) -> Any:  # noqa: ANN401
+    """A dense PointCloud2 of one row. `points` is contiguous, with little-endian fields."""
     field = messages.message_class("sensor_msgs/msg/PointField")
-    layout = messages.message_class(messages.POINT_CLOUD)(
+    return messages.message_class(messages.POINT_CLOUD)(
         header=messages.header_message(stamp_ns, frame_id),
         height=1,
-        width=sweep.points,
+        width=len(points),
         fields=[
             field(name, offset, _DATATYPES[kind.str[1:]], 1)
-            for name, (kind, offset, *_) in (POINT.fields or {}).items()
+            for name, (kind, offset, *_) in (points.dtype.fields or {}).items()
         ],
         is_bigendian=False,
-        point_step=POINT.itemsize,
-        row_step=sweep.points * POINT.itemsize,
-        data=np.empty(0, np.uint8),
+        point_step=points.itemsize,
+        row_step=points.nbytes,
+        data=points.view(np.uint8),
         is_dense=True,
     )
+
+
+def packets_cloud(frame_id: str, stamp_ns: int, sweep: Sweep) -> StoredArray:
+    layout = cloud_message(stamp_ns, frame_id, np.empty(0, POINT))
+    layout.width, layout.row_step = sweep.points, sweep.points * POINT.itemsize
     end_ns = stamp_ns + sweep.duration_ns
     return StoredArray(end_ns, layout, layout.row_step, lambda to: sweep.decode(to.view(POINT)))
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from reeds_ros.errors import DataError
 from reeds_ros.log.files import unreadable
-from reeds_ros.truth.text_files import MAX_DEPTH, TOO_DEEP
+from reeds_ros.truth.text_files import MAX_DEPTH, TOO_DEEP, bytes_within
 
 FORMAT: Final = 1
 MAX_DOCUMENT_BYTES = 64 << 20
@@ -30,10 +30,8 @@ class NewerFormatError(DataError):
 
 def read_text(path: Path) -> str:
     try:
-        if (size := path.stat().st_size) > MAX_DOCUMENT_BYTES:
+        if (content := bytes_within(path, MAX_DOCUMENT_BYTES)) is None:
             raise DataError(path, f"is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
-        with path.open("rb") as file:
-            content = file.read(size + 1)
         return content.decode("utf-8-sig")
     except OSError as error:
         raise unreadable(path, error) from error

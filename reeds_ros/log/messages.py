@@ -35,6 +35,7 @@ MARKS_TOPIC = "/marks"
 TF_STATIC_TOPIC = "/tf_static"
 
 _DEFINITIONS = Path(__file__).parents[1] / "_definitions"
+_COPIED_BYTES = 1 << 16
 _registering = threading.Lock()
 
 
@@ -64,6 +65,8 @@ def deserialize(data: bytes | memoryview, type_name: str) -> Any:  # noqa: ANN40
 
 
 def deserialize_with(store: "Typestore", data: bytes | memoryview, type_name: str) -> object:
+    if isinstance(data, bytes) and len(data) > _COPIED_BYTES:
+        data = memoryview(data)  # rosbags slices off the first four, which would copy the rest
     try:
         return store.deserialize_cdr(data, type_name)
     except Exception as error:  # rosbags generates its parsers, and they fail in many ways

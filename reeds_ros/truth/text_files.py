@@ -13,23 +13,43 @@ MAX_FILE_BYTES = 1 << 30
 MAX_DEPTH = 100
 TOO_DEEP = f"its lists or objects are nested too deeply; the limit is {MAX_DEPTH} levels"
 
+_BLOCK_BYTES = 1 << 16
 _BLOCK_CHARACTERS = 1 << 20
 _STEPS = np.array([(each in "[{") - (each in "]}") for each in map(chr, range(128))], np.int8)
 
 _T = TypeVar("_T")
 
 
-def read_text(path: Path) -> str:
+def bytes_within(path: Path, most_bytes: int) -> bytearray | None:
+    """None if there are more. A pipe or a device states no size, so it is read up to there."""
+    if path.stat().st_size > most_bytes:
+        return None
+    content = bytearray()
+    with path.open("rb") as file:
+        while len(content) <= most_bytes and (block := file.read(_BLOCK_BYTES)):
+            content += block
+    return content if len(content) <= most_bytes else None
+
+
+def read_bytes(path: Path) -> bytearray:
     try:
-        if (size := path.stat().st_size) > MAX_FILE_BYTES:
-            raise DataError(path, f"it has {size} bytes, and the limit is {MAX_FILE_BYTES}")
-        return path.read_text(encoding="utf-8-sig")
+        content = bytes_within(path, MAX_FILE_BYTES)
+    except OSError as error:
+        raise DataError(path, error.strerror or str(error)) from None
+    if content is None:
+        raise DataError(path, f"it is too large; the limit is {MAX_FILE_BYTES >> 30} GiB")
+    return content
+
+
+def read_text(path: Path) -> str:
+    """Each line ends in a plain newline, however it was saved."""
+    try:
+        text = read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise DataError(
             path, "it is not UTF-8 text; save it as UTF-8", place=f"byte {error.start}"
         ) from None
-    except OSError as error:
-        raise DataError(path, error.strerror or str(error)) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_json(path: Path) -> object:
