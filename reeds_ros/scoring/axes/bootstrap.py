@@ -12,7 +12,6 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri, stdtrit
 
 LEAST_BLOCKS = 5
 RESAMPLES = 2000
@@ -67,6 +66,8 @@ def _resamples(blocks: int) -> NDArray[np.float64]:
 
 def _widening(pulls: NDArray[np.float64]) -> float:
     """Percentiles are too narrow for few blocks, and for blocks that resemble their neighbours."""
+    from scipy.special import ndtri, stdtrit  # slow to import, and a scorer node never gets here
+
     count, power = len(pulls), float(pulls @ pulls)
     for_few = stdtrit(count - 1, _TAILS[1]) / ndtri(_TAILS[1]) * math.sqrt(count / (count - 1))
     seen = float(pulls[1:] @ pulls[:-1]) / power if power else 0.0
