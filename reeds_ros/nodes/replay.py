@@ -18,10 +18,8 @@ from rclpy.node import Node
 
 from reeds_ros.lending.channel import Channel, Envelope
 from reeds_ros.nodes.child import run_as_child
-from reeds_ros.nodes.topic_source import TopicSource
 from reeds_ros.replay.lock_step import LockStepReplay
 from reeds_ros.replay.one_pass import Pass
-from reeds_ros.replay.paced.replay import PacedReplay
 from reeds_ros.replay.plan import Casting, Plan
 from reeds_ros.replay.records import Control
 from reeds_ros.replay.scorer_link import ScorerLink
@@ -86,6 +84,10 @@ class ReplayNode(Node):  # type: ignore[misc]
     def _pass(self, casting: Casting, scorer: ScorerLink) -> Pass:
         if not casting.plan.from_topics:
             return LockStepReplay(casting, self, scorer)
+        # Imported only here, since each run of a data set pays for this node's start.
+        from reeds_ros.nodes.topic_source import TopicSource
+        from reeds_ros.replay.paced.replay import PacedReplay
+
         subscribe = partial(TopicSource, self, casting.run)
         return PacedReplay(casting, self, scorer, subscribe, self._notify)
 
