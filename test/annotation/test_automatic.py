@@ -131,6 +131,15 @@ def test_the_boats_of_another_scene_are_found_in_a_lidars_packets(tmp_path):
     assert "no AIS" in outcome.notes[0]
 
 
+def test_the_nearest_boats_are_not_cut_at_their_cabins_and_lost(busy_channel):
+    with open_run(busy_channel) as run:
+        outcome, boxes = annotate(recording := Recording(run), CLASSES), run.truth().boxes_3d.boxes
+    boxes = boxes[boxes["stamp_ns"] == START_NS]
+    boat_m = recording.world_from_body(START_MS)[:3, 3]
+    near = boxes[np.linalg.norm(boxes["centre_m"] - boat_m, axis=1) < 60]
+    assert [nearest(outcome.tracks, true)[1] < 1 for true in near] == [True] * 5
+
+
 def report(name, time_s, east_m, north_m, late_s=0, topic="/ais/vessels", **fields):
     latitude_deg, longitude_deg, _ = earth.geodetic(np.array([[east_m, north_m, 0]]))[0]
     stamp_ns = START_NS + (time_s + late_s) * 10**9

@@ -18,6 +18,8 @@ _BEARINGS = 1200
 _LEAST_POINTS = 4
 _OUTLINE_POINTS = 32
 _BEND_RAD = math.radians(40)
+# Nearby, a small boat's near side bends inward at its cabin, so nothing this short is cut.
+_UNCUT_M = 15.0
 # Bearings beside a piece in which nothing nearer may be, for its end to be its own.
 _BESIDE = 3
 _SURE_REACH = 0.95
@@ -107,6 +109,9 @@ def _bearings(places_m: Places, about_m: complex = 1) -> Indexes:
 
 def _convex_parts(places_m: Places) -> Iterator[Indexes]:
     """A hull is convex, so it ends where the near side bends inward, as it does at a quay."""
+    if np.abs(places_m - places_m.mean()).max() < _UNCUT_M / 2:
+        yield np.arange(len(places_m))
+        return
     ranges_m = np.abs(places_m)
     bearings = _bearings(places_m, places_m[ranges_m.argmin()])
     front = outlines.nearest_of(ranges_m, bearings)
