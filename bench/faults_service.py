@@ -17,10 +17,10 @@ from faults_scores import DETECTOR, has_hit_the_algorithm, lasting, short_run
 from reeds_ros.service import accounts
 from reeds_ros.service.client import Client
 from reeds_ros.service.database import Database
+from reeds_ros.service.document import Document
 from reeds_ros.service.jobs.folders import ANSWER
 from reeds_ros.service.runs import ingest
 from reeds_ros.service.settings import Home
-from reeds_ros.service.tables import Document
 from reeds_ros.submission.packing import pack
 
 _MOST_JOBS = 6

@@ -25,11 +25,12 @@ from reeds_ros.codec import FrameFormat
 from reeds_ros.evaluation import evaluate
 from reeds_ros.presets import STANDARD_PRESETS
 from reeds_ros.service.database import SQLITE_FILE, Database
+from reeds_ros.service.document import Document
 from reeds_ros.service.scores import data_revision, scores_of
 from reeds_ros.service.server import listen
 from reeds_ros.service.settings import Home
 from reeds_ros.service.standings import rank
-from reeds_ros.service.tables import Account, Document, Evaluation, RunEntry, Standing, Submission
+from reeds_ros.service.tables import Account, Evaluation, RunEntry, Standing, Submission
 from reeds_ros.service.web.app import create_app
 from reeds_ros.service.web.context import Service
 from reeds_ros.simulation.voyage import write_voyage

@@ -24,8 +24,8 @@ from reeds_ros.errors import DataError
 from reeds_ros.log import open_run
 from reeds_ros.scoring import work_files
 from reeds_ros.service.database import Database, migrations
+from reeds_ros.service.pooling import pooled
 from reeds_ros.service.settings import Home
-from reeds_ros.service.standings import pooled
 from reeds_ros.service.tables import Evaluation, Standing, Submission, Table
 from reeds_ros.service.web.app import create_app
 from reeds_ros.service.web.context import Service

@@ -1,6 +1,6 @@
 """What a reviewer saw of a track in a frame, as a number. A review holds while that is the same."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import xxhash
 
@@ -35,6 +35,19 @@ def fingerprint(track: Track | None, second: int) -> int:
     return xxhash.xxh3_64_intdigest(
         repr((track.id, track.class_name, track.size_m, poses, masks)).encode()
     )
+
+
+def holding_reviews(
+    reviews: Mapping[int, str], pairs: Iterable[tuple[Track | None, Track | None]]
+) -> dict[int, str]:
+    """Those of the seconds in which the two tracks of each pair look the same."""
+    differing = {
+        second
+        for old, new in pairs
+        for second in filter(changed_seconds(old, new).__contains__, reviews)
+        if fingerprint(old, second) != fingerprint(new, second)
+    }
+    return {second: name for second, name in reviews.items() if second not in differing}
 
 
 def changed_seconds(old: Track | None, new: Track | None) -> range:

@@ -1,5 +1,6 @@
 """What a run's labels hold. Times are milliseconds since 1970, by the clock of the true poses."""
 
+import hashlib
 from itertools import pairwise
 from typing import Annotated, Literal, Self
 
@@ -119,3 +120,12 @@ class Labels(Record):
             if track.class_name is not None and track.class_name not in self.classes:
                 raise ValueError(f"track {track.id} has the unknown class {track.class_name!r}")
         return self
+
+
+def version_of_text(content: str) -> str:
+    return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+
+def version_of(track: Track) -> str:
+    """It differs after any change to the track."""
+    return version_of_text(track.model_dump_json(exclude_defaults=True))

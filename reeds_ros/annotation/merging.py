@@ -1,19 +1,18 @@
 """Adds tracks to labels that people have worked on, and loses none of their work."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count
 
 import numpy as np
 
 from reeds_ros.annotation.automatic.keys import AUTHOR
 from reeds_ros.annotation.boxes import box_at, keys_around, seconds_of
-from reeds_ros.annotation.fingerprints import fingerprint
-from reeds_ros.annotation.labels import Labels, Made, Track
+from reeds_ros.annotation.fingerprints import fingerprint, holding_reviews
+from reeds_ros.annotation.labels import Labels, Track
 from reeds_ros.errors import UsageError
 from reeds_ros.truth.records import UNLABELLED
 
 _SAMPLES = 9
-_MOST_NAMED = 9
 
 
 def with_proposed(labels: Labels, proposed: Sequence[Track], span: range) -> Labels:
@@ -21,7 +20,7 @@ def with_proposed(labels: Labels, proposed: Sequence[Track], span: range) -> Lab
     kept = [
         track
         for track in labels.tracks
-        if _is_touched(track) or labels.reviews.keys() & seconds_of(track, span)
+        if is_touched(track) or labels.reviews.keys() & seconds_of(track, span)
     ]
     taken = {track.id for track in kept}
     numbers = (number for number in count(1) if number not in taken)
@@ -36,47 +35,14 @@ def with_proposed(labels: Labels, proposed: Sequence[Track], span: range) -> Lab
     return labels.model_copy(update={"tracks": (*kept, *new), "published_by": None})
 
 
-def with_imported(labels: Labels, tracks: Iterable[Track], reviews: Mapping[int, str]) -> Labels:
+def with_changed(labels: Labels, changed: Collection[Track]) -> Labels:
     """Each track replaces that of its id. A review holds only for what its reviewer saw."""
-    before, given = {track.id: track for track in labels.tracks}, {t.id: t for t in tracks}
-    changed = [track for track in given.values() if track != before.get(track.id)]
-    replaced = [track for track in changed if track.id in before]
-    others = [track for track in labels.tracks if track.id not in given]
-
-    def are_same(tracks: Iterable[Track], second: int) -> bool:
-        return all(fingerprint(t, second) == fingerprint(before.get(t.id), second) for t in tracks)
-
-    held = {second: name for second, name in labels.reviews.items() if are_same(changed, second)}
-    # Another tool keeps a file's marks of review, whatever was changed in it.
-    brought = {
-        second: name
-        for second, name in reviews.items()
-        if are_same(replaced, second) and not any(keys_around(t, 1000 * second) for t in others)
-    }
-    given |= {track.id: track.model_copy(update={"reviewed_by": None}) for track in replaced}
-    update = {"tracks": tuple((before | given).values()), "reviews": brought | held}
-    return labels.model_copy(update=update | {"published_by": None})
-
-
-def changes_in(labels: Labels, tracks: Iterable[Track], importer: str) -> tuple[list[Track], str]:
-    """Those of a file's tracks that differ, and a note on them. None passes for automatic."""
-    before = {track.id: track for track in labels.tracks}
-    changed = [track for track in tracks if track != before.get(track.id)]
-    pairs = [(before[track.id], track) for track in changed if track.id in before]
-    note = f"{len(changed) - len(pairs)} objects were added, and {len(pairs)} replaced"
-    if lost := sorted({(name, old.id) for old, new in pairs for name in _undone(old, new)}):
-        whose = ", ".join(f"{name} on {number}" for name, number in lost[:_MOST_NAMED])
-        note += f". That replaces the work of {whose}{', and more' * (len(lost) > _MOST_NAMED)}"
-    own = {"author": importer}
-    return [
-        t.model_copy(update=own) if t.id in before and not _is_touched(t) else t for t in changed
-    ], note
-
-
-def _undone(old: Track, new: Track) -> set[str]:
-    gone: list[Made] = list({*old.keys, *old.masks} - {*new.keys, *new.masks})
-    gone += [old] * ((old.class_name, old.size_m) != (new.class_name, new.size_m))
-    return {each.author for each in gone if each.source == "person"}
+    tracks = {track.id: track for track in labels.tracks}
+    reviews = holding_reviews(labels.reviews, [(tracks.get(new.id), new) for new in changed])
+    for new in changed:
+        tracks[new.id] = new.model_copy(update={"reviewed_by": None}) if new.id in tracks else new
+    update = {"tracks": tuple(tracks.values()), "reviews": reviews, "published_by": None}
+    return labels.model_copy(update=update)
 
 
 def with_newer(own: Labels, base: Labels, newer: Labels, span: range) -> Labels:
@@ -85,7 +51,7 @@ def with_newer(own: Labels, base: Labels, newer: Labels, span: range) -> Labels:
     theirs = {
         track.id: track
         for track in newer.tracks
-        if _is_touched(track) and track != before.get(track.id) == now.get(track.id)
+        if is_touched(track) and track != before.get(track.id) == now.get(track.id)
     }
     deleted = [track for track in base.tracks if track.id not in now]
     rest = [
@@ -94,7 +60,7 @@ def with_newer(own: Labels, base: Labels, newer: Labels, span: range) -> Labels:
         if track.id not in theirs
         and not any(t.class_name == track.class_name and _is_same_object(track, t) for t in deleted)
     ]
-    merged = with_proposed(with_imported(own, theirs.values(), {}), rest, span)
+    merged = with_proposed(with_changed(own, theirs.values()), rest, span)
     merged_tracks, newer_tracks = (
         [track.model_copy(update={"id": 1}) for track in each.tracks] for each in (merged, newer)
     )
@@ -107,7 +73,8 @@ def with_newer(own: Labels, base: Labels, newer: Labels, span: range) -> Labels:
     return merged.model_copy(update={"reviews": brought | merged.reviews})
 
 
-def _is_touched(track: Track) -> bool:
+def is_touched(track: Track) -> bool:
+    """Whether it is anything but what `reeds annotate` proposed."""
     made = (track, *track.keys)
     is_own = all((each.source, each.author) == ("program", AUTHOR) for each in made)
     return bool(track.reviewed_by or track.masks) or not is_own

@@ -82,6 +82,11 @@ class Recording:
         found = map(self._lens, sorted(topics, key=lambda topic: (topic != first, topic)))
         return [lens for lens in found if lens]
 
+    @property
+    def mounts(self) -> list[Mount]:
+        """Of all its calibrated cameras, lidars and radars."""
+        return [*(lens.mount for lens in self.lenses if lens.mount), *self.lidars, *self.radars]
+
     def world_from_body(self, time_ms: int) -> Floats | None:
         path, times_ns = self.poses.trajectory, np.array([time_ms * MS])
         return poses_at(path, times_ns)[0] if covers(path, times_ns)[0] else None

@@ -1,15 +1,13 @@
 """The steps from one version of a run's labels to the next, for the command and the service."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from reeds_ros.annotation.automatic.annotator import annotate
 from reeds_ros.annotation.classes import Classes
 from reeds_ros.annotation.coco_boxes import coco_of
 from reeds_ros.annotation.exchange.openlabel_writer import openlabel_of
-from reeds_ros.annotation.exchange.reading import read_label_file
 from reeds_ros.annotation.labels import Labels
-from reeds_ros.annotation.merging import changes_in, with_imported, with_proposed
+from reeds_ros.annotation.merging import with_proposed
 from reeds_ros.annotation.publishing import Progress
 from reeds_ros.annotation.recording import Recording
 from reeds_ros.annotation.store import label_versions, read_labels
@@ -35,22 +33,3 @@ def annotated(
     """With notes for the user."""
     outcome = annotate(recording, labels.classes, progress)
     return with_proposed(labels, outcome.tracks, recording.span), outcome.notes
-
-
-def imported(
-    recording: Recording, labels: Labels, path: Path, importer: str
-) -> tuple[Labels, list[str]]:
-    """A file may add classes, but cannot take the blur from one that is there."""
-    found = read_label_file(path, recording, labels.classes, labels.tracks, importer)
-    labels = labels.model_copy(
-        update={"classes": {**labels.classes, **found.classes, **labels.classes}}
-    )
-    changed, note = changes_in(labels, found.tracks, importer)
-    tracks = {track.id: track for track in (*found.tracks, *changed)}
-    merged, notes = with_imported(labels, tracks.values(), found.reviews), [*found.notes, note]
-    if dropped := found.reviews.keys() - merged.reviews.keys():
-        notes.append(
-            f"{len(dropped)} of the file's reviews were left out, since it changes or lacks an "
-            "object of the run in those frames"
-        )
-    return merged, notes

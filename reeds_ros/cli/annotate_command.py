@@ -7,11 +7,13 @@ from collections import Counter
 from pathlib import Path
 
 from reeds_ros.annotation.classes import UNCLASSIFIED, read_classes
+from reeds_ros.annotation.exchange.reading import read_label_file
+from reeds_ros.annotation.importing import with_imported
 from reeds_ros.annotation.labels import Labels
 from reeds_ros.annotation.publishing import Progress, publish
 from reeds_ros.annotation.recording import Recording
 from reeds_ros.annotation.store import add_labels, label_versions
-from reeds_ros.annotation.workflow import EXPORTS, annotated, imported, newest_labels
+from reeds_ros.annotation.workflow import EXPORTS, annotated, newest_labels
 from reeds_ros.cli.terminal import print_json, progress_bar
 from reeds_ros.errors import UsageError, printable
 from reeds_ros.log import open_run
@@ -26,6 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     instead("--import", dest="source", type=Path, metavar="FILE", help=meaning)
     instead("--export", type=Path, metavar="FILE", help="instead, write the newest labels")
     instead("--publish", action="store_true", help="instead, make truth of the reviewed frames")
+    meaning = "with --import, also replace objects that were changed after the export"
+    add("--overwrite", action="store_true", help=meaning)
     add("--format", choices=EXPORTS, help="of --export (default: openlabel)")
     add("--json", action="store_true", help="print only JSON")
 
@@ -33,6 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.format and not arguments.export:
         raise UsageError("--format goes with --export")
+    if arguments.overwrite and not arguments.source:
+        raise UsageError("--overwrite goes with --import")
     classes = read_classes(arguments.classes)
     with open_run(arguments.run) as opened, progress_bar("Working") as progress:
         recording = Recording(opened)
@@ -70,7 +76,11 @@ def _work(
         signed = labels.model_copy(update={"published_by": getpass.getuser()})
         return labels, publish(recording, signed, progress), []
     if arguments.source:
-        labels, notes = imported(recording, labels, arguments.source, getpass.getuser())
+        importer = getpass.getuser()
+        found = read_label_file(
+            arguments.source, recording, labels.classes, labels.tracks, importer
+        )
+        labels, notes = with_imported(labels, found, importer, overwrites=arguments.overwrite)
     else:
         labels, notes = annotated(recording, labels, progress)
     return labels, add_labels(path, labels), notes

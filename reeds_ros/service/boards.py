@@ -12,9 +12,10 @@ from sqlalchemy.orm import Session
 from reeds_ros.scoring.axes.ranks import AXES
 from reeds_ros.scoring.cost import NUMBERS
 from reeds_ros.scoring.tables import preset_order
+from reeds_ros.service.document import Document
 from reeds_ros.service.refusals import not_found
 from reeds_ros.service.scores import NO_PRESET, data_revision
-from reeds_ros.service.tables import Account, Document, RunEntry, Standing, Submission
+from reeds_ros.service.tables import Account, RunEntry, Standing, Submission
 from reeds_ros.tasks import TASKS
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -7,6 +7,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Sequence
 
+from reeds_ros.scoring.axes.ranks import AXES
 from reeds_ros.scoring.cost import WORDS
 from reeds_ros.scoring.work_files import Row
 
@@ -24,6 +25,11 @@ def scores_of(row: Row) -> Row:
     for axis in ("accuracy", "robustness", "cost"):
         scores[axis] = {k: value for k, value in row[axis].items() if k not in ("unscored", *WORDS)}
     return scores
+
+
+def unranked(scores: Row) -> Row:
+    accuracy = {**scores["accuracy"], "tied_rank": None}
+    return {**scores, "accuracy": accuracy, "ranks": dict.fromkeys(AXES)}
 
 
 def data_revision(runs: Iterable[Sequence[str | None]]) -> str:

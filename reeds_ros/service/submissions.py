@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from http import HTTPStatus
 from pathlib import Path
 
-from pydantic import TypeAdapter
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
@@ -18,11 +17,9 @@ from reeds_ros.service.settings import Home
 from reeds_ros.service.standings import rank
 from reeds_ros.service.tables import Account, Evaluation, File, Submission
 from reeds_ros.submission.archives import is_archive, unpack
-from reeds_ros.submission.building import Built, Source
+from reeds_ros.submission.building import BUILT, Built, Source
 from reeds_ros.submission.fetching import check_commit, remote_of
 from reeds_ros.submission.manifest import Manifest, file_name, parse_manifest
-
-BUILT = TypeAdapter(Built)
 
 
 def files_of(session: Session, account_id: int | None) -> list[str]:

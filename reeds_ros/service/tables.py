@@ -1,7 +1,7 @@
 """The database's tables. A change here needs a migration. Times are seconds since 1970."""
 
 import time
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from sqlalchemy import (
     JSON,
@@ -16,7 +16,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
-Document = dict[str, Any]
+from reeds_ros.service.document import Document
 
 # SQLite can only alter a constraint that has a name.
 _NAMES = {

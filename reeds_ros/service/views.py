@@ -7,18 +7,11 @@ from sqlalchemy import case, func, select
 from sqlalchemy.orm import Session, joinedload, undefer
 
 from reeds_ros.service.boards import in_order
+from reeds_ros.service.document import Document
 from reeds_ros.service.refusals import not_found
 from reeds_ros.service.settings import Home
 from reeds_ros.service.submissions import is_insider
-from reeds_ros.service.tables import (
-    Account,
-    Document,
-    Evaluation,
-    Job,
-    RunEntry,
-    Standing,
-    Submission,
-)
+from reeds_ros.service.tables import Account, Evaluation, Job, RunEntry, Standing, Submission
 
 MOST_JOBS = 200
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import yaml
+from pydantic import TypeAdapter
 
 from reeds_ros.errors import DataError, ReedsError, UsageError
 from reeds_ros.log.documents import read_text
@@ -59,6 +60,9 @@ class Built:
         own = self.manifest
         boxed = Boxed(str(store.folder), self.artefact, own.weights, own.rootfs, limits, own.gpu)
         return Algorithm(name, self.entry, own.parameters, self.transport, own.task, boxed=boxed)
+
+
+BUILT = TypeAdapter(Built)
 
 
 @dataclass(frozen=True)

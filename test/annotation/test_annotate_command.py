@@ -9,7 +9,9 @@ from pycocotools.coco import COCO
 
 from reeds_ros.annotation.boxes import seconds_of
 from reeds_ros.annotation.classes import class_of_ship, read_classes
-from reeds_ros.annotation.merging import with_imported, with_proposed
+from reeds_ros.annotation.exchange.label_file import Imported
+from reeds_ros.annotation.importing import with_imported
+from reeds_ros.annotation.merging import with_proposed
 from reeds_ros.annotation.store import add_labels, label_versions, read_labels
 from reeds_ros.cli.dispatch import main
 from reeds_ros.errors import DataError
@@ -98,9 +100,38 @@ def test_a_file_s_marks_of_review_do_not_cover_what_was_changed_in_it(run):
     keys = [key(s, (s, 0, 0)) for s in range(3)]
     labels = labels_of(run, [track(1, *keys, reviewed_by="bo")], reviewed=range(3))
     changed = track(1, *keys[:2], key(2, (9, 0, 0)), reviewed_by="bo")
-    merged = with_imported(labels, [changed], labels.reviews)
+    merged, _ = with_imported(labels, Imported([changed], labels.reviews), "cy")
     assert (sorted(merged.reviews), merged.tracks[0].reviewed_by) == ([START_S, START_S + 1], None)
-    assert with_imported(labels_of(run, []), labels.tracks, labels.reviews) == labels
+    whole = Imported(labels.tracks, labels.reviews)
+    assert with_imported(labels_of(run, []), whole, "cy")[0] == labels
+
+
+def test_an_old_export_brings_its_edits_and_leaves_newer_work(run, tmp_path, capsys):
+    def made(number, north_m, **more):
+        return track(number, key(1, (100 * number, north_m, 0), **more), **more)
+
+    # Of each, whether it is then edited in the file, and what it becomes in the run.
+    later = [(True, made(1, 0)), (False, made(2, 7)), (True, made(3, 7))]
+    later += [(False, made(4, 7, **PROGRAM)), (True, made(5, 7, **PROGRAM))]
+    first = [*(made(n, 0) for n in (1, 2, 3)), *(made(n, 0, **PROGRAM) for n in (4, 5))]
+    add_labels(run.path, labels_of(run, first, reviewed=[1]))
+    file = tmp_path / "old.json"
+    assert reeds("annotate", run.path, "--export", file) == 0
+    add_labels(run.path, labels_of(run, [each for _, each in later]))
+    document = json.loads(file.read_text())
+    for number in (each.id for is_edited, each in later if is_edited):
+        shapes = document["openlabel"]["frames"]["1"]["objects"][str(number)]["object_data"]
+        shapes["cuboid"][0]["val"][1] = 3
+    file.write_text(json.dumps(document))
+
+    assert reeds("annotate", run.path, "--import", file) == 0
+    assert "changed after the export: 2, 3, 4\n" in capsys.readouterr().out
+    assert [each.keys[0].centre_m[1] for each in newest(run).tracks] == [3, 7, 7, 7, 3]
+    assert not newest(run).reviews
+    assert reeds("annotate", run.path, "--import", file, "--overwrite") == 0
+    assert "replaces the work of ada on 2, ada on 3\n" in capsys.readouterr().out
+    assert [each.keys[0].centre_m[1] for each in newest(run).tracks] == [3, 0, 3, 0, 3]
+    assert reeds("annotate", run.path, "--overwrite") == 2
 
 
 def test_a_file_adds_classes_and_ais_types_choose_among_them(tmp_path):

@@ -6,9 +6,11 @@ from hypothesis import strategies as st
 from labelled import CAMERA, START_MS, START_S, key, track
 
 from reeds_ros.annotation.editing import Edit, NewKey, edited, joined, split
+from reeds_ros.annotation.exchange.label_file import Imported
 from reeds_ros.annotation.fingerprints import changed_seconds, fingerprint
+from reeds_ros.annotation.importing import changes_in
 from reeds_ros.annotation.labels import LabelClass, Labels, Mask
-from reeds_ros.annotation.merging import changes_in, with_newer, with_proposed
+from reeds_ros.annotation.merging import with_newer, with_proposed
 
 PROGRAM = {"source": "program", "author": "reeds annotate"}
 PROPOSED = track(1, *(key(s, (s, 0, 0), deviation_m=30, **PROGRAM) for s in range(10)), **PROGRAM)
@@ -60,9 +62,8 @@ def test_no_fingerprint_changes_outside_the_changed_seconds(keys, masks, at_s, k
 def test_what_was_imported_or_deleted_outlasts_newer_labels():
     span, classes = range(START_S, START_S + 30), {"boat": LabelClass(), "tanker": LabelClass()}
     base = Labels(classes=classes, tracks=[PROPOSED])
-    (corrected,), note = changes_in(
-        base, [PROPOSED.model_copy(update={"class_name": "tanker"})], "bo"
-    )
+    found = Imported([PROPOSED.model_copy(update={"class_name": "tanker"})])
+    (corrected,), (note,) = changes_in(base, found, "bo")
     assert note == "0 objects were added, and 1 replaced"
     newer = Labels(classes=classes, tracks=[corrected])
     assert with_proposed(newer, [], span).tracks == (corrected,)
@@ -71,4 +72,6 @@ def test_what_was_imported_or_deleted_outlasts_newer_labels():
     renumbered = Labels(classes=classes, tracks=[PROPOSED.model_copy(update={"id": 7})])
     assert with_newer(Labels(classes=classes), base, renumbered, span).tracks == ()
     hers = Labels(classes=classes, tracks=[edited(PROPOSED, 1, Edit(size_m=(9, 9, 9)), "ada")])
-    assert changes_in(hers, [PROPOSED], "bo")[1].endswith("replaces the work of ada on 1")
+    assert changes_in(hers, Imported([PROPOSED]), "bo")[1][0].endswith(
+        "replaces the work of ada on 1"
+    )

@@ -151,10 +151,13 @@ def test_a_malformed_file_or_edit_is_refused_with_its_place_and_changes_nothing(
         assert (refused.status_code in (400, 422), words in refused.text) == (True, True), edit
     assert fine(admin.get(LABELS)) == before
 
-    # A good one restores what it holds, as one step, but brings no review with it.
+    # On request a good one restores what it holds, as one step, but brings no review with it.
     fine(moved(admin, 1, 0))
     fine(review(admin, 0, 4, reviewed=False))
-    assert list(fine(admin.put(f"{LABELS}/file", content=good))["versions"]) == [str(VESSEL)]
+    kept = fine(admin.put(f"{LABELS}/file", content=good))
+    assert (kept["versions"], kept["notes"][-1].endswith(f"export: {VESSEL}")) == ({}, True)
+    restored = fine(admin.put(f"{LABELS}/file?overwrite=true", content=good))
+    assert list(restored["versions"]) == [str(VESSEL)]
     assert (fine(admin.get(LABELS))["tracks"], reviewed(admin)) == (before["tracks"], [])
 
 

@@ -10,9 +10,8 @@ import numpy as np
 
 from reeds_ros.annotation.boxes import Floats
 from reeds_ros.log import Run
+from reeds_ros.log.messages import VESSEL
 from reeds_ros.sensors.ais import UNKNOWN_SECOND, Station
-
-VESSEL = "reeds_ros/msg/Vessel"
 
 # A fix that seems a little younger than its report shows a slow clock, not a minute's delay.
 _EARLY_S = 3

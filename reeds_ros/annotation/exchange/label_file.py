@@ -25,12 +25,16 @@ _NAME_LENGTH = 100
 
 @dataclass(frozen=True)
 class Imported:
-    """A track takes the place of that with its id. `classes` are those that the file defines."""
+    """A track takes the place of that with its id. `classes` are those that the file defines.
+
+    `versions` are, by id, those that the run's tracks had when the file was exported from it.
+    """
 
     tracks: list[Track]
     reviews: dict[int, str] = field(default_factory=dict)
     classes: dict[str, LabelClass] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    versions: dict[int, str] = field(default_factory=dict)
 
 
 class LabelFile:

@@ -46,7 +46,8 @@ def read_openlabel(
         )
     reader = _Reader(file, document, recording, classes)
     found, reviews = reader.tracks(tracks), reader.reviews()
-    return Imported(found, reviews, own.classes if own else {}, file.notes)
+    versions = own.versions if own and reader.of_this_run else {}
+    return Imported(found, reviews, own.classes if own else {}, file.notes, versions)
 
 
 class _Reader:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from reeds_ros.annotation.labels import MOST_CORNERS, LabelClass, Name
+from reeds_ros.truth.records import UNLABELLED
 
 WORLD, BODY = "world", "body"
 ABSOLUTE = "MODE_POLY2D_ABSOLUTE"
@@ -160,6 +161,7 @@ class Own:
     run: str
     origin: _Three | None
     classes: Annotated[dict[Name, LabelClass], _at_most(1000)]
+    versions: Annotated[dict[int, str], _at_most(UNLABELLED)] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

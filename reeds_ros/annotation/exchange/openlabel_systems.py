@@ -152,11 +152,10 @@ def _rig(recording: Recording) -> dict[str, Floats]:
     calibration, body = recording.run.calibration, recording.poses.frame_id
     frames = {name for each in calibration.transforms for name in (each.parent, each.child)}
     poses = {name: calibration.transform(body, name) for name in frames | {body}}
-    mounts = [*(lens.mount for lens in recording.lenses), *recording.lidars, *recording.radars]
     return (
         {BODY: np.eye(4)}
         | {name: pose for name, pose in poses.items() if pose is not None}
-        | {mount.topic: mount.body_from_sensor for mount in mounts if mount}
+        | {mount.topic: mount.body_from_sensor for mount in recording.mounts}
     )
 
 

@@ -10,7 +10,7 @@ from reeds_ros.annotation.boxes import Floats, seconds_of
 from reeds_ros.annotation.classes import UNCLASSIFIED
 from reeds_ros.annotation.exchange.openlabel_shapes import ABSOLUTE, BODY, WORLD
 from reeds_ros.annotation.exchange.track_poses import all_angles_rad, interpolated
-from reeds_ros.annotation.labels import Labels, Track
+from reeds_ros.annotation.labels import Labels, Track, version_of
 from reeds_ros.annotation.recording import MS, Lens, Recording
 from reeds_ros.geometry.interpolation import covers, poses_at
 from reeds_ros.geometry.lenses import FISHEYE
@@ -34,6 +34,7 @@ def openlabel_of(labels: Labels, recording: Recording) -> dict[str, Any]:
             data = objects.setdefault(str(track.id), {"object_data": {}})["object_data"]
             data.setdefault(kind, []).append(shape)
     own = labels.model_dump(mode="json", include={"format", "origin", "classes"})
+    own["versions"] = {str(track.id): version_of(track) for track in labels.tracks}
     return {
         "openlabel": {
             "metadata": {
@@ -68,7 +69,6 @@ def _matrix(pose: Floats) -> _Json:
 
 def _systems(recording: Recording) -> _Json:
     """A sensor's has the name of its stream, which is how other tools pair the two."""
-    mounts = [*(lens.mount for lens in recording.lenses), *recording.lidars, *recording.radars]
     placed = {
         mount.topic: {
             "type": "sensor_cs",
@@ -76,8 +76,7 @@ def _systems(recording: Recording) -> _Json:
             "children": [],
             "pose_wrt_parent": _matrix(mount.body_from_sensor),
         }
-        for mount in mounts
-        if mount
+        for mount in recording.mounts
     }
     loose = {"type": "sensor_cs", "parent": "", "children": []}
     return {

@@ -14,9 +14,9 @@ from reeds_ros.annotation.store import add_labels, label_versions, read_labels
 from reeds_ros.annotation.workflow import annotated, newest_labels
 from reeds_ros.errors import UsageError
 from reeds_ros.log import open_run
+from reeds_ros.service.document import Document
 from reeds_ros.service.jobs.folders import SET_FILE
 from reeds_ros.service.settings import Home
-from reeds_ros.service.tables import Document
 
 
 def annotate_run(home: Home, _: Path, order: Document) -> Document:

@@ -17,12 +17,13 @@ from reeds_ros.evaluation.children import Children
 from reeds_ros.log.files import replace_file
 from reeds_ros.replay.borrower import describe_exit
 from reeds_ros.service.database import Database, change_count
+from reeds_ros.service.document import Document
 from reeds_ros.service.jobs.folders import ANSWER, LOG, ORDER, PLACED
 from reeds_ros.service.jobs.outcomes import record
 from reeds_ros.service.jobs.schedule import next_job
 from reeds_ros.service.runs import refresh
 from reeds_ros.service.settings import Home
-from reeds_ros.service.tables import Document, Evaluation, Job, Submission
+from reeds_ros.service.tables import Evaluation, Job, Submission
 
 MOST_CRASHES = 10
 MOST_ON_A_CLUSTER = 16

@@ -8,10 +8,11 @@ from sqlalchemy.orm import Session
 
 from reeds_ros.errors import printable
 from reeds_ros.replay.replies import LACKS_INPUT
+from reeds_ros.service.document import Document
 from reeds_ros.service.jobs.missing import wait_again
 from reeds_ros.service.labelling import chores
 from reeds_ros.service.standings import rank
-from reeds_ros.service.tables import Document, Evaluation, Job, Standing, Submission
+from reeds_ros.service.tables import Evaluation, Job, Standing, Submission
 
 _MOST_REASON = 2000
 _UNPOOLED = "its results could not be pooled; the job's log says why"

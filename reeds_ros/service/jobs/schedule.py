@@ -7,12 +7,13 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session, contains_eager
 
+from reeds_ros.service.document import Document
 from reeds_ros.service.jobs.grouping import LEAST_LOAD, Candidate, groups, preset_parts
 from reeds_ros.service.jobs.missing import add_missing
 from reeds_ros.service.labelling import chores
 from reeds_ros.service.settings import Settings
 from reeds_ros.service.submissions import files_of
-from reeds_ros.service.tables import Document, Evaluation, Job, RunEntry, Standing, Submission
+from reeds_ros.service.tables import Evaluation, Job, RunEntry, Standing, Submission
 
 _MOST_POOLED = 50
 _BUILDS_TURN_S = 3600  # Algorithms gather for a pass meanwhile.

@@ -9,9 +9,10 @@ from sqlalchemy.orm import Session
 
 from reeds_ros.log.documents import read_text
 from reeds_ros.service.database import Database
+from reeds_ros.service.document import Document
 from reeds_ros.service.refusals import RefusedError
 from reeds_ros.service.settings import Home
-from reeds_ros.service.tables import Acceptance, Account, Document, RunEntry, View
+from reeds_ros.service.tables import Acceptance, Account, RunEntry, View
 
 AGREEMENT_FILE = "agreement.txt"
 VIEWS_A_PAGE = 500

@@ -11,9 +11,10 @@ from reeds_ros.annotation.labels import Track
 from reeds_ros.annotation.publishing import check_classified
 from reeds_ros.annotation.recording import Recording
 from reeds_ros.errors import UsageError
+from reeds_ros.service.document import Document
 from reeds_ros.service.labelling import drafts
 from reeds_ros.service.refusals import RefusedError, not_found
-from reeds_ros.service.tables import Account, Document, Draft, DraftTrack, Undoing
+from reeds_ros.service.tables import Account, Draft, DraftTrack, Undoing
 from reeds_ros.truth.records import UNLABELLED
 
 MOST_UNDONE = 100
@@ -100,7 +101,7 @@ class Desk:
         self, step: Undoing, earlier: Mapping[int, str | None], tracks: drafts.Tracks
     ) -> Document:
         step.contents = {str(number): content for number, content in earlier.items()}
-        step.versions = {str(number): drafts.version_of(track) for number, track in tracks.items()}
+        step.versions = {str(n): drafts.row_version(track) for n, track in tracks.items()}
         return {"change": self.draft.change, "versions": step.versions}
 
     def _own(self) -> tuple[ColumnElement[bool], ...]:

@@ -14,9 +14,10 @@ from reeds_ros.annotation.publishing import check_publishable
 from reeds_ros.annotation.recording import Recording
 from reeds_ros.annotation.store import label_versions
 from reeds_ros.errors import UsageError, suggest
+from reeds_ros.service.document import Document
 from reeds_ros.service.labelling import drafts
 from reeds_ros.service.refusals import RefusedError, not_found
-from reeds_ros.service.tables import Account, Chore, Document, Draft, Job, RunEntry
+from reeds_ros.service.tables import Account, Chore, Draft, Job, RunEntry
 
 DEMONSTRATION = "demonstration"
 KINDS = ("annotate", "publish", DEMONSTRATION)

@@ -1,6 +1,5 @@
 """A run's labels while people work on them. They start as the run's newest version."""
 
-import hashlib
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from http import HTTPStatus
@@ -10,7 +9,7 @@ from sqlalchemy.orm import Session, undefer
 
 from reeds_ros.annotation.classes import Classes
 from reeds_ros.annotation.fingerprints import changed_seconds, fingerprint
-from reeds_ros.annotation.labels import LabelClass, Labels, Track
+from reeds_ros.annotation.labels import LabelClass, Labels, Track, version_of, version_of_text
 from reeds_ros.annotation.merging import with_newer
 from reeds_ros.annotation.recording import Recording
 from reeds_ros.annotation.store import label_versions, other_world_text, read_labels
@@ -110,16 +109,12 @@ def put(session: Session, draft: Draft, tracks: Tracks, person: str) -> dict[int
     return earlier
 
 
-def version_of(track: Track | None) -> str:
-    return _version(track.model_dump_json(exclude_defaults=True)) if track else ABSENT
+def row_version(track: Track | None) -> str:
+    return version_of(track) if track else ABSENT
 
 
 def _origin(draft: Draft) -> Place | None:
     return (draft.origin[0], draft.origin[1], draft.origin[2]) if draft.origin else None
-
-
-def _version(content: str) -> str:
-    return hashlib.sha256(content.encode()).hexdigest()[:16]
 
 
 def _fill(row: DraftTrack, track: Track | None) -> None:
@@ -128,11 +123,8 @@ def _fill(row: DraftTrack, track: Track | None) -> None:
         row.content, row.version = None, ABSENT
         return
     row.content = content = track.model_dump_json(exclude_defaults=True)
-    row.version, row.class_name, row.reviewed_by = (
-        _version(content),
-        track.class_name,
-        track.reviewed_by,
-    )
+    row.version = version_of_text(content)
+    row.class_name, row.reviewed_by = track.class_name, track.reviewed_by
     row.first_ms, row.last_ms = track.keys[0].time_ms, track.keys[-1].time_ms
     row.ever_first_ms = min(row.first_ms, row.ever_first_ms or row.first_ms)
     row.ever_last_ms = max(row.last_ms, row.ever_last_ms or row.last_ms)
@@ -161,7 +153,7 @@ def _taking(session: Session, draft: Draft, labels: Labels, recording: Recording
     there = select(DraftTrack.number, DraftTrack.version).where(DraftTrack.draft_id == draft.id)
     versions = {row.number: row.version for row in session.execute(there)}
     tracks: Tracks = dict.fromkeys(versions) | {track.id: track for track in labels.tracks}
-    changed = {n: track for n, track in tracks.items() if version_of(track) != versions.get(n)}
+    changed = {n: track for n, track in tracks.items() if row_version(track) != versions.get(n)}
     put(session, draft, changed, "a newer version in the run")
     draft.reviews = {str(second): [name, 0] for second, name in labels.reviews.items()}
     if not is_touched:

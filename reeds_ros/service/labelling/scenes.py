@@ -10,8 +10,9 @@ from reeds_ros.annotation.masks import masks_around, shape_at
 from reeds_ros.annotation.outlines import bounds_px, view_planes
 from reeds_ros.annotation.recording import Lens, Recording, Shot
 from reeds_ros.annotation.sightings import sightings
+from reeds_ros.service.document import Document
 from reeds_ros.service.labelling import drafts, sources
-from reeds_ros.service.tables import Document, Draft, DraftTrack
+from reeds_ros.service.tables import Draft, DraftTrack
 
 
 def overview(session: Session, draft: Draft, recording: Recording, classes: Classes) -> Document:

@@ -9,17 +9,19 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, JSONResponse
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 from starlette.background import BackgroundTask
 
 from reeds_ros.errors import UsageError
 from reeds_ros.service import accounts, submissions, views
 from reeds_ros.service.boards import list_boards, read_board
 from reeds_ros.service.database import change_count
+from reeds_ros.service.document import Document
 from reeds_ros.service.jobs.folders import BUILD_LOG
 from reeds_ros.service.refusals import not_found
-from reeds_ros.service.tables import Account, Document, Submission
+from reeds_ros.service.tables import Account, Submission
 from reeds_ros.service.web import logins
+from reeds_ros.service.web.bodies import Body, write_body
 from reeds_ros.service.web.context import Admin, Member, Number, Reading, Served, Submitter, Viewer
 from reeds_ros.submission.building import Source
 from reeds_ros.submission.manifest import Sha256
@@ -31,27 +33,23 @@ _TEXT = "text/plain; charset=utf-8"
 _Line = Annotated[str, Field(max_length=1000)]
 
 
-class _Body(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class NewAccount(_Body):
+class NewAccount(Body):
     name: _Line
     password: _Line
     setup_key: _Line = ""
 
 
-class NewToken(_Body):
+class NewToken(Body):
     name: _Line
     password: _Line
     label: _Line = "API"
 
 
-class NewRole(_Body):
+class NewRole(Body):
     role: accounts.Role
 
 
-class NewSubmission(_Body):
+class NewSubmission(Body):
     """Either `git_url` and `commit`, or `upload`, the hash of a file, and `upload_name`."""
 
     git_url: _Line | None = None
@@ -63,7 +61,7 @@ class NewSubmission(_Body):
     )
 
 
-class Approval(_Body):
+class Approval(Body):
     approved: bool
 
 
@@ -153,9 +151,7 @@ async def upload(account: Submitter, sha256: Sha256, request: Request, service: 
     declared_bytes = int(request.headers.get("content-length", 0))
     await run_in_threadpool(submissions.check_room, database, home, account, declared_bytes)
     with home.store.arriving() as path:
-        with path.open("wb") as file:
-            async for chunk in request.stream():
-                await run_in_threadpool(file.write, chunk)
+        await write_body(request, path)
         if await run_in_threadpool(sha256_of, path) != sha256:
             raise UsageError("the file that arrived has another SHA-256")
         await run_in_threadpool(submissions.keep_file, database, home, account, path)

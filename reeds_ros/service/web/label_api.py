@@ -7,16 +7,16 @@ from typing import Annotated, Literal
 import numpy as np
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, ConfigDict
 
 from reeds_ros.annotation.automatic.fitting import fit_box
 from reeds_ros.annotation.editing import Edit, edited, joined, split
 from reeds_ros.annotation.labels import Angles, Centre, Size, TimeMs, TrackId
 from reeds_ros.annotation.workflow import EXPORTS
 from reeds_ros.errors import DataError, UsageError, suggest
+from reeds_ros.service.document import Document
 from reeds_ros.service.labelling import access, chores, drafts, scenes, sources
 from reeds_ros.service.refusals import RefusedError, not_found
-from reeds_ros.service.tables import Document
+from reeds_ros.service.web.bodies import Body, write_body
 from reeds_ros.service.web.context import Admin, Reading, Served
 from reeds_ros.service.web.workplace import AtWork, Time, Workplace
 from reeds_ros.truth.records import UNLABELLED
@@ -27,32 +27,28 @@ _Id = Annotated[int, Path(ge=1, lt=UNLABELLED)]
 _SPARE_MS = 60_000
 
 
-class _Body(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
 class TrackEdit(Edit):
     """`version` is that of the track which was looked at. If it has another now, this is a 409."""
 
     version: str
 
 
-class Deletion(_Body):
+class Deletion(Body):
     versions: dict[TrackId, str]
 
 
-class Split(_Body):
+class Split(Body):
     version: str
     time_ms: TimeMs
 
 
-class Join(_Body):
+class Join(Body):
     version: str
     other: TrackId
     other_version: str
 
 
-class Review(_Body):
+class Review(Body):
     """Seconds count from 1970. `change` is that of the labels which were looked at."""
 
     first_s: int
@@ -61,7 +57,7 @@ class Review(_Body):
     change: Annotated[int, Query(ge=0, lt=2**31)]
 
 
-class RoughBox(_Body):
+class RoughBox(Body):
     centre_m: Centre
     size_m: Size
     angles_rad: Angles
@@ -169,15 +165,20 @@ def annotate(admin: Admin, work: AtWork) -> Document:
 
 @router.put("/labels/file", openapi_extra={"requestBody": {"content": {"application/json": {}}}})
 async def import_file(
-    work: AtWork, request: Request, name: Annotated[str, Query(max_length=200)] = "the file"
+    work: AtWork,
+    request: Request,
+    name: Annotated[str, Query(max_length=200)] = "the file",
+    *,
+    overwrite: bool = False,
 ) -> Document:
-    """OpenLABEL, or COCO's masks, as one step that can be undone. Its reviews do not count."""
+    """OpenLABEL, or COCO's masks, as one step that can be undone. Its reviews do not count.
+
+    Objects that were changed after an export stay, unless you `overwrite`.
+    """
     with work.service.home.store.arriving() as path:
-        with path.open("wb") as file:
-            async for chunk in request.stream():
-                await run_in_threadpool(file.write, chunk)
+        await write_body(request, path)
         try:
-            return await run_in_threadpool(work.take_file, path)
+            return await run_in_threadpool(work.take_file, path, overwrites=overwrite)
         except DataError as error:
             raise DataError(name, error.cause, place=error.place) from None
 

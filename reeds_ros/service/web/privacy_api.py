@@ -5,12 +5,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse
-from pydantic import BaseModel, ConfigDict
+from pydantic import Field
 
+from reeds_ros.service.document import Document
 from reeds_ros.service.jobs.folders import SET_FILE
 from reeds_ros.service.labelling import access, chores, sources
 from reeds_ros.service.refusals import not_found
-from reeds_ros.service.tables import Document
+from reeds_ros.service.web.bodies import Body
 from reeds_ros.service.web.context import Admin, Annotator, Member, Number, Reading, Served
 
 router = APIRouter(prefix="/api", tags=["privacy"])
@@ -19,25 +20,21 @@ Name = Annotated[str | None, Query(pattern=r"^[A-Za-z0-9_. -]{0,40}$")]
 Before = Annotated[int | None, Query(ge=1, lt=2**31)]
 
 
-class _Body(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class Consent(_Body):
+class Consent(Body):
     """Of the text that was read."""
 
     sha256: str
 
 
-class NewSet(_Body):
+class NewSet(Body):
     """Whole seconds, as the annotation tool counts them from 0. `leave_out` names streams."""
 
     start_s: int
     end_s: int
-    leave_out: list[str] = []
+    leave_out: list[str] = Field(default=[])
 
 
-class SignOff(_Body):
+class SignOff(Body):
     signed: bool
 
 

@@ -13,7 +13,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from reeds_ros.scoring import tables
 from reeds_ros.scoring.report import charts
 from reeds_ros.scoring.scorers import SCORERS
-from reeds_ros.service.tables import Account, Document
+from reeds_ros.service.document import Document
+from reeds_ros.service.tables import Account
 from reeds_ros.service.web.guards import FORM_FIELD
 from reeds_ros.tasks import TASKS
 

@@ -11,13 +11,14 @@ from typing import Annotated
 from fastapi import Depends, Path
 
 from reeds_ros.annotation.exchange.reading import read_label_file
+from reeds_ros.annotation.importing import changes_in
 from reeds_ros.annotation.labels import LAST_MS
-from reeds_ros.annotation.merging import changes_in
 from reeds_ros.annotation.recording import Recording
+from reeds_ros.service.document import Document
 from reeds_ros.service.labelling import access, drafts, sources
 from reeds_ros.service.labelling.changes import Desk
 from reeds_ros.service.refusals import RefusedError
-from reeds_ros.service.tables import Account, Document, Draft, RunEntry
+from reeds_ros.service.tables import Account, Draft, RunEntry
 from reeds_ros.service.web.context import Annotator, Number, Served, Service
 
 Time = Annotated[int, Path(ge=0, le=LAST_MS)]
@@ -41,7 +42,7 @@ class Workplace:
         with self.service.database.writing(is_news=is_news) as session:
             yield Desk(session, session.get_one(Draft, number), self.account)
 
-    def take_file(self, path: FilePath) -> Document:
+    def take_file(self, path: FilePath, *, overwrites: bool) -> Document:
         """It is read outside the transaction, which would hold up every other writer."""
         draft = self.draft
         with self.service.database.reading() as session:
@@ -50,18 +51,18 @@ class Workplace:
             path, self.recording, labels.classes, labels.tracks, self.account.name
         )
         before = {track.id: track for track in labels.tracks}
-        changed, note = changes_in(labels, found.tracks, self.account.name)
+        changed, notes = changes_in(labels, found, self.account.name, overwrites=overwrites)
         tracks = {track.id: track.model_copy(update={"reviewed_by": None}) for track in changed}
         with self.writing() as desk:
             for number in tracks:
-                desk.check_unchanged(number, drafts.version_of(before.get(number)))
-            added = {name: each.model_dump(mode="json") for name, each in found.classes.items()}
-            known = desk.draft.classes
-            desk.draft.classes = known | {
-                n: each for n, each in added.items() if n not in labels.classes
+                desk.check_unchanged(number, drafts.row_version(before.get(number)))
+            desk.draft.classes = desk.draft.classes | {
+                name: each.model_dump(mode="json")
+                for name, each in found.classes.items()
+                if name not in labels.classes
             }
             saved = desk.save(tracks) if tracks else {"change": desk.draft.change, "versions": {}}
-            return saved | {"notes": [*found.notes, note]}
+            return saved | {"notes": notes}
 
 
 def _at_work(account: Annotator, number: Number, service: Served) -> Workplace:
