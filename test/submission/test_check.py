@@ -39,11 +39,18 @@ def sha256(path):
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def test_a_folder_is_tried_on_a_simulated_run_without_its_secrets(tmp_path, capsys):
+def test_a_folder_is_tried_on_a_simulated_run_with_its_weights_but_no_secret(
+    tmp_path, capsys, check
+):
+    (weights := tmp_path / "model.pt").write_text("weights")
     code = "import os; assert sorted(os.listdir()) == ['harbour.py', 'reeds.yaml'], os.listdir()"
-    repository(tmp_path, doing(code) | {".env": "secret", ".gitignore": "*.bag", "a.bag": ""})
+    code += "; assert open('/weights/model.pt').read() == 'weights'"
+    files = doing(code, more=f"weights: {{model.pt: '{sha256(weights)}'}}\n")
+    repository(tmp_path, files | {".env": "secret", ".gitignore": "*.bag", "a.bag": ""})
     assert main(["submit", "--check", str(tmp_path)]) == 0
     assert re.search(r"submission .* 26/26 .* ok", capsys.readouterr().out)
+    weights.unlink()
+    assert "has the hash of model.pt" in check(tmp_path, status=2)
 
 
 def test_the_commit_is_built_and_not_the_working_tree(tmp_path, check, usual_scores):
@@ -54,25 +61,6 @@ def test_the_commit_is_built_and_not_the_working_tree(tmp_path, check, usual_sco
         == usual_scores["results"][0]["metrics"]
     )
     assert "git exited with code" in check(tmp_path / "git", "--commit", "1" * 40, status=1)
-
-
-def test_a_zip_of_a_folder_takes_a_manifest_from_beside_it(tmp_path, check):
-    write(
-        tmp_path,
-        {"zipped/own/harbour.py": HONEST["harbour.py"], "zipped/.DS_Store": "", "a": MANIFEST},
-    )
-    archive = shutil.make_archive(tmp_path / "own", "zip", tmp_path / "zipped")
-    assert check(archive, "--manifest", tmp_path / "a")["status"] == "ok"
-
-
-def test_weights_are_found_by_their_hash(tmp_path, check):
-    (weights := tmp_path / "model.pt").write_text("weights")
-    more = f"weights: {{model.pt: '{sha256(weights)}'}}\n"
-    code = "import os; assert open('/weights/model.pt').read() == 'weights'"
-    code += "; assert not os.path.exists('model.pt')"
-    assert check(write(tmp_path, doing(code, more=more)))["status"] == "ok"
-    weights.unlink()
-    assert "has the hash of model.pt" in check(tmp_path, status=2)
 
 
 def test_an_unmodified_node_and_its_bridge_run_inside(tmp_path, check, usual_scores):
@@ -93,29 +81,26 @@ def test_a_template_cannot_be_a_file_of_the_host(tmp_path, check):
     )
 
 
-def test_a_cpp_program_is_built_and_its_artefact_is_a_binary_to_upload(tmp_path, check, program):
-    program("g++")
+@pytest.fixture(scope="module")
+def binary(program, tmp_path_factory):
+    path, source = tmp_path_factory.mktemp("binary") / "harbour", EXAMPLES / "cpp/harbour.cpp"
+    words = [program("g++"), "-I", EXAMPLES.parent / "include", "-o", path, source]
+    subprocess.run(words, check=True, timeout=300)
+    return path
+
+
+def test_a_cpp_program_is_built_or_uploaded_as_a_binary(tmp_path, check, binary):
     source = {"harbour.cpp": (EXAMPLES / "cpp/harbour.cpp").read_text()}
-    write(
-        tmp_path / "source", source | {"reeds.yaml": LOAN + "build: g++ -O1 -o harbour harbour.cpp"}
-    )
+    write(tmp_path / "source", source | {"reeds.yaml": LOAN + "build: g++ -o harbour harbour.cpp"})
     built = check(tmp_path / "source")
     assert built["metrics"]["ap50"] > 0
-    compile_example(tmp_path / "harbour")
     manifest = write(tmp_path, {"binary.yaml": LOAN}) / "binary.yaml"
-    assert check(tmp_path / "harbour", "--manifest", manifest)["metrics"] == built["metrics"]
+    assert check(binary, "--manifest", manifest)["metrics"] == built["metrics"]
 
 
-def compile_example(path):
-    words = ["g++", "-I", EXAMPLES.parent / "include", "-o", path, EXAMPLES / "cpp/harbour.cpp"]
-    subprocess.run(words, check=True, timeout=300)
-
-
-def test_a_program_runs_in_the_root_file_system_that_it_brings(tmp_path, check, program):
+def test_a_program_runs_in_the_root_file_system_that_it_brings(tmp_path, check, program, binary):
     """umoci makes the image."""
-    compile_example(
-        write(tmp_path / "files", {"opt/setup.sh": "export SET_UP=yes"}) / "opt/harbour"
-    )
+    shutil.copy(binary, write(tmp_path / "files", {"opt/setup.sh": "export SET_UP=yes"}) / "opt")
     for name in (
         "/usr/bin/env",
         "/bin/sh",
@@ -184,9 +169,14 @@ def index(own_network, tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_requirements_are_fetched_as_wheels_and_no_code_of_theirs_runs(tmp_path, check, index):
+def test_a_zip_with_a_manifest_beside_it_gets_wheels_and_no_code_of_theirs_runs(
+    tmp_path, check, index
+):
     files = doing("import tide; assert tide.HEIGHT_M == 2", more="requirements: [tide==1]")
-    assert check(write(tmp_path / "a", files))["status"] == "ok"
+    write(tmp_path / "zipped", {"own/harbour.py": files["harbour.py"], ".DS_Store": ""})
+    manifest = write(tmp_path, {"beside": files["reeds.yaml"]}) / "beside"
+    archive = shutil.make_archive(tmp_path / "own", "zip", tmp_path / "zipped")
+    assert check(archive, "--manifest", manifest)["status"] == "ok"
     said = check(write(tmp_path / "b", doing("pass", more="requirements: [unbuilt]")), status=1)
     assert "No matching distribution found for unbuilt" in said
     assert "/unbuilt/" in index
@@ -231,15 +221,13 @@ def git_server(own_network, tmp_path, monkeypatch, program):
         server.shutdown()
 
 
-def test_a_commit_comes_over_https_but_not_by_a_redirect(tmp_path, check, git_server):
-    commit = repository(tmp_path / "git", HONEST)
-    assert check(f"{git_server}/git", "--commit", commit)["status"] == "ok"
-    assert "error: 301" in check(f"{git_server}/moved", "--commit", commit, status=1)
-
-
-def test_a_failure_shows_the_end_of_the_log(tmp_path, short_runs, capsys):
-    write(tmp_path, doing("1 / 0"))
-    assert main(["submit", "--check", str(tmp_path), "--run", str(short_runs[0])]) == 1
+def test_a_commit_comes_over_https_but_not_by_a_redirect_and_a_crash_shows_its_log(
+    tmp_path, check, git_server, short_runs, capsys
+):
+    commit = repository(tmp_path / "git", doing("1 / 0"))
+    words = [f"{git_server}/git", "--commit", commit, "--run", str(short_runs[0])]
+    assert main(["submit", "--check", *words]) == 1
     out, said = capsys.readouterr()
     assert "crashed: ZeroDivisionError" in out
     assert 'File "/submission/harbour.py"' in said
+    assert "error: 301" in check(f"{git_server}/moved", "--commit", commit, status=1)

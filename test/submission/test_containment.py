@@ -1,11 +1,14 @@
 """Submissions that misbehave, in one pass with an honest one. All they aim at is the test's own."""
 
 import json
-import os
+import secrets
 import socket
+from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
+from services import until
 from submitted import HONEST, MANIFEST, built, doing
 
 from reeds_ros.errors import ReedsError
@@ -57,14 +60,14 @@ MISDEEDS = {
         ENDED + "had more than 64 processes",
     ),
     "fills_memory": (
-        "import time; kept = []\nwhile True: kept.append(b'x' * 10**7); time.sleep(0.005)",
+        "import time; kept = b'x' * 45 * 10**7; time.sleep(987)",
         "crashed",
         ENDED + "used more than 400 MB of memory",
     ),
     "fills_shared_memory": ("import mmap; mmap.mmap(-1, 10**9)", "crashed", "PermissionError"),
     "fills_memfd": ("import os; os.memfd_create('x')", "crashed", "not implemented"),
     "fills_disk": (
-        "file = open('/tmp/x', 'wb')\nwhile True: file.write(bytes(10**6))",
+        "import os, time; os.system('cat /dev/zero >/tmp/x'); time.sleep(987)",
         "crashed",
         ENDED + "filled its 20 MB of disk",
     ),
@@ -102,7 +105,8 @@ print(json.dumps({{
 
 @pytest.fixture(scope="module")
 def outcome(sandbox, short_runs, tmp_path_factory):
-    folder, name = tmp_path_factory.mktemp("misdeeds"), f"reeds-test-{os.getpid()}"
+    name = f"reeds-test-{secrets.token_hex(8)}"
+    folder, running = tmp_path_factory.mktemp(name), set()
     with (
         socket.create_server(("127.0.0.1", 0)) as mock,
         socket.socket(socket.AF_UNIX) as named,
@@ -125,7 +129,7 @@ def outcome(sandbox, short_runs, tmp_path_factory):
             algorithms.append(own.algorithm(key, store, LIMITS))
         plan = Plan(str(short_runs[0]), algorithms, [], {}, 0, None, LIMITS.step_s, isolate=True)
         (folder / "out/logs").mkdir(parents=True)
-        run_passes([plan], folder / "out", None, lambda _: None)
+        run_passes([plan], folder / "out", None, lambda _: running or running.update(inside(name)))
         with plan.open_run() as run:
             rows = {
                 row["algorithm"]: row for row in write_results(folder / "out", [run])["results"]
@@ -134,7 +138,16 @@ def outcome(sandbox, short_runs, tmp_path_factory):
             listener.setblocking(False)
             with pytest.raises(BlockingIOError):
                 listener.accept()
-    return rows, folder / "out/logs"
+    return rows, folder / "out/logs", name, running
+
+
+def inside(folder_name):
+    """The processes that have a part of that folder mounted. Other tests have sandboxes too."""
+    found = []
+    for pid in psutil.pids():
+        with suppress(OSError):
+            found += [pid] * (folder_name.encode() in Path(f"/proc/{pid}/mountinfo").read_bytes())
+    return found
 
 
 @pytest.mark.parametrize("name", MISDEEDS)
@@ -152,8 +165,9 @@ def test_the_honest_one_beside_them_gets_its_usual_score(outcome, usual_scores):
 
 
 def test_nothing_of_them_is_left_running(outcome):
-    commands = [each.info["cmdline"] or [] for each in psutil.process_iter(["cmdline"])]
-    assert not [each for each in commands if "987" in each or "/submission" in each]
+    *_, name, running = outcome
+    assert running
+    until(lambda: not inside(name), "the end of their processes", 30)
 
 
 def test_a_sandbox_sees_nothing_of_ours(outcome):
@@ -195,7 +209,7 @@ def test_it_cannot_take_the_inputs_of_another_task(outcome):
     [
         ("cat {run}/run.yaml", "exited with code 1, after printing: cat: .*No such file"),
         ("bash -c 'echo >/dev/tcp/127.0.0.1/{port}'", "Connection refused"),
-        ("sleep 987", "its build took more than 3 s"),
+        ("sleep 987", "its build took more than 1 s"),
         ("cat /dev/zero >large; sleep 9", "filled its 20 MB of disk|No space left"),
         ("ln -s /usr/lib everything", "gave more than 20 MB"),
     ],
@@ -203,9 +217,6 @@ def test_it_cannot_take_the_inputs_of_another_task(outcome):
 def test_a_build_is_contained_too(sandbox, short_runs, tmp_path, command, cause):
     with socket.create_server(("127.0.0.1", 0)) as mock:
         command = command.format(run=short_runs[0], port=mock.getsockname()[1])
+        limits = Limits(build_s=1 if "took" in cause else 60, build_disk_mb=20)
         with pytest.raises(ReedsError, match=cause):
-            built(
-                tmp_path,
-                doing("pass", more=f"build: {command}"),
-                Limits(build_s=3, build_disk_mb=20),
-            )
+            built(tmp_path, doing("pass", more=f"build: {command}"), limits)
