@@ -1,1 +1,1 @@
-"""What a run tells about itself: where the boat was. Internal; `reeds truth` is the way in."""
+"""What a run tells about itself. Internal; `reeds calibrate` and `reeds truth` are the ways in."""

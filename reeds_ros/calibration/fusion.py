@@ -8,7 +8,13 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from reeds_ros.calibration.increments import SUBSTEPS, Floats
-from reeds_ros.calibration.inertial_filter import FIX_DRIFT, POSITION, VELOCITY, State, cross_matrix
+from reeds_ros.calibration.inertial_filter import (
+    FIX_DRIFT,
+    POSITION,
+    VELOCITY,
+    States,
+    cross_matrices,
+)
 from reeds_ros.calibration.leg_start import best_start
 from reeds_ros.calibration.legs import LEAST_FIXES, Leg, legs
 from reeds_ros.calibration.navigation import Navigation
@@ -79,7 +85,7 @@ def _fused(leg: Leg, imu_from_body: Floats) -> FusedLeg:
     covariances["stamp_ns"] = leg.stamps_ns
     levers = np.tile(np.eye(6), (len(leg), 1, 1))
     arms_m = imu.world_from_body[::SUBSTEPS, :3, :3] @ imu_from_body[:3, 3]
-    levers[:, :3, 3:] = [cross_matrix(-arm_m) for arm_m in arms_m]
+    levers[:, :3, 3:] = cross_matrices(-arms_m)
     covariances["covariance"] = levers @ matrices @ levers.transpose(0, 2, 1)
     is_disputed = np.zeros(len(leg), np.bool_)
     for restart_ns in leg.stamps_ns[run.restarts]:
@@ -90,24 +96,26 @@ def _fused(leg: Leg, imu_from_body: Floats) -> FusedLeg:
         Trajectory(imu.stamps_ns, imu.world_from_body @ imu_from_body),
         covariances,
         is_disputed,
-        run.grade.name,
+        run.grades[0].name,
         strain,
-        *(fixes + leg.outliers, run.refused_fixes + leg.outliers, attitudes, run.refused_angles),
+        fixes + leg.outliers,
+        run.refused_fixes.item() + leg.outliers,
+        attitudes,
+        run.refused_angles.item(),
     )
 
 
-def _strain(states: list[State]) -> float:
+def _strain(states: States) -> float:
     """How many of its own deviations the receiver is off in its worst axis, if that is unlikely."""
-    drifts = np.array([state.values[FIX_DRIFT.start :] for state in states])
+    drifts = states.values[:, FIX_DRIFT.start :]
     worst = float(np.sqrt(np.mean(drifts**2, axis=0)).max())
     return worst if worst > _LIKELY_DEVIATIONS else 1.0
 
 
-def _between_knots(leg: Leg, states: list[State]) -> Trajectory:
+def _between_knots(leg: Leg, states: States) -> Trajectory:
     """The IMU gives each step its shape, and what it misses of the next knot is spread evenly."""
     felt, shares = leg.increments, np.arange(1, SUBSTEPS + 1) / SUBSTEPS
-    values = np.array([state.values for state in states])
-    knots = np.array([state.world_from_imu for state in states])
+    values, knots = states.values, states.world_from_imu
     after_s = (felt.steps_s[:, None] * shares)[..., None]
     speeds_m_s = values[:-1, None, VELOCITY] + leg.gravity_m_s2[:-1, None] * after_s / 2
     positions_m = values[:-1, None, POSITION] + speeds_m_s * after_s

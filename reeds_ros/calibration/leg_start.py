@@ -15,8 +15,8 @@ from reeds_ros.calibration.inertial_filter import (
     UNMEASURED_RAD,
     VELOCITY,
     Filter,
-    State,
-    turn_of,
+    States,
+    turns_of,
 )
 from reeds_ros.calibration.legs import Leg
 
@@ -36,54 +36,54 @@ class Start(NamedTuple):
 
 
 def best_start(leg: Leg) -> Start:
-    trials: list[tuple[Filter, State]] = []
+    trials = None
     if len(told := np.flatnonzero(leg.deviations_rad[:_FIRST_KNOTS, 2] < UNMEASURED_RAD)):
-        trials = _tried(leg, [_told_attitude(leg, int(told[0]))], _TRIAL_KNOTS)
-    if not trials or trials[0][0].refused_angles > _count_told(leg, trials[0][0].knot) / 2:
-        turns = (np.array([0, 0, math.tau * n / _HEADINGS]) for n in range(_HEADINGS))
-        level = _level(leg)
-        trials = _tried(leg, [turn_of(each) @ level for each in turns], _BLIND_TRIAL_KNOTS)
-    if _doubt_rad(trials := _rivals(trials)) > _SAME_HEADING_RAD:
+        trials = _tried(leg, _told_attitude(leg, int(told[0])), _TRIAL_KNOTS)
+    if not trials or trials.refused_angles[_rivals(trials)[0]] > _count_told(leg, trials.knot) / 2:
+        headings_rad = np.outer(np.arange(_HEADINGS), (0, 0, math.tau / _HEADINGS))
+        trials = _tried(leg, turns_of(headings_rad) @ _level(leg), _BLIND_TRIAL_KNOTS)
+    if _doubt_rad(trials) > _SAME_HEADING_RAD and trials.knot < len(leg) - 1:
         # As when the boat lay at the quay. Its first turns will tell.
-        trials = _rivals([(each.run(len(leg)), first) for each, first in trials])
-    best, first = trials[0]
-    end = best.knot + 1
+        trials = _again(trials, _rivals(trials)).run(len(leg))
+    end = trials.knot + 1
     # The filter is linear about its own estimate, so it starts again from a better one.
-    states, covariances = Filter(leg, best.grade, first, _deviations(leg)).smooth(end)
-    values = np.zeros(SIZE)
-    values[: VELOCITY.stop] = states[0].values[: VELOCITY.stop]
-    first, deviations = State(values, states[0].world_from_imu), _deviations(leg)
+    states, covariances = _again(trials, _rivals(trials)[:1]).smooth(end)
+    first, deviations = states.take([0]), _deviations(leg)
+    first.values[:, VELOCITY.stop :] = 0
     least_rad = (0.02, 0.02, 0.1)
     deviations[6:] = np.clip(10 * np.sqrt(np.diag(covariances[0])[3:]), least_rad, deviations[6:])
     # By the fixes alone, or a wrongly mounted receiver would pass for a poor gyro.
     blind = replace(leg, angles_rad=np.full_like(leg.angles_rad, np.nan))
-    grade = max(GRADES, key=lambda each: Filter(blind, each, first, deviations).run(end).fit)
-    return Start(Filter(leg, grade, first, deviations), _doubt_rad(trials))
+    graded = Filter(blind, GRADES, first.take([0] * len(GRADES)), deviations).run(end)
+    return Start(Filter(leg, [GRADES[_rivals(graded)[0]]], first, deviations), _doubt_rad(trials))
 
 
-def _tried(leg: Leg, attitudes: list[Floats], knots: int) -> list[tuple[Filter, State]]:
-    """Each filter after the trial, with its first state. The best comes first."""
-    fixed = np.flatnonzero(~np.isnan(leg.positions_m[:, 0]))[:10]
-    elapsed_s = (leg.stamps_ns[fixed[1:]] - leg.stamps_ns[0])[:, None] / 1e9
-    values = np.zeros(SIZE)
-    values[POSITION] = leg.positions_m[0]
-    values[VELOCITY] = np.median((leg.positions_m[fixed[1:]] - values[POSITION]) / elapsed_s, 0)
-    trials = [
-        (Filter(leg, grade, first, _deviations(leg)).run(min(knots, len(leg))), first)
-        for grade in GRADES
-        for first in (State(values, attitude) for attitude in attitudes)
-    ]
-    return sorted(trials, key=lambda trial: -trial[0].fit)
+def _tried(leg: Leg, attitudes: Floats, knots: int) -> Filter:
+    """Each of the first attitudes (N, 3, 3), with each grade."""
+    fixed = np.flatnonzero(~np.isnan(leg.positions_m[:, 0]))[1:10]
+    elapsed_s = (leg.stamps_ns[fixed] - leg.stamps_ns[0])[:, None] / 1e9
+    grades = [grade for grade in GRADES for _ in attitudes]
+    values = np.zeros((len(grades), SIZE))
+    values[:, POSITION] = leg.positions_m[0]
+    values[:, VELOCITY] = np.median((leg.positions_m[fixed] - leg.positions_m[0]) / elapsed_s, 0)
+    first = States(values, np.tile(attitudes, (len(GRADES), 1, 1)))
+    return Filter(leg, grades, first, _deviations(leg)).run(min(knots, len(leg)))
 
 
-def _rivals(trials: list[tuple[Filter, State]]) -> list[tuple[Filter, State]]:
-    trials = sorted(trials, key=lambda trial: -trial[0].fit)
-    best = trials[0][0]
-    return [t for t in trials if t[0].grade == best.grade and t[0].fit > best.fit - _RIVAL_FIT]
+def _again(trials: Filter, guesses: list[int]) -> Filter:
+    grades = [trials.grades[each] for each in guesses]
+    return Filter(trials.leg, grades, trials.first.take(guesses), _deviations(trials.leg))
 
 
-def _doubt_rad(trials: list[tuple[Filter, State]]) -> float:
-    turns = Rotation.from_matrix([each.state.world_from_imu for each, _ in trials])
+def _rivals(trials: Filter) -> list[int]:
+    """The best guess, and then those of its grade that fit nearly as well."""
+    best, *others = np.argsort(-trials.fits, kind="stable").tolist()
+    grade, least = trials.grades[best], trials.fits[best] - _RIVAL_FIT
+    return [best, *(n for n in others if trials.grades[n] == grade and trials.fits[n] > least)]
+
+
+def _doubt_rad(trials: Filter) -> float:
+    turns = Rotation.from_matrix(trials.states.world_from_imu[_rivals(trials)])
     return float(np.max((turns * turns[0].inv()).magnitude()))
 
 
@@ -106,10 +106,10 @@ def _level(leg: Leg) -> Floats:
 
 
 def _told_attitude(leg: Leg, knot: int) -> Floats:
-    """The first attitude, turned so that the receiver has its heading at that knot."""
+    """(1, 3, 3): the first attitude, turned so that the receiver has its heading at that knot."""
     first = then = _level(leg)
     for step in range(knot):
         then = then @ leg.increments.turns[step, -1]
     ahead = then @ leg.imu_from_gnss[:3, 0]
     yaw_rad = leg.angles_rad[knot, 2] - math.atan2(ahead[1], ahead[0])
-    return turn_of(np.array([0, 0, yaw_rad])) @ first
+    return turns_of(np.array([[0, 0, yaw_rad]])) @ first

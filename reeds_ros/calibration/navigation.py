@@ -1,6 +1,7 @@
 """A run's fixes, attitudes and inertial samples, as arrays in order of their headers' stamps."""
 
-from collections.abc import Callable, Sequence
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ from reeds_ros.drivers.settings import BASE_FRAME
 from reeds_ros.errors import DataError, UsageError
 from reeds_ros.geometry.trajectory import SAME_STAMP_NS, nearest
 from reeds_ros.log import Run
-from reeds_ros.log.messages import nanoseconds
+from reeds_ros.log.messages import nanoseconds, serialize
 
 Rows = NDArray[np.void]
 SAMPLE = np.dtype([("stamp_ns", "i8"), ("gyro_rad_s", "f8", 3), ("force_m_s2", "f8", 3)])
@@ -28,6 +29,10 @@ _UNSTATED_DEVIATION_M = {1: 3.0, 2: 1.0, 4: 0.02, 5: 0.5}
 _DEAD_RECKONING = 6
 _NO_HEIGHT_M = 100.0
 _UNSTATED_DEVIATION_RAD = np.radians(0.5)
+# An Imu in CDR: the encoding, the stamp and the length of the frame's name. After that name, and
+# aligned, come the orientation, the rates and the forces, each with its covariance.
+_LITTLE_ENDIAN = b"\0\1"
+_IMU_HEAD, _IMU_TAIL = struct.Struct("<2s2xiII"), struct.Struct("<104x4d64x4d64x")
 
 
 @dataclass(frozen=True)
@@ -73,17 +78,17 @@ def read_navigation(run: Run, sources: Sources) -> Navigation:
         imu_from_gnss[:3, 3] = sources.antenna_m
     imu_from_body = run.calibration.transform(imu_frame, BASE_FRAME)
 
-    fixes = _rows(run, fix, FIX, _fix)
+    fixes = _rows(_parsed(run, fix, _fix), FIX)
     qualities = np.zeros(0, _QUALITY)
     if _holds(run, status, _STATUS):
-        qualities = _rows(run, status, _QUALITY, lambda message: (message.quality,))
-    read = {fix: _rated(fixes, qualities), imu: _rows(run, imu, SAMPLE, _sample)}
+        qualities = _rows(_parsed(run, status, lambda message: (message.quality,)), _QUALITY)
+    read = {fix: _rated(fixes, qualities), imu: _rows(_samples(run, imu), SAMPLE)}
     for topic, rows in read.items():
         if len(rows) < 2:
             raise DataError(run.path, "it holds no usable measurements", place=topic)
     read[imu]["stamp_ns"] += run.calibration.time_offsets_ns.get(imu, 0)
     if has_attitude:
-        read[attitude] = _rows(run, attitude, ATTITUDE, _attitude)
+        read[attitude] = _rows(_parsed(run, attitude, _attitude), ATTITUDE)
     return Navigation(
         read[imu],
         read[fix],
@@ -113,12 +118,15 @@ def _only(run: Run, kind: str, named: str | None, flag: str, but_for: str = "") 
     return found[0]
 
 
-def _rows(
-    run: Run, topic: str, dtype: np.dtype[np.void], values: Callable[[Any], tuple[Any, ...] | None]
-) -> Rows:
-    """Without those that are not finite, or repeat a stamp."""
+def _parsed(
+    run: Run, topic: str, values: Callable[[Any], tuple[Any, ...] | None]
+) -> Iterator[tuple[Any, ...]]:
     messages = map(run.deserialize, run.messages(topic))
-    found = ((nanoseconds(m.header.stamp), *row) for m in messages if (row := values(m)))
+    return ((nanoseconds(m.header.stamp), *row) for m in messages if (row := values(m)))
+
+
+def _rows(found: Iterable[tuple[Any, ...]], dtype: np.dtype[np.void]) -> Rows:
+    """Without those that are not finite, or repeat a stamp."""
     rows = np.fromiter(found, dtype)
     is_sound = np.ones(len(rows), np.bool_)
     for name in (dtype.names or ())[1:]:
@@ -127,11 +135,25 @@ def _rows(
     return np.asarray(rows[kept[np.unique(rows["stamp_ns"][kept], return_index=True)[1]]])
 
 
-def _sample(message: Any) -> tuple[Any, ...] | None:  # noqa: ANN401
-    if min(message.angular_velocity_covariance[0], message.linear_acceleration_covariance[0]) < 0:
+def _samples(run: Run, topic: str) -> Iterator[tuple[Any, ...]]:
+    """At a thousand a second, parsing each one whole would take longer than smoothing them."""
+    for message in run.messages(topic):
+        if not (unpacked := _unpacked(message.data)):
+            unpacked = _unpacked(serialize(run.deserialize(message)))
+            assert unpacked
+        stamp_ns, values = unpacked
+        if not min(values[3], values[7]) < 0:
+            yield stamp_ns, values[:3], values[4:7]
+
+
+def _unpacked(data: bytes | memoryview) -> tuple[int, tuple[float, ...]] | None:
+    """The stamp; the rates and the forces, each with its first variance. None for other bytes."""
+    if (start := len(data) - _IMU_TAIL.size) < _IMU_HEAD.size:
         return None
-    gyro, force = message.angular_velocity, message.linear_acceleration
-    return (gyro.x, gyro.y, gyro.z), (force.x, force.y, force.z)
+    encoding, seconds, rest_ns, length = _IMU_HEAD.unpack_from(data)
+    if encoding != _LITTLE_ENDIAN or start != _IMU_HEAD.size + length + (4 - length) % 8:
+        return None
+    return seconds * 10**9 + rest_ns, _IMU_TAIL.unpack_from(data, start)
 
 
 def _fix(message: Any) -> tuple[Any, ...] | None:  # noqa: ANN401

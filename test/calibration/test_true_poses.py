@@ -17,7 +17,7 @@ from reeds_ros.geometry import geodesy
 from reeds_ros.geometry.interpolation import covers, poses_at
 from reeds_ros.geometry.local_frame import LocalFrame
 from reeds_ros.log import open_run
-from reeds_ros.log.messages import serialize
+from reeds_ros.log.messages import serialize, typestore
 from reeds_ros.log.run_writer import add_calibration, create_run
 from reeds_ros.simulation import simulate
 from reeds_ros.simulation.voyage import START_NS
@@ -114,9 +114,15 @@ def test_an_outlier_among_the_first_fixes_is_not_believed(heard, exact, fix):
     assert errors(poses.trajectory, exact)[0].max() < 0.05
 
 
-def test_uncertain_poses_are_marked_stored_and_cannot_be_scored_against(heard, exact, tmp_path):
-    poses = solve(without(heard, 5, 55, "fixes", "attitudes"), exact, position_m=0.05)
-    write_truth(tmp_path / "truth", Truth(poses))
+@pytest.fixture(scope="module")
+def after_long_outage(heard, exact):
+    return solve(without(heard, 5, 55, "fixes", "attitudes"), exact, position_m=0.05)
+
+
+def test_uncertain_poses_are_marked_stored_and_cannot_be_scored_against(
+    after_long_outage, tmp_path
+):
+    write_truth(tmp_path / "truth", Truth(poses := after_long_outage))
     stored = read_truth(tmp_path / "truth").poses
     (span,) = stored.uncertain
     assert span.cause == "position"
@@ -309,6 +315,21 @@ def test_no_fix_is_better_than_its_kind_of_solution(path, tmp_path):
     assert navigation.unusable["/gnss/fix"] == 3
 
 
+def test_samples_are_read_in_either_byte_order_whatever_their_frames_name(path, heard, tmp_path):
+    with open_run(path) as run, create_run(tmp_path / "run", calibration=run.calibration) as writer:
+        for topic in ("/imu/data_raw", "/gnss/fix"):
+            for n, each in zip(range(20), run.messages(topic), strict=False):
+                fields = run.deserialize(each)
+                fields.header.frame_id += "_" * (n // 2)
+                if topic == "/imu/data_raw" and n >= 18:
+                    name = ("angular_velocity", "linear_acceleration")[n - 18]
+                    setattr(fields, f"{name}_covariance", -np.ones(9))
+                data = typestore(each.type).serialize_cdr(fields, each.type, little_endian=n % 2)
+                writer.bag(topic[-3:]).write(topic, each.type, each.stamp_ns, bytes(data))
+    with open_run(tmp_path / "run") as run:
+        assert np.array_equal(read_navigation(run, Sources()).samples, heard.samples[:18])
+
+
 def test_the_imus_time_offset_is_added_to_its_stamps(path, heard, tmp_path):
     shutil.copytree(path, copy := tmp_path / "run")
     with open_run(path) as run:
@@ -319,8 +340,8 @@ def test_the_imus_time_offset_is_added_to_its_stamps(path, heard, tmp_path):
     assert np.array_equal(shifted.fixes, heard.fixes)
 
 
-def test_python_gives_a_pose_and_its_covariance_at_any_stamp(heard, exact, tmp_path):
-    poses = solve(without(heard, 5, 55, "fixes", "attitudes"), exact, position_m=0.05)
+def test_python_gives_a_pose_and_its_covariance_at_any_stamp(after_long_outage, exact, tmp_path):
+    poses = after_long_outage
     with create_run(tmp_path / "run") as writer:
         writer.add_truth(Truth(poses))
     before, after = poses.covariances[60:62]
