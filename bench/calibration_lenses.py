@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from figures import Figure, report
 
-from reeds_ros.calibration.board_views import Board
+from reeds_ros.calibration.board import Board
 from reeds_ros.calibration.findings import append
 from reeds_ros.calibration.frame_samples import FrameSamples
 from reeds_ros.calibration.intrinsics import calibrate_lenses
@@ -29,7 +29,7 @@ TOPIC = "/camera/image"
 
 
 def session(seed: int, frame_format: FrameFormat) -> dict[str, float]:
-    conduct, board = Conduct(), Board(BOARD.columns - 1, BOARD.rows - 1, BOARD.square_m)
+    conduct, board = Conduct(), Board((BOARD.columns - 1, BOARD.rows - 1), BOARD.square_m)
     with TemporaryDirectory() as folder:
         hidden = write_lens_session(path := Path(folder, "run"), seed, frame_format, conduct)
         with open_run(path) as run:

@@ -18,7 +18,7 @@ from scipy.spatial.transform import Rotation
 
 from reeds_ros.calibration.antennas.calibrator import calibrate_antennas
 from reeds_ros.calibration.antennas.recordings import choose_topics
-from reeds_ros.calibration.extrinsics.board import SurveyedBoard
+from reeds_ros.calibration.board import SurveyedBoard
 from reeds_ros.calibration.extrinsics.solve import calibrate_extrinsics
 from reeds_ros.calibration.findings import Findings, append
 from reeds_ros.calibration.fusion import fuse
@@ -33,7 +33,7 @@ from reeds_ros.log.run_writer import add_calibration, add_truth
 from reeds_ros.simulation.camera import BODY_FROM_OPTICAL, FORMAT
 from reeds_ros.simulation.trial import LIDAR_DENSE_S, simulate_trial
 from reeds_ros.simulation.trial_cameras import DENSE_S
-from reeds_ros.simulation.trial_scene import survey
+from reeds_ros.simulation.trial_scene import BOARD, survey
 from reeds_ros.truth import Truth
 
 SEEDS = 10
@@ -102,7 +102,9 @@ def trial(seed: int, frame_format: FrameFormat = HALF_SIZE) -> dict[str, float]:
             append(run, calibration, findings)
         result = antenna_errors(calibration, true) | {"antennas_s": time.perf_counter() - began}
 
-        board = SurveyedBoard(survey(seed).place, survey(seed).heading_deg)
+        board = SurveyedBoard(
+            (BOARD.columns - 1, BOARD.rows - 1), BOARD.square_m, **vars(survey(seed))
+        )
         began = time.perf_counter()
         with open_run(path) as run:
             calibration, findings = calibrate_extrinsics(run, board)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from reeds_ros.calibration.board import Board
 from reeds_ros.calibration.corners import Floats, board_size_seen, find_corners, to_grey
 from reeds_ros.calibration.findings import UndeterminedError
 from reeds_ros.calibration.frame_samples import FrameSamples, Indexes, evenly
@@ -17,21 +18,6 @@ FRAMES_PER_SEARCH = 150
 MOST_VIEWS = 50
 _MEASURED_BOARDS = 5
 _PROFILE = np.linspace(-0.5, 0.5, 129)  # across an edge, in squares
-
-
-@dataclass(frozen=True)
-class Board:
-    """It has one inner corner fewer than squares, each way."""
-
-    columns: int
-    rows: int
-    square_m: float = 1.0
-
-    @property
-    def corners_m(self) -> Floats:
-        """(rows * columns, 3), in the order of `find_corners`."""
-        grid = [(x, y, 0.0) for y in range(self.rows) for x in range(self.columns)]
-        return np.multiply(self.square_m, grid, dtype=np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +42,7 @@ def find_views(
 
     def search(indexes: Indexes, from_share: float) -> None:
         for done, (index, stored, pixels) in enumerate(frames.read(indexes), 1):
-            found_px = find_corners(pixels, frames.format, (board.columns, board.rows))
+            found_px = find_corners(pixels, frames.format, board.inner_size)
             if found_px is not None:
                 blur_px = _blur_px(to_grey(pixels, frames.format), found_px)
                 views[index] = View(stored.stamp_ns, stored.message.stamp_ns, found_px, blur_px)
@@ -90,7 +76,8 @@ def varied(views: Sequence[View], size: tuple[int, int]) -> list[View]:
 
 def _check_size(frames: FrameSamples, board: Board, found: Indexes) -> None:
     """Part of a board may pass for a smaller one, so the size is checked even if it was found."""
-    asked = max(board.columns, board.rows), min(board.columns, board.rows)
+    asked = max(board.inner_size), min(board.inner_size)
+    named = "{}x{}".format(*board.inner_size)
     tried = evenly(found, _MEASURED_BOARDS)
     if not len(found):
         tried = evenly(np.arange(len(frames)), 4 * _MEASURED_BOARDS)
@@ -101,12 +88,12 @@ def _check_size(frames: FrameSamples, board: Board, found: Indexes) -> None:
         if (columns, rows) != asked and (is_larger or (count > 1 and not len(found))):
             raise UndeterminedError(
                 f"{frames.topic} shows a board of {columns}x{rows} inner corners, not "
-                f"{board.columns}x{board.rows}. --board counts the corners where four squares "
+                f"{named}. --board counts the corners where four squares "
                 "meet, which are one fewer than the squares."
             )
     if not len(found):
         raise UndeterminedError(
-            f"The lens of {frames.topic} is unknown: no board of {board.columns}x{board.rows} "
+            f"The lens of {frames.topic} is unknown: no board of {named} "
             "inner corners was seen. Hold it whole in the picture, near enough to fill a third of "
             "the width. In a long run, give the time with --start and --end."
         )

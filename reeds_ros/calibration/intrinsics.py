@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from reeds_ros.calibration.board_views import Board, View, find_views, sharp, varied
+from reeds_ros.calibration.board import Board
+from reeds_ros.calibration.board_views import View, find_views, sharp, varied
 from reeds_ros.calibration.corners import Floats
 from reeds_ros.calibration.findings import (
     Estimate,

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from reeds_ros.calibration.board_views import Board, View
+from reeds_ros.calibration.board import Board
+from reeds_ros.calibration.board_views import View
 from reeds_ros.calibration.corners import Floats
 from reeds_ros.calibration.findings import UndeterminedError
 from reeds_ros.geometry import Camera

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from reeds_ros.calibration.board_views import Board, View, varied
+from reeds_ros.calibration.board import Board
+from reeds_ros.calibration.board_views import View, varied
 from reeds_ros.calibration.corners import Floats
 from reeds_ros.calibration.lens_fit import LensFit, k_and_d
 from reeds_ros.geometry.trajectory import nearest

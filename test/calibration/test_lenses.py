@@ -12,7 +12,8 @@ from conftest import missing
 from log_fixtures import reeds
 from scipy.spatial.transform import Rotation
 
-from reeds_ros.calibration.board_views import FRAMES_PER_SEARCH, Board, View, find_views
+from reeds_ros.calibration.board import Board
+from reeds_ros.calibration.board_views import FRAMES_PER_SEARCH, View, find_views
 from reeds_ros.calibration.corners import find_corners
 from reeds_ros.calibration.findings import UndeterminedError
 from reeds_ros.calibration.frame_samples import FrameSamples
@@ -157,7 +158,7 @@ def test_a_simulated_bayer_pair_is_found_within_its_deviations_despite_spoilt_vi
     ],
 )
 def test_views_that_cannot_tell_the_lens_are_refused(tilt_deg, reach_m, noise_px, cause):
-    rng, board, views = np.random.default_rng(0), Board(9, 6, 0.04), []
+    rng, board, views = np.random.default_rng(0), Board((9, 6), 0.04), []
     for _ in range(15):
         turn = Rotation.from_rotvec(rng.uniform(-tilt_deg, tilt_deg, 3), degrees=True)
         place_m = *rng.uniform(-reach_m, reach_m, 2), 1
@@ -195,5 +196,5 @@ def test_a_long_run_is_sampled_and_then_searched_where_the_board_was(tmp_path, m
 
     monkeypatch.setattr("reeds_ros.calibration.board_views.find_corners", found)
     monkeypatch.setattr("reeds_ros.calibration.board_views.board_size_seen", lambda *_: None)
-    assert len(find_views(FrameSamples(open_run(tmp_path / "run"), "/c"), Board(3, 3))) == 100
+    assert len(find_views(FrameSamples(open_run(tmp_path / "run"), "/c"), Board((3, 3)))) == 100
     assert len(looks) <= 2 * FRAMES_PER_SEARCH

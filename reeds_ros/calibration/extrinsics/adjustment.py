@@ -6,6 +6,7 @@ that see the board at about the same time share those errors, and the deviations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -99,6 +100,10 @@ class _Problem:
         self.prior = block_diag(np.diag(1 / np.concatenate(doubts)), _wander(knots_s, variances))
         self.inliers = [np.ones(len(each.marks), np.bool_) for each in surveys]
         self._weights = [1 / each.sensor.scatters[1:] for each in surveys]
+        # Of a sighting's 20 numbers, only the time offset changes these.
+        self._world_from_base = lru_cache(2)(
+            lambda survey, late_s: survey.sensor.world_from_base(survey.stamps_ns, late_s)
+        )
 
     def own(self, index: int) -> slice:
         return slice(SIZE * index, SIZE * (index + 1))
@@ -110,7 +115,7 @@ class _Problem:
     def misses(self, index: int, correction: Floats, board: Floats, slips: Floats) -> Floats:
         survey = self._surveys[index]
         sensor = survey.sensor
-        boat = corrected(sensor.world_from_base(survey.stamps_ns, correction[LATE]), slips)
+        boat = corrected(self._world_from_base(survey, correction[LATE]), slips)
         sensor_from_world = inverse(boat @ corrected(sensor.base_from_sensor, correction))
         sensor_from_board = sensor_from_world @ corrected(self._world_from_board, board)
         return sensor.misses(survey.marks, sensor_from_board, correction[OWN])

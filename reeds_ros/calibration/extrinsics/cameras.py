@@ -54,13 +54,12 @@ class CameraSensor(Sensor):
         window_px = to_pixels(self.camera, centre_m) + np.array([-reach_px, reach_px])
         (left, top), (right, bottom) = window_px.clip(0).astype(int) // 2 * 2
         stored, pixels = next(self.run.frames(self.topic, stamp_ns, stamp_ns))
-        board_m = self.board.inner_corners_m()
-        inner_size = self.board.columns - 1, self.board.rows - 1
-        corners_px = find_corners(pixels[top:bottom, left:right], stored.format, inner_size)
+        near = pixels[top:bottom, left:right]
+        corners_px = find_corners(near, stored.format, self.board.inner_size)
         if corners_px is None:
             return
         rays = to_rays(self.camera, corners_px + np.array([left, top]))[:, :2].copy()
-        ray_from_board = cv2.findHomography(board_m.reshape(-1, 2), rays)[0]
+        ray_from_board = cv2.findHomography(self.board.own_corners_m[:, :2].copy(), rays)[0]
         marks = cv2.perspectiveTransform(self._outermost_m[None, :, :2].copy(), ray_from_board)[0]
         is_solved, _, shift_m = cv2.solvePnP(
             self._outermost_m, marks, np.eye(3), None, flags=cv2.SOLVEPNP_IPPE
@@ -90,6 +89,5 @@ class CameraSensor(Sensor):
 
     @cached_property
     def _outermost_m(self) -> Floats:
-        return np.pad(
-            self.board.inner_corners_m()[[0, 0, -1, -1], [0, -1, 0, -1]], ((0, 0), (0, 1))
-        )
+        columns = self.board.inner_size[0]
+        return self.board.own_corners_m[[0, columns - 1, -columns, -1]]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
-from reeds_ros.calibration.extrinsics.board import SurveyedBoard
+from reeds_ros.calibration.board import SurveyedBoard
 from reeds_ros.calibration.extrinsics.sensor import BOUNDS, Guess, Sensor, Sighting
 from reeds_ros.calibration.increments import Floats
 from reeds_ros.errors import DataError
@@ -106,7 +106,7 @@ def _find(
     plane = _plane(points_m[on_board], expected)
     pose[:2] = _onto(plane, centre_m)[0]
     flat_m, tones = _onto(plane, points_m), sign * tones[on_board]
-    fit = least_squares(_mismatch, pose, args=(board, flat_m[on_board], tones))
+    fit = least_squares(_mismatch, pose, _slopes, args=(board, flat_m[on_board], tones))
     agreement = np.mean(tones * np.sign(fit.fun + tones)) / np.abs(tones).mean()
     places_m = _placed(flat_m, fit.x)
     # A part of the board would fit a square further along just as well.
@@ -118,6 +118,17 @@ def _find(
 
 def _mismatch(pose: Floats, board: SurveyedBoard, flat_m: Floats, tones: Floats) -> Floats:
     return _pattern(board, _placed(flat_m, pose)) - tones
+
+
+def _slopes(pose: Floats, board: SurveyedBoard, flat_m: Floats, _tones: Floats) -> Floats:
+    """Of `_mismatch`, by the pose."""
+    places_m = _placed(flat_m, pose)
+    stripes, phases_rad = _stripes(board, places_m)
+    by_x, by_y = (stripes[:, ::-1] * (1 - stripes**2) * np.cos(phases_rad) / _EDGE_M).T
+    cos, sin, (x_m, y_m) = np.cos(pose[2]), np.sin(pose[2]), places_m.T
+    return np.column_stack(
+        [sin * by_y - cos * by_x, -sin * by_x - cos * by_y, y_m * by_x - x_m * by_y]
+    )
 
 
 def _plane(points_m: Floats, expected: Floats) -> Floats:
@@ -149,8 +160,14 @@ def _placed(flat_m: Floats, pose: Floats) -> Floats:
 
 def _pattern(board: SurveyedBoard, places_m: Floats) -> Floats:
     """From -1 to 1."""
-    sines = np.sin((places_m + board.half_size_m) * (np.pi / board.square_m))
-    return np.asarray(np.tanh(sines * (board.square_m / np.pi / _EDGE_M)).prod(axis=-1))
+    stripes, _ = _stripes(board, places_m)
+    return stripes[..., 0] * stripes[..., 1]
+
+
+def _stripes(board: SurveyedBoard, places_m: Floats) -> tuple[Floats, Floats]:
+    """The pattern's two factors, and their phases."""
+    phases_rad = (places_m + board.half_size_m) * (np.pi / board.square_m)
+    return np.tanh(np.sin(phases_rad) * (board.square_m / np.pi / _EDGE_M)), phases_rad
 
 
 def _search(
@@ -158,7 +175,7 @@ def _search(
 ) -> tuple[Floats, float]:
     """The pose at which the whole pattern agrees best, and -1 if its colours are swapped."""
     cell_m, half_m = board.square_m / _CELLS, board.half_size_m
-    cells = np.indices((board.columns * _CELLS, board.rows * _CELLS)).transpose(1, 2, 0)
+    cells = np.indices([_CELLS * count for count in board.squares]).transpose(1, 2, 0)
     template = _pattern(board, (cells + 0.5) * cell_m - half_m).astype(np.float32)
     steps, found = np.ceil(slack_deg / _ROLL_STEP_DEG), []
     for roll_rad in np.radians(np.arange(-steps, steps + 1) * _ROLL_STEP_DEG):

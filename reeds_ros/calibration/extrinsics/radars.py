@@ -57,6 +57,9 @@ class RadarSensor(Sensor):
         reach_m = guess.reach_m(range_m)
         deep_m = reach_m + _RANGE_BIAS_M + _BIAS_CELLS * float(cells_m.max())
         wide_rad = np.arctan2(reach_m + self.board.radius_m, range_m) + np.radians(_BEAM_DEG)
+        # The board is near, so most of each spoke lies beyond it.
+        furthest_m = np.abs(along_m).max() + deep_m + self.board.radius_m
+        echoes = echoes[:, : 1 + int(furthest_m / max(cells_m.min(), 1e-6))]
         ranges_m = np.outer(cells_m, np.arange(echoes.shape[1]) + 0.5)
         is_aside = np.abs(np.angle(along_m)) > wide_rad
         is_aside[[0, -1]] = True

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from reeds_ros.calibration.extrinsics.board import SurveyedBoard
+from reeds_ros.calibration.board import SurveyedBoard
+from reeds_ros.calibration.frame_samples import evenly
 from reeds_ros.calibration.increments import Floats
 from reeds_ros.geometry import Trajectory
 from reeds_ros.geometry.interpolation import covers, poses_at
@@ -116,9 +117,7 @@ class Sensor:
         stamps_ns = np.fromiter(self.run.stamps(self.topic), np.int64)
         stamps_ns = stamps_ns[np.unique(stamps_ns // self.spacing_ns, return_index=True)[1]]
         stamps_ns = stamps_ns[self.is_posed(stamps_ns)]
-        stamps_ns = stamps_ns[self.in_view(self.predict(stamps_ns, correction))]
-        count = min(len(stamps_ns), self.most_looks)
-        return stamps_ns.take(np.linspace(0, len(stamps_ns) - 1, count).round().astype(int))
+        return evenly(stamps_ns[self.in_view(self.predict(stamps_ns, correction))], self.most_looks)
 
     def is_posed(self, stamps_ns: Stamps) -> NDArray[np.bool_]:
         around_ns = np.add.outer(stamps_ns + self.offset_ns, _MARGINS_NS)

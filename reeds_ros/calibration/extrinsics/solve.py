@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from reeds_ros.calibration.board import SurveyedBoard
 from reeds_ros.calibration.extrinsics import verdict
 from reeds_ros.calibration.extrinsics.adjustment import Fit, adjust
-from reeds_ros.calibration.extrinsics.board import SurveyedBoard
 from reeds_ros.calibration.extrinsics.cameras import CameraSensor
 from reeds_ros.calibration.extrinsics.lidars import LidarSensor
 from reeds_ros.calibration.extrinsics.radars import RadarSensor

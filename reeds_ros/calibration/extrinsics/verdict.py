@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import approx_fprime
 from scipy.spatial.transform import Rotation
 
+from reeds_ros.calibration.board import SurveyedBoard
 from reeds_ros.calibration.extrinsics.adjustment import BOARD_DEG, Adjustment, Fit
-from reeds_ros.calibration.extrinsics.board import SurveyedBoard
 from reeds_ros.calibration.extrinsics.search import LEAST_SIGHTINGS, Survey
 from reeds_ros.calibration.extrinsics.sensor import (
     BOUNDS,

@@ -4,7 +4,7 @@ import argparse
 import math
 from pathlib import Path
 
-from reeds_ros.calibration.extrinsics.board import SurveyedBoard
+from reeds_ros.calibration.board import SurveyedBoard
 from reeds_ros.calibration.extrinsics.solve import calibrate_extrinsics
 from reeds_ros.calibration.findings import check_versioned
 from reeds_ros.calibration.navigation import Sources
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--deviation-m",
         type=positive,
-        default=0.02,
+        default=SurveyedBoard.deviation_m,
         metavar="M",
         help="how well --place is known (default: %(default)s)",
     )
@@ -82,9 +82,10 @@ def _board(arguments: argparse.Namespace) -> SurveyedBoard:
     ):
         if not least_m <= value_m <= most_m:
             raise UsageError(f"{flag} takes metres, from {least_m:g} to {most_m:g}")
-    columns, rows = (count + 1 for count in arguments.board)
-    place = latitude_deg, longitude_deg, height_m
-    heading_deg = arguments.heading_deg % 360
     return SurveyedBoard(
-        place, heading_deg, columns, rows, arguments.square_m, arguments.deviation_m
+        arguments.board,
+        arguments.square_m,
+        place=(latitude_deg, longitude_deg, height_m),
+        heading_deg=arguments.heading_deg % 360,
+        deviation_m=arguments.deviation_m,
     )

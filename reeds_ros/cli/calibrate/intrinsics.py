@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from reeds_ros.calibration.board_views import Board
+from reeds_ros.calibration.board import Board
 from reeds_ros.calibration.findings import Findings, check_versioned
 from reeds_ros.calibration.intrinsics import calibrate_lenses, import_lenses
 from reeds_ros.cli.calibrate.cameras import (
@@ -80,7 +80,7 @@ def _computed(
         return import_lenses(opened, dict(zip(topics, files, strict=True)))
     if not arguments.square_m and all(opened.roles.get(role) in topics for role in PAIR):
         raise UsageError("the baseline of a pair comes from the board's size: give --square-m")
-    board = Board(*arguments.board, square_m=arguments.square_m or 1.0)  # type: ignore[misc]
+    board = Board(arguments.board, arguments.square_m or 1.0)
     with progress_bar("Looking for the board") as progress:
         return calibrate_lenses(opened, chosen_frames(opened, arguments), board, progress)
 
