@@ -135,9 +135,10 @@ def _trial(arguments: argparse.Namespace) -> int:
     flags = "--place {:.9f} {:.9f} {:.3f} --heading-deg {:.1f}".format(
         *board.place, board.heading_deg
     )
+    print(f"Wrote {seconds:g} s of simulated calibration run to {path}. To calibrate it:")
+    if {ALL, "lidar", "aft_lidar"} & {*sensors}:
+        print(f"  reeds calibrate antennas {name} --keep gnss")
     print(
-        f"Wrote {seconds:g} s of simulated calibration run to {path}. To calibrate it:\n"
-        f"  reeds calibrate antennas {name} --keep gnss\n"
         f"  reeds calibrate extrinsics {name} {flags}\n"
         f"  reeds truth {name}\n"
         f"  reeds calibrate report {name} --out calibration.html\n"

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from reeds_ros.simulation.scene import Scene, WaveTrain
+from reeds_ros.simulation.scene import WaveTrain
 from reeds_ros.simulation.shapes import Points
 from reeds_ros.simulation.textures import Image, periodic_noise
 
@@ -23,8 +23,8 @@ _SKY_TOP = 0.6  # The tangent of the highest elevation with clouds of its own.
 
 
 class Backdrop:
-    def __init__(self, scene: Scene, rng: np.random.Generator) -> None:
-        self._waves = [(train, _wave_tile(rng)) for train in scene.waves]
+    def __init__(self, waves: tuple[WaveTrain, ...], rng: np.random.Generator) -> None:
+        self._waves = [(train, _wave_tile(rng)) for train in waves]
         self._sky = _sky(rng)
 
     def draw(

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from typing import Protocol
 
 import cv2
@@ -110,10 +111,15 @@ class Film:
         time_ns = self.viewpoint.time_ns(index)
         pose = self._boat.world_from_body(time_ns / 1e9) @ self.viewpoint.base_from_optical
         view = self._renderer.render(time_ns / 1e9, pose)
-        if self.viewpoint.frame_format.is_bayer:
-            for cell, colour in enumerate(self.viewpoint.frame_format.layout):
-                view.light[cell // 2 :: 2, cell % 2 :: 2] *= TINT["rgb".index(colour)]
+        tint(view.light, self.viewpoint.frame_format)
         return Frame(time_ns, self._sensor.expose(view.light, index), view.sightings)
+
+
+def tint(light: Image, frame_format: FrameFormat) -> None:
+    """Dims each sample of a Bayer mosaic by its colour's share, in place."""
+    if frame_format.is_bayer:
+        for cell, colour in enumerate(frame_format.layout):
+            light[cell // 2 :: 2, cell % 2 :: 2] *= TINT["rgb".index(colour)]
 
 
 @contextmanager
@@ -136,9 +142,7 @@ class Sensor:
     def __init__(self, seed: int, number: int = 0) -> None:
         self._seed = seed
         self._number = number
-        # Fresh numbers for each frame would cost as much as drawing it. Each strip reads this bank
-        # from a random place instead.
-        self._noise = np.random.default_rng([seed, 2]).standard_normal(1 << 23, np.float32)
+        self._noise = _noise_bank(seed)
 
     def expose(self, light: Image, index: int) -> NDArray[np.uint16]:
         """The samples of frame `index`, for `light` from 0 to 1."""
@@ -155,3 +159,9 @@ class Sensor:
             cv2.addWeighted(strip, _WHITE, noise, 1, 0, dst=out, dtype=cv2.CV_16U)
             cv2.threshold(out, _WHITE, 0, cv2.THRESH_TRUNC, dst=out)
         return samples
+
+
+@lru_cache(maxsize=1)
+def _noise_bank(seed: int) -> Image:
+    """Each strip reads it from a random place. Fresh numbers would cost as much as the drawing."""
+    return np.random.default_rng([seed, 2]).standard_normal(1 << 23, np.float32)

@@ -17,7 +17,7 @@ from reeds_ros.geometry import Camera
 from reeds_ros.geometry.poses import inverse
 from reeds_ros.log import Calibration, Transform
 from reeds_ros.log.run_writer import create_run
-from reeds_ros.simulation.camera import TINT, Sensor, lens
+from reeds_ros.simulation.camera import Sensor, lens, tint
 from reeds_ros.simulation.optics import Checkerboard, Optics
 from reeds_ros.simulation.shapes import Points
 from reeds_ros.simulation.textures import Image, periodic_noise
@@ -85,8 +85,7 @@ def write_lens_session(
                 exposure_s, gain_db = SETTINGS[setting]
                 gain = hidden.gains[setting] * exposure_s / SETTINGS[0][0] * 10 ** (gain_db / 20)
                 light = seen * optics.vignette * np.float32(gain)
-                for cell, colour in enumerate(frame_format.layout * frame_format.is_bayer):
-                    light[cell // 2 :: 2, cell % 2 :: 2] *= TINT["rgb".index(colour)]
+                tint(light, frame_format)
                 samples = sensor.expose((light + np.float32(BLACK)) ** (1 / conduct.gamma), index)
                 frames.write(
                     START_NS + index * 10**9, samples, exposure_s=exposure_s, gain_db=gain_db

@@ -3,6 +3,7 @@
 The calibrators take their lens model from OpenCV, so this one is written out.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -56,12 +57,12 @@ class Optics:
         fall = np.log1p(np.square(self.rays).sum(axis=-1))
         return np.asarray(self.corner_share ** (fall / fall.max()), np.float32)
 
-    def bend(self, pinhole_light: Image, pinhole: Camera) -> Image:
-        """A new picture, from that of a camera with no distortion at the same place."""
+    def bender(self, pinhole: Camera) -> Callable[[Image], Image]:
+        """It makes a new picture from that of a camera with no distortion at the same place."""
         k = np.array(pinhole.k, np.float32)
-        places_px = self.rays * k[[0, 4]] + k[[2, 5]]
-        return np.asarray(
-            cv2.remap(pinhole_light, places_px, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+        x_px, y_px = cv2.split(self.rays * k[[0, 4]] + k[[2, 5]])
+        return lambda light: np.asarray(
+            cv2.remap(light, x_px, y_px, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         )
 
     def paint(self, light: Image, board: Checkerboard, camera_from_board: Points) -> None:

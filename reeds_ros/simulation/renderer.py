@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from reeds_ros.geometry import Camera
 from reeds_ros.simulation.backdrop import HAZE, Backdrop
 from reeds_ros.simulation.canvas import OPEN, Canvas, clip_polygon
-from reeds_ros.simulation.scene import Body, Scene
+from reeds_ros.simulation.scene import Body, Scene, WaveTrain
 from reeds_ros.simulation.shapes import Face, Points
 from reeds_ros.simulation.textures import Image, paint_materials
 
@@ -47,23 +48,27 @@ class _Placement:
 
 
 class Artwork:
-    """A scene's textures, sky and water. They are slow to make, so its cameras share them."""
+    """A scene's textures, sky and water."""
 
-    def __init__(self, scene: Scene) -> None:
-        rng = np.random.default_rng([scene.seed, 1])
+    def __init__(self, seed: int, waves: tuple[WaveTrain, ...]) -> None:
+        rng = np.random.default_rng([seed, 1])
         self.textures = paint_materials(rng)
-        self.backdrop = Backdrop(scene, rng)
+        self.backdrop = Backdrop(waves, rng)
+
+
+# It is slow to make, so a scene's cameras share it.
+artwork_of = lru_cache(maxsize=2)(Artwork)
 
 
 class Renderer:
     """May be called from several threads at once."""
 
-    def __init__(self, scene: Scene, camera: Camera, artwork: Artwork | None = None) -> None:
+    def __init__(self, scene: Scene, camera: Camera) -> None:
         self._scene = scene
         self._thread = threading.local()
         self._size = (camera.width, camera.height)
         self._k = np.reshape(camera.k, (3, 3))
-        self._artwork = artwork or Artwork(scene)
+        self._artwork = artwork_of(scene.seed, scene.waves)
         self._radii_m = np.array([body.radius_m for body in scene.bodies])
         self._bounds = view_bounds(camera)
 

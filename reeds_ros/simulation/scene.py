@@ -8,7 +8,7 @@ from near to far.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -76,9 +76,14 @@ class Scene:
         return self.bodies.index(vessel) + 1
 
 
-def build_scene(seed: int) -> Scene:
+def check_seed(seed: int) -> None:
     if not 0 <= seed < 1 << 32:
         raise UsageError(f"the seed {seed} is outside 0 to {(1 << 32) - 1}")
+
+
+@lru_cache(maxsize=2)
+def build_scene(seed: int) -> Scene:
+    check_seed(seed)
     rng = np.random.default_rng([seed, 0])
     boat = _own_course(rng)
     bodies = (*_vessels(rng), *_sea_walls(rng), *_land(rng))
@@ -134,7 +139,9 @@ def _sea_walls(rng: np.random.Generator) -> Iterator[Body]:
         count = round(math.tau * radius_m / _WALL_SECTION_M)
         length_m = 2 * radius_m * math.tan(math.pi / count)
         for index in range(count):
-            yield Body(shapes.sea_wall(rng, length_m), _site(radius_m, math.tau * index / count))
+            yield Body(
+                shapes.sea_wall(rng, length_m), site_on_circle(radius_m, math.tau * index / count)
+            )
 
 
 def _land(rng: np.random.Generator) -> Iterator[Body]:
@@ -164,12 +171,13 @@ def _land(rng: np.random.Generator) -> Iterator[Body]:
         count = int(math.pi / math.asin(room_m / radius_m))
         first = rng.uniform()
         for index in range(count):
-            site = _site(radius_m, math.tau * (first + index) / count, rng.normal(0, 0.4))
+            site = site_on_circle(radius_m, math.tau * (first + index) / count, rng.normal(0, 0.4))
             yield Body(build(room_m), site)
     yield Body(hills(80.0), Site(0.0, 0.0, 0.0))
 
 
-def _site(radius_m: float, angle_rad: float, turn_rad: float = 0.0) -> Site:
+def site_on_circle(radius_m: float, angle_rad: float, turn_rad: float = 0.0) -> Site:
+    """It heads `turn_rad` off the anticlockwise way round the origin."""
     east_m, north_m = radius_m * math.cos(angle_rad), radius_m * math.sin(angle_rad)
     return Site(east_m, north_m, angle_rad + math.pi / 2 + turn_rad)
 

@@ -12,9 +12,9 @@ from reeds_ros.simulation.backdrop import HAZE
 from reeds_ros.simulation.canvas import clip_polygon
 from reeds_ros.simulation.renderer import (
     GROUND_DISTANCE_M,
-    Artwork,
     Sighting,
     View,
+    artwork_of,
     haze_share,
     sunlight,
     view_bounds,
@@ -35,7 +35,7 @@ class Sketchbook:
 
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
-        artwork = Artwork(scene)
+        artwork = artwork_of(scene.seed, scene.waves)
         self.backdrop = artwork.backdrop
         patterns = [artwork.textures[material].filtered(0, 0) for material in Material]
         self.atlas = np.vstack([_with_halves(_with_halves(each, 1), 0) for each in patterns])

@@ -27,7 +27,6 @@ from reeds_ros.simulation.instruments.instrument import Instrument, Sent
 from reeds_ros.simulation.instruments.lidar import PACKET_NS, POSITION
 from reeds_ros.simulation.motion import Eights
 from reeds_ros.simulation.outfit import Outfit
-from reeds_ros.simulation.renderer import Artwork
 from reeds_ros.simulation.scene import Scene
 from reeds_ros.simulation.sensor_names import ALL, check_sensors
 from reeds_ros.simulation.shapes import Points
@@ -89,11 +88,16 @@ def simulate_trial(
     misplaced: Collection[str] = frozenset(TRIAL_SENSORS) - {"gnss"},
     swell: float = 1.0,
     with_board: bool = True,
+    dense_s: float = LIDAR_DENSE_S,
     frame_format: FrameFormat = camera.FORMAT,
     progress: Callable[[float], None] | None = None,
 ) -> Calibration:
-    """Gives the true calibration. `trial_scene.survey(seed)` tells where the board is."""
+    """Gives the true calibration. `trial_scene.survey(seed)` tells where the board is.
+
+    The lidar keeps every turn for the first `dense_s`. So does the pair, up to its own DENSE_S.
+    """
     check_sensors(sensors, TRIAL_SENSORS)
+    sensors = [*sensors, "camera"] if "stereo" in sensors else sensors
     chosen = [name for name in TRIAL_SENSORS if name in sensors or ALL in sensors]
     sound = _Fault(np.zeros(3), np.zeros(3))
     scene = build_trial_scene(seed, swell, with_board=with_board)
@@ -116,16 +120,16 @@ def simulate_trial(
         own = faults[name].scene(scene)
         device = devices.instrument(true_rig, name, own, START_NS, live=False, troubled=True)
         if "lidar" in name:
-            return _some_turns(device, end_ns, LIDAR_DENSE_S * 10**9 * (name == "lidar"))
+            return _some_turns(device, end_ns, round(dense_s * 1e9) * (name == "lidar"))
         return device.until(end_ns)
 
     def film(writer: RunWriter) -> Generator[float, None, None]:
-        artwork = Artwork(scene)
         for done, (view, true) in enumerate(zip(views, true_views, strict=True)):
             own = faults[view.name].scene(scene)
-            take = Film(own, true, LensRenderer(own, true, artwork, with_board=with_board)).take
+            take = Film(own, true, LensRenderer(own, true, with_board=with_board)).take
             stream = writer.camera(view.topic, view.frame_format)
-            with closing(drawn(take, trial_cameras.kept_frames(scene, view, seconds))) as taken:
+            kept = trial_cameras.kept_frames(scene, view, seconds, min(dense_s, DENSE_S))
+            with closing(drawn(take, kept)) as taken:
                 for frame in taken:
                     stream.write(
                         START_NS + frame.time_ns, frame.samples, exposure_s=view.exposure_s

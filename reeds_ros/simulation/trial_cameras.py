@@ -12,7 +12,7 @@ from reeds_ros.geometry import Camera
 from reeds_ros.simulation import camera
 from reeds_ros.simulation.camera import Viewpoint
 from reeds_ros.simulation.optics import Optics
-from reeds_ros.simulation.renderer import Artwork, Renderer, View
+from reeds_ros.simulation.renderer import Renderer, View
 from reeds_ros.simulation.scene import Scene
 from reeds_ros.simulation.shapes import Points
 from reeds_ros.simulation.trial_scene import BOARD, world_from_board
@@ -48,7 +48,7 @@ def viewpoints(names: Collection[str], mono: FrameFormat, seed: int) -> Iterator
             yield replace(view, intrinsics=lens, rate_hz=RATE_HZ)
 
 
-def kept_frames(scene: Scene, view: Viewpoint, seconds: float) -> list[int]:
+def kept_frames(scene: Scene, view: Viewpoint, seconds: float, dense_s: float) -> list[int]:
     """Few while the camera, as it is drawn, looks away: most of a real run is of no use here."""
     indices = np.arange(view.frames_in(seconds))
     poses = scene.boat.world_from_body(indices / RATE_HZ) @ view.base_from_optical
@@ -56,23 +56,22 @@ def kept_frames(scene: Scene, view: Viewpoint, seconds: float) -> list[int]:
     cosines = np.einsum("ni,ni->n", poses[:, :3, 2], to_board_m)
     is_seeing = cosines > np.cos(np.radians(_SEEING_DEG)) * np.linalg.norm(to_board_m, axis=1)
     is_kept = indices % np.where(is_seeing, _SEEING_EVERY, _BLIND_EVERY) == 0
-    is_kept |= (indices < DENSE_S * RATE_HZ) & (view.name in BOW[:2])
+    is_kept |= (indices < dense_s * RATE_HZ) & (view.name in BOW[:2])
     return list(map(int, indices[is_kept]))
 
 
 class LensRenderer:
     """After the dense start, a few frames are spoilt: smeared, or taken at the wrong moment."""
 
-    def __init__(
-        self, scene: Scene, view: Viewpoint, artwork: Artwork, *, with_board: bool
-    ) -> None:
+    def __init__(self, scene: Scene, view: Viewpoint, *, with_board: bool) -> None:
         self._scene, self._view, self._with_board = scene, view, with_board
         lens = view.intrinsics
         focal_px = lens.k[0] * _WIDER, lens.k[4] * _WIDER
         centre_px = lens.k[2], lens.k[5]
-        self._pinhole = Camera.pinhole("", (lens.width, lens.height), focal_px, centre_px)
-        self._renderer = Renderer(scene, self._pinhole, artwork)
+        pinhole = Camera.pinhole("", (lens.width, lens.height), focal_px, centre_px)
+        self._renderer = Renderer(scene, pinhole)
         self._optics = Optics(lens, _CORNER_SHARE)
+        self._bend = self._optics.bender(pinhole)
 
     def render(self, time_s: float, world_from_camera: Points) -> View:
         luck = np.random.default_rng([self._scene.seed, 8, round(time_s * 1e3)]).random()
@@ -80,8 +79,7 @@ class LensRenderer:
         if is_spoilt and luck < _SPOILT_SHARE / 2:
             late = self._scene.boat.world_from_body(time_s + 0.5 / RATE_HZ)
             world_from_camera = late @ self._view.base_from_optical
-        straight = self._renderer.render(time_s, world_from_camera).light
-        light = self._optics.bend(straight, self._pinhole)
+        light = self._bend(self._renderer.render(time_s, world_from_camera).light)
         if self._with_board:
             pose = np.asarray(np.linalg.solve(world_from_camera, world_from_board()), np.float64)
             self._optics.paint(light, BOARD, pose)

@@ -19,7 +19,7 @@ from reeds_ros.simulation import camera
 from reeds_ros.simulation.camera import Film, Frame, Viewpoint
 from reeds_ros.simulation.labeller import Labeller, truth_bytes
 from reeds_ros.simulation.logbook import Logbook, times_around
-from reeds_ros.simulation.renderer import Artwork, Renderer
+from reeds_ros.simulation.renderer import Renderer
 from reeds_ros.simulation.scene import Scene, build_scene
 from reeds_ros.simulation.sensor_names import ALL, SENSORS, check_sensors
 from reeds_ros.simulation.truth_names import choose_truths
@@ -145,11 +145,10 @@ def _film(
     writer: RunWriter, logbook: Logbook, scene: Scene, viewpoints: list[Viewpoint], seconds: float
 ) -> Generator[float, None, None]:
     """Yields the share done."""
-    artwork = Artwork(scene)
     for done, viewpoint in enumerate(viewpoints):
         stream = writer.camera(viewpoint.topic, viewpoint.frame_format)
         count = viewpoint.frames_in(seconds)
-        film = Film(scene, viewpoint, Renderer(scene, viewpoint.intrinsics, artwork))
+        film = Film(scene, viewpoint, Renderer(scene, viewpoint.intrinsics))
         with closing(drawn(film.take, range(count))) as frames:
             for number, frame in enumerate(frames, 1):
                 logbook.store(stream, viewpoint, frame)

@@ -44,7 +44,7 @@ def pose(*xyz_m, rpy_deg=(0, 0, 0)):
 def trial(tmp_path_factory):
     """The run, with a second antenna that its receiver does not report, and the truth."""
     path = tmp_path_factory.mktemp("antennas") / "run"
-    true = simulate_trial(path, seconds=30, seed=5, sensors=SENSORS, misplaced=SENSORS)
+    true = simulate_trial(path, seconds=30, seed=5, sensors=SENSORS, misplaced=SENSORS, dense_s=2)
     antenna = Transform("gnss", "gnss_antenna_2", pose(1.5, 0, 0))
     with open_run(path) as run:
         add_calibration(
@@ -143,7 +143,9 @@ def refusal(path, capsys, *options, status=1):
 
 
 def test_calm_water_leaves_the_heights_unknown(tmp_path, capsys):
-    simulate_trial(tmp_path / "run", seconds=22, sensors=SENSORS, misplaced=SENSORS, swell=0)
+    simulate_trial(
+        tmp_path / "run", seconds=22, sensors=SENSORS, misplaced=SENSORS, swell=0, dense_s=0
+    )
     said = refusal(tmp_path / "run", capsys)
     assert f"The height of {FIX} is unknown" in said
     assert f"The height of {IMU} is unknown" in said

@@ -23,6 +23,7 @@ SEED = 3
 SMALL = FrameFormat(1068, 732, 10)
 CAMERA, LIDAR, RADAR = "/camera/image", "/lidar/packets", "/radar/spokes"
 SENSORS = ["camera", "stereo", "lidar", "radar"]
+SPARSE = {"seed": SEED, "frame_format": SMALL, "dense_s": 2.1}
 
 
 def linked(run, folder):
@@ -58,9 +59,7 @@ def errors(found, true, frame):
 @pytest.fixture(scope="module")
 def trial(tmp_path_factory):
     path = tmp_path_factory.mktemp("trial") / "run"
-    return path, simulate_trial(
-        path, seconds=80, seed=SEED, sensors=SENSORS, misplaced=SENSORS, frame_format=SMALL
-    )
+    return path, simulate_trial(path, seconds=36, sensors=SENSORS, misplaced=SENSORS, **SPARSE)
 
 
 @pytest.fixture(scope="module")
@@ -165,8 +164,8 @@ def test_a_turned_imu_sends_the_user_to_the_antennas(fresh, capsys):
 
 
 def test_flat_water_cannot_tell_a_height(tmp_path, capsys):
-    options = {"sensors": ["colour"], "misplaced": ["colour"], "frame_format": SMALL}
-    simulate_trial(tmp_path / "run", seconds=45, seed=SEED, swell=0, **options)
+    options = {"sensors": ["colour"], "misplaced": ["colour"]}
+    simulate_trial(tmp_path / "run", seconds=36, swell=0, **options, **SPARSE)
     message = refusal(tmp_path / "run", capsys, "--deviation-m", 0.05)
     assert "/colour/image: the motion does not determine z_m" in message
     assert "find some waves" in message
@@ -174,7 +173,7 @@ def test_flat_water_cannot_tell_a_height(tmp_path, capsys):
 
 def test_a_plain_sign_and_the_shore_are_not_taken_for_a_missing_board(tmp_path, capsys):
     options = {"sensors": ["lidar"], "misplaced": ["lidar"], "with_board": False}
-    simulate_trial(tmp_path / "run", seconds=12, seed=SEED, **options)
+    simulate_trial(tmp_path / "run", seconds=12, **options, **SPARSE)
     assert f"{LIDAR}: the board was found 0 times" in refusal(tmp_path / "run", capsys)
 
 
@@ -198,9 +197,16 @@ def test_the_simulator_says_how_to_calibrate_its_run(tmp_path, capsys):
     assert (
         main(["simulate", str(run), "--calibration", "--seconds", "2", "--sensors", "radar"]) == 0
     )
-    words = shlex.split(capsys.readouterr().out.splitlines()[2])
+    words = shlex.split(capsys.readouterr().out.splitlines()[1])
+    assert words[:3] == ["reeds", "calibrate", "extrinsics"]  # `antennas` would need a lidar
     assert main(words[1:]) == 1
     assert "The calibration stays as it was" in capsys.readouterr().err
     assert (run / "true_calibration.yaml").is_file()
     assert main(["verify", str(run)]) == 0
     assert not (run / "truth").exists()
+
+
+def test_a_stereo_partner_brings_its_camera_as_in_a_voyage(tmp_path):
+    simulate_trial(tmp_path / "run", seconds=0.1, sensors=["stereo"], **SPARSE)
+    with open_run(tmp_path / "run") as run:
+        assert (run.roles["left"], run.roles["right"]) == (CAMERA, "/stereo/image")

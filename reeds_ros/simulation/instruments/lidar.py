@@ -2,6 +2,7 @@
 
 import math
 import struct
+from functools import cache
 
 import numpy as np
 import velodyne_decoder
@@ -103,6 +104,7 @@ class Lidar(Instrument):
         return Sent(time_ns, data, POSITION)
 
 
+@cache
 def alpha_prime() -> Head:
     table = velodyne_decoder.Calibration.default_calibs[velodyne_decoder.Model.AlphaPrime]
     lasers = sorted(yaml.safe_load(table.to_string())["lasers"], key=lambda each: each["laser_id"])

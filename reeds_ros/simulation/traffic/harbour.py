@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from reeds_ros.errors import UsageError
 from reeds_ros.simulation.motion import Course, Site, Swing
-from reeds_ros.simulation.scene import swell
+from reeds_ros.simulation.scene import check_seed, site_on_circle, swell
 from reeds_ros.simulation.shapes import Points
 
 RADIUS_M = 700.0
@@ -92,8 +91,7 @@ class Harbour:
 
 
 def build_harbour(seed: int) -> Harbour:
-    if not 0 <= seed < 1 << 32:
-        raise UsageError(f"the seed {seed} is outside 0 to {(1 << 32) - 1}")
+    check_seed(seed)
     rng = np.random.default_rng([seed, 20])
     boat = _course(rng, 13, RADIUS_M, rng.uniform(0, math.tau), 4.0, 3.0)
     vessels = (*_in_lanes(rng), *_at_the_quay(rng))
@@ -181,16 +179,11 @@ def _shore(rng: np.random.Generator) -> Iterator[Thing]:
         length_m = math.tau * (edge_m + 30 * (inland > 0)) / _QUAY_SECTIONS + 0.1
         for angle_rad in np.arange(_QUAY_SECTIONS) * math.tau / _QUAY_SECTIONS:
             quay_m = _block(0, length_m, 30, -1, rng.uniform(1.6, 2.4))
-            yield Thing((quay_m,), _site(edge_m + 15 * inland, angle_rad, 0))
+            yield Thing((quay_m,), site_on_circle(edge_m + 15 * inland, angle_rad, 0))
             if rng.uniform() < 0.7:
                 shed_m = _block(0, rng.uniform(6, 26), rng.uniform(5, 14), 0, rng.uniform(4, 16))
                 radius_m = edge_m + inland * rng.uniform(16, 45)
-                yield Thing((shed_m,), _site(radius_m, angle_rad, rng.normal(0, 0.2)))
-
-
-def _site(radius_m: float, angle_rad: float, turn_rad: float) -> Site:
-    east_m, north_m = radius_m * math.cos(angle_rad), radius_m * math.sin(angle_rad)
-    return Site(east_m, north_m, angle_rad + math.pi / 2 + turn_rad)
+                yield Thing((shed_m,), site_on_circle(radius_m, angle_rad, rng.normal(0, 0.2)))
 
 
 def _block(x_m: float, length_m: float, width_m: float, bottom_m: float, top_m: float) -> Points:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +11,14 @@ from numpy.typing import NDArray
 from reeds_ros.errors import UsageError
 from reeds_ros.geometry import Trajectory
 from reeds_ros.log import Calibration, Transform, messages
+from reeds_ros.log.clouds import cloud_message
 from reeds_ros.log.run_writer import RunWriter, create_run
 from reeds_ros.simulation import earth
 from reeds_ros.simulation.logbook import LABELLED_BY
 from reeds_ros.simulation.motion import Course
 from reeds_ros.simulation.outfit import Outfit
 from reeds_ros.simulation.traffic.harbour import KINDS, Harbour, build_harbour
-from reeds_ros.simulation.traffic.sweeper import MOUNT_M, POINT, TURN_S, Sweeper
+from reeds_ros.simulation.traffic.sweeper import MOUNT_M, TURN_S, Sweeper
 from reeds_ros.simulation.traffic.transponders import sentences
 from reeds_ros.simulation.voyage import START_NS, check_space, finish
 from reeds_ros.truth.records import BOX_3D, Box3DTruth, PoseTruth, Truth
@@ -31,7 +31,6 @@ _LISTENS_S = 360
 _LINGERS_S = 3
 _POSE_STEP_NS = 20_000_000
 _BYTES_PER_S = 1_500_000
-_DATATYPES = {"<f4": 7, "<u2": 4}  # in PointField
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,27 +82,9 @@ def _sweep(
     for second in range(len(hits)):
         turn, stamp_ns = sweeper.turn(second), START_NS + second * 10**9 - round(TURN_S * 5e8)
         hits[second] = turn.hits
-        data = messages.serialize(_cloud(stamp_ns, turn.points))
+        data = messages.serialize(cloud_message(stamp_ns, "lidar", turn.points))
         bag.write(LIDAR_TOPIC, messages.POINT_CLOUD, stamp_ns, data)
         yield (second + 1) / len(hits)
-
-
-def _cloud(stamp_ns: int, points: NDArray[np.void]) -> Any:  # noqa: ANN401
-    field = messages.message_class("sensor_msgs/msg/PointField")
-    return messages.message_class(messages.POINT_CLOUD)(
-        header=messages.header_message(stamp_ns, "lidar"),
-        height=1,
-        width=len(points),
-        fields=[
-            field(name, offset, _DATATYPES[kind.str], 1)
-            for name, (kind, offset, *_) in (POINT.fields or {}).items()
-        ],
-        is_bigendian=False,
-        point_step=POINT.itemsize,
-        row_step=points.nbytes,
-        data=points.view(np.uint8),
-        is_dense=True,
-    )
 
 
 def _poses(harbour: Harbour, count: int) -> PoseTruth:
