@@ -106,6 +106,14 @@ class Guest:
         with suppress(ReedsError, OSError):
             self._tell(Kind.FAILED, {"status": "crashed", "reason": reason[:1000]})
 
+    def turn_away(self, reason: str) -> None:
+        """Closing with its HELLO unread would give it a reset in place of the reason."""
+        self.refuse(reason)
+        self.hang_up()
+        with self._socket, suppress(OSError):
+            while self._socket.recv(1):
+                pass
+
     def hang_up(self) -> None:
         """Any thread may call it."""
         with suppress(OSError):

@@ -113,8 +113,7 @@ class LiveLender:
         with self._changed:
             borrowers = sum(each.stream is stream for each in (*self.guests, *self._departing))
         if borrowers >= MAX_BORROWERS:
-            with connection:
-                guest.refuse(f"{stream.topic} has {MAX_BORROWERS} borrowers, which is the limit")
+            guest.turn_away(f"{stream.topic} has {MAX_BORROWERS} borrowers, which is the limit")
             return
         with self._changed:
             self.guests += (guest,)
