@@ -19,11 +19,14 @@ import rclpy
 from rclpy.duration import Duration
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rosbags.rosbag2 import Reader
+from type_description_interfaces.srv import GetTypeDescription
 
 from reeds_ros.algorithm.fields import ros_class
+from reeds_ros.lending.middleware import stop_discovery
 from reeds_ros.nodes.context import ros_running
 
 _PATIENCE_S = 120
+_QUESTION = GetTypeDescription.Request(type_hash="RIHS01_" + "0" * 64)
 
 
 @contextmanager
@@ -41,7 +44,7 @@ def _arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path, help="a run, or a rosbag2 folder")
     parser.add_argument("--rate", type=float, default=1.0)
-    parser.add_argument("--delay", type=float, default=1.0, help="seconds before the first message")
+    parser.add_argument("--delay", type=float, default=0.0, help="seconds before the first message")
     parser.add_argument("--start-offset", type=float, default=0.0)
     parser.add_argument("--playback-duration", type=float, default=float("inf"))
     parser.add_argument("--loop", action="store_true")
@@ -77,6 +80,23 @@ def _publishers(node, readers, arguments):
     return publishers
 
 
+def _meet_subscribers(node, publisher):
+    """Until there is one, and it has found the publisher in turn. A node learns of publishers in
+    order, and cannot answer a call before it has learnt of the client's, which is newer."""
+    deadline_s, calls, clients = time.monotonic() + _PATIENCE_S, [], {}
+    while not (any(call.done() for call in calls) and publisher.get_subscription_count()):
+        assert time.monotonic() < deadline_s, "nobody subscribed"
+        for end in node.get_subscriptions_info_by_topic(publisher.topic_name):
+            name = f"{end.node_namespace.rstrip('/')}/{end.node_name}/get_type_description"
+            if name[0] == "/" and "_UNKNOWN_" not in name:
+                if name not in clients:
+                    clients[name] = node.create_client(GetTypeDescription, name)
+                calls.append(clients[name].call_async(_QUESTION))
+        until_s = time.monotonic() + 0.1
+        while (left_s := until_s - time.monotonic()) > 0:
+            rclpy.spin_once(node, timeout_sec=left_s)
+
+
 def _play(readers, publishers, arguments):
     from_ns = min(reader.start_time for reader in readers) + round(arguments.start_offset * 1e9)
     counts = dict.fromkeys(publishers, -1)
@@ -101,12 +121,11 @@ def _main():
     with ros_running(), ExitStack() as stack, suppress(KeyboardInterrupt):
         node = rclpy.create_node("bag_player")
         stack.callback(node.destroy_node)
+        stack.callback(stop_discovery)
         readers = [stack.enter_context(Reader(bag)) for bag in bags]
         publishers = _publishers(node, readers, arguments)
-        deadline_s = time.monotonic() + _PATIENCE_S
-        while not all(publishers[each].get_subscription_count() for each in arguments.wait_for):
-            assert time.monotonic() < deadline_s, "nobody subscribed"
-            time.sleep(0.02)
+        for topic in arguments.wait_for:
+            _meet_subscribers(node, publishers[topic])
         _play(readers, publishers, arguments)
         while arguments.loop:
             _play(readers, publishers, arguments)

@@ -14,6 +14,8 @@ from boats import PATIENCE_S, Running, wait_for
 from rcl_interfaces.srv import ListParameters
 from rclpy.executors import SingleThreadedExecutor
 
+from reeds_ros.lending.middleware import stop_discovery
+
 _MAIN = "import {0}; from reeds_ros.algorithm import main; main({0}.{1})"
 
 
@@ -68,6 +70,7 @@ class Onlooker:
     def call(self, kind, service, **fields):
         if service not in self.clients:
             self.clients[service] = self.node.create_client(kind, f"/reeds/replay/{service}")
+            self.meet("/reeds/replay")  # or rclpy's own services may drop their answer
         client = self.clients[service]
         assert client.wait_for_service(PATIENCE_S)
         answer = client.call_async(kind.Request(**fields))
@@ -95,5 +98,6 @@ def onlooker():
     finally:
         ending.set()
         thread.join(PATIENCE_S)
+        stop_discovery()
         node.destroy_node()
         rclpy.shutdown(context=context)

@@ -3,6 +3,7 @@
 Started as `python -m reeds_ros.nodes.bridge PARENT_PID SOCKET_FD FILE SETTINGS_JSON`.
 """
 
+import gc
 import json
 import os
 import shlex
@@ -18,6 +19,7 @@ from reeds_ros.geometry import Camera
 from reeds_ros.lending import protocol
 from reeds_ros.lending.channel import PATIENCE_S, Channel, ClosedError, Envelope
 from reeds_ros.lending.confinement import end_with_parent, forbid_core_dumps
+from reeds_ros.lending.middleware import stop_discovery
 from reeds_ros.lending.pool import BorrowedPool
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.log.messages import TF_STATIC_TOPIC
@@ -131,6 +133,7 @@ class Bridge:
         enter(ros_running())
         topics = BridgeTopics(described)
         stack.callback(topics.destroy_node)
+        stack.callback(stop_discovery)
         topics.publish(TF_STATIC_TOPIC, bytes.fromhex(self._welcome["tf_static"]))
         topics.publish_clock(self._welcome["start_ns"])
 
@@ -189,6 +192,7 @@ class Bridge:
 def main(parent_pid: str, socket_fd: str, path: str, settings: str) -> None:
     end_with_parent(int(parent_pid))
     forbid_core_dumps()  # which also keeps the node from tracing it, and so from timing itself
+    gc.freeze()  # as in run_as_child
     channel = Channel.from_fd(int(socket_fd), PATIENCE_S)
     with suppress(ClosedError):
         try:

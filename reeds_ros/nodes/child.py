@@ -1,5 +1,6 @@
 """How a node that an evaluation starts begins and ends."""
 
+import gc
 import json
 import signal
 from collections.abc import Callable
@@ -17,6 +18,7 @@ Work = Callable[[Channel, dict[str, Any], Channel], None]
 
 def run_as_child(work: Work, parent_pid: str, control_fd: str, peer_fd: str) -> None:
     """Calls `work(control, plan, peer)`, and tells the parent how it went."""
+    gc.freeze()  # all that was imported, which each full collection and the exit would go through
     # Fast DDS leaves files in /dev/shm unless it is shut down, so end by an exception.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     end_with_parent(int(parent_pid), signal.SIGTERM)

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 import rclpy
 from rclpy.signals import SignalHandlerOptions
 
+from reeds_ros.lending.middleware import stop_discovery
+
 
 def host_namespace(host: str) -> str:
     return f"/hosts/{host}"
@@ -14,7 +16,10 @@ def host_namespace(host: str) -> str:
 
 @contextmanager
 def ros_running() -> Iterator[None]:
-    """Remaps and log levels come from the process's own `--ros-args`, as in any ROS program."""
+    """Remaps and log levels come from the process's own `--ros-args`, as in any ROS program.
+
+    Whoever destroys the last node within the block must first call `stop_discovery`.
+    """
     rclpy.init(
         args=[*sys.argv, "--ros-args", "--disable-external-lib-logs"],
         signal_handler_options=SignalHandlerOptions.NO,
@@ -22,4 +27,5 @@ def ros_running() -> Iterator[None]:
     try:
         yield
     finally:
+        stop_discovery()
         rclpy.try_shutdown()

@@ -1,8 +1,14 @@
 """`reeds replay`, with real nodes in processes of their own."""
 
+import os
 import re
+import select
 import signal
+import subprocess
+import sys
 from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,6 +28,7 @@ from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection2DArray
 
+from reeds_ros.cli import main
 from reeds_ros.lending import rendezvous
 from reeds_ros.lending.channel import Channel
 from reeds_ros.lending.protocol import IDLE, Kind
@@ -57,6 +64,17 @@ def start(tmp_path):
 
 def ended(process):
     return process.process.wait(PATIENCE_S)
+
+
+def borrowing(connection):
+    """A borrower of the camera with no node, once it is connected."""
+    channel, kind = Channel(connection, PATIENCE_S), None
+    channel.send(Kind.HELLO, b'{"version": 1}')
+    while kind != Kind.CONNECT:
+        kind = channel.receive().kind
+        created = (Kind.CREATED, b'{"subscriptions": [{"roles": ["camera"]}]}')
+        channel.send(*(created if kind == Kind.CREATE else (Kind.DONE, IDLE)))
+    return channel
 
 
 def top_bits(index):
@@ -212,14 +230,28 @@ def test_lock_step_waits_whenever_its_last_node_has_left(tmp_path, start):
     replay = start.replay(camera_run(tmp_path / "run"), "--lock-step")
     for _ in range(30):
         with wait_for(lambda: rendezvous.connect("camera")) as connection:
-            channel = Channel(connection, PATIENCE_S)
-            channel.send(Kind.HELLO, b'{"version": 1}')
-            while (kind := channel.receive().kind) != Kind.STEP:
-                created = (Kind.CREATED, b'{"subscriptions": [{"roles": ["camera"]}]}')
-                channel.send(*(created if kind == Kind.CREATE else (Kind.DONE, IDLE)))
+            assert borrowing(connection).receive().kind == Kind.STEP
     node = start.node("probes.Watcher")
     assert ended(replay) == 0
     assert node.notes("stamp_ns")[-1] == stamp_ns(39)
+
+
+def test_a_stream_serves_128_borrowers_and_tells_one_more_why_not(tmp_path, start):
+    replay = start.replay(camera_run(tmp_path / "run", 2), "--lock-step", "--wait-for", 128)
+    connect = partial(rendezvous.connect, "camera")
+    channels = [borrowing(start.enter_context(wait_for(connect))) for _ in range(128)]
+    assert {each.receive().kind for each in channels} == {Kind.STEP}
+    # Its HELLO is there unread when the lender hangs up, and it looks only after that.
+    replay.process.send_signal(signal.SIGSTOP)
+    os.waitpid(replay.process.pid, os.WUNTRACED)
+    with connect() as connection:
+        (channel := Channel(connection, PATIENCE_S)).send(Kind.HELLO, b'{"version": 1}')
+        replay.process.send_signal(signal.SIGCONT)
+        (hang_up := select.poll()).register(connection, select.POLLHUP)
+        assert hang_up.poll(1000 * PATIENCE_S)
+        assert b"/camera/image has 128 borrowers, which is the limit" in channel.receive().body
+    assert ended(late := start.node("probes.Watcher")) == 1
+    assert "has 128 borrowers" in late.output
 
 
 def test_a_node_that_cannot_borrow_is_told_why_and_what_there_is(tmp_path, start):
@@ -248,6 +280,28 @@ def test_a_node_outlives_a_killed_replay_and_follows_a_loop(tmp_path, start):
     start.replay(run, "--lock-step", "--loop", "--start", 0.05, "--rate", 1)
     wait_for(lambda: len(node.notes("stamp_ns")) >= 7)
     assert node.notes("stamp_ns")[:7] == [stamp_ns(index) for index in (1, 2, 3, 1, 2, 3, 1)]
+
+
+def test_a_replay_and_its_node_end_while_others_come_and_go(program, tmp_path, start, monkeypatch):
+    source, library = Path(__file__).with_name("slow_discovery.c"), tmp_path / "slow.so"
+    subprocess.run([program("cc"), "-shared", "-fPIC", source, "-o", library, "-ldl"], check=True)
+    monkeypatch.setenv("LD_PRELOAD", str(library))
+    replay = start.replay(camera_run(tmp_path / "run", 2), "--lock-step")
+    node = start.node("probes.Watcher")
+
+    def has_ended(running):
+        while passers:
+            ros.node.destroy_publisher(passers.pop())
+        passers.append(ros.node.create_publisher(Clock, "/passing", 1))
+        return running.process.poll() is not None
+
+    with onlooker() as ros:
+        passers = []
+        wait_for(partial(has_ended, replay), "the replay's end")
+        node.process.send_signal(signal.SIGINT)
+        wait_for(partial(has_ended, node), "the node's end")
+    for each in (replay, node):
+        assert (ended(each), "it leaves during a callback" in each.output) == (0, True)
 
 
 def test_another_player_s_frames_are_decoded_and_lent_from_a_key_frame_on(tmp_path, start):
@@ -293,6 +347,7 @@ def test_real_packets_and_spokes_are_lent_as_evaluated_and_published(captures, t
         (("--from-topics", "--lock-step"), "drop --lock-step"),
     ],
 )
-def test_wrong_use_is_refused(tmp_path, arguments, message):
-    done = reeds("replay", camera_run(tmp_path / "run", 2), *arguments)
-    assert (done.returncode, message in done.stderr) == (2, True)
+def test_wrong_use_is_refused(tmp_path, capsys, arguments, message):
+    with pytest.raises(SystemExit) as ending:
+        sys.exit(main(["replay", *map(str, (camera_run(tmp_path / "run", 2), *arguments))]))
+    assert (ending.value.code, message in capsys.readouterr().err) == (2, True)
