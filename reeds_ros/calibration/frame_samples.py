@@ -22,12 +22,17 @@ class FrameSamples:
         self.topic, self.format = topic, run.frame_format(topic)
         self.size = self.format.width, self.format.height
         self._run = run
-        start_s, end_s = span_s
-        end_ns = run.end_ns + 1 if end_s is None else run.start_ns + round(end_s * 1e9)
-        stamps_ns = run.stamps(topic, run.start_ns + round(start_s * 1e9))
+        length_s = (run.end_ns - run.start_ns) / 1e9
+        start_ns, end_ns = (
+            run.end_ns + 1 if each is None or each > length_s else run.start_ns + round(each * 1e9)
+            for each in span_s
+        )
+        stamps_ns = run.stamps(topic, start_ns)
         self.log_ns = np.unique(np.fromiter(takewhile(end_ns.__gt__, stamps_ns), np.int64))
         if not len(self.log_ns):
-            raise UsageError(f"{topic} has no frames between the start and the end asked for")
+            raise UsageError(
+                f"{topic} has no frames between --start and --end; the run lasts {length_s:.1f} s"
+            )
 
     def __len__(self) -> int:
         return len(self.log_ns)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from log_fixtures import reeds
 
+from reeds_ros.calibration.frame_samples import FrameSamples
 from reeds_ros.calibration.response import read_response
 from reeds_ros.codec import FrameFormat
 from reeds_ros.errors import DataError
@@ -61,6 +62,13 @@ def test_a_camera_that_does_not_turn_leaves_the_calibration_as_it_was(
     code, _, error = reeds(capsys, "calibrate", "photometric", run)
     assert (code, cause in error, "turn the camera" in error) == (1, True, True)
     assert not open_run(run).calibration.vignettes
+
+
+def test_a_span_may_end_past_the_run_but_not_begin_there(tmp_path, capsys):
+    sweep(run := tmp_path / "run", frames=4)
+    code, _, error = reeds(capsys, "calibrate", "photometric", run, "--start", 1e300)
+    assert (code, "the run lasts 3.0 s" in error) == (2, True)
+    assert len(FrameSamples(open_run(run), TOPIC, (1, 1e300))) == 3
 
 
 @pytest.mark.parametrize(
