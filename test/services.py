@@ -27,11 +27,18 @@ REEDS = [sys.executable, "-m", "reeds_ros.cli"]
 
 
 def until(found, what, timeout_s=240):
-    deadline_s = time.monotonic() + timeout_s
+    """Asking a server is work for both, so it asks less and less often."""
+    deadline_s, pause_s = time.monotonic() + timeout_s, 0.05
     while not (value := found()):
         assert time.monotonic() < deadline_s, f"{what} did not come"
-        time.sleep(0.1)
+        time.sleep(pause_s := min(1.5 * pause_s, 1))
     return value
+
+
+def keep_picture(page, name, **options):
+    """Set REEDS_SCREENSHOTS to a folder to get the browser tests' pictures."""
+    if folder := os.environ.get("REEDS_SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"), **options)
 
 
 def add_account(database, name, role, password_hash="none"):
@@ -181,14 +188,14 @@ class RayCluster:
 
     def add_node(self, hidden=()):
         """It cannot see the folders that are `hidden`. The first is the head."""
-        number, words = (
-            len(self.nodes),
-            [str(Path(sys.executable).with_name("ray")), "start", "--block"],
-        )
+        number = len(self.nodes)
+        words = [str(Path(sys.executable).with_name("ray")), "start", "--block"]
         words += ["--num-cpus=1", "--object-store-memory=200000000", "--disable-usage-stats"]
         words += ["--node-ip-address=127.0.0.1", f"--min-worker-port={20000 + 1000 * number}"]
         words += [f"--max-worker-port={20999 + 1000 * number}"]
-        head = ["--head", "--include-dashboard=false", f"--temp-dir={self.folder}/ray"]
+        words += ["--include-log-monitor=false"]
+        head = ["--head", "--no-monitor", "--include-dashboard=false"]
+        head += [f"--temp-dir={self.folder}/ray"]
         words += [f"--address={self.ADDRESS}"] if number else head
         script = "".join(f"mount -t tmpfs none '{each}' && " for each in hidden) + 'exec "$@"'
         variables = {"XDG_CACHE_HOME": str(self.cache(number)), "PYTHONUNBUFFERED": "1"}
@@ -206,15 +213,12 @@ class RayCluster:
     def cache(self, number):
         return self.folder / f"cache-{number}"
 
-    def running_on(self):
-        """The nodes that have a pass whose algorithm has begun to print."""
-        logs = {
-            n: self.cache(n).glob("reeds_ros/passes/*/out/logs/*.log")
-            for n in range(len(self.nodes))
-        }
+    def has_stepped(self, number):
+        """Whether the node has a pass whose algorithm has begun to print."""
+        logs = self.cache(number).glob("reeds_ros/passes/*/out/logs/*.log")
         with suppress(FileNotFoundError):
-            return [n for n, own in logs.items() if any("step" in each.read_text() for each in own)]
-        return []
+            return any("step" in each.read_text() for each in logs)
+        return False
 
     def kill(self, number):
         """All its processes at once, as when a machine loses power."""

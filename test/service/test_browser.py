@@ -1,12 +1,15 @@
 """The service in headless Chromium, in a network namespace with nothing else in it."""
 
-import os
 import re
-from pathlib import Path
 
 from playwright.sync_api import expect
-from services import PASSWORD, Server
+from services import PASSWORD, Server, keep_picture, until
+from sqlalchemy import update
 from submitted import HONEST, doing, repository, tar_of
+
+from reeds_ros.service.database import Database
+from reeds_ros.service.settings import Home
+from reeds_ros.service.tables import Submission
 
 expect.set_options(timeout=240_000)
 
@@ -14,8 +17,7 @@ expect.set_options(timeout=240_000)
 def test_from_registering_to_a_board_that_follows_a_new_run(
     sandbox, chromium, tmp_path, short_runs
 ):
-    """Set REEDS_SCREENSHOTS to a folder to keep its pictures."""
-    pictures, faults = Path(os.environ.get("REEDS_SCREENSHOTS", tmp_path)), []
+    faults = []
     commit = repository(tmp_path / "git/harbour", HONEST)
     words = ["--allow-source", tmp_path / "git", "--baselines"]
 
@@ -37,11 +39,22 @@ def test_from_registering_to_a_board_that_follows_a_new_run(
     def look(page, name):
         for width in (390, 1280):
             page.set_viewport_size({"width": width, "height": 800})
-            page.screenshot(path=pictures / f"{name}-{width}.png", full_page=True)
+            keep_picture(page, f"{name}-{width}", full_page=True)
             assert page.evaluate("document.documentElement.scrollWidth") <= width, name
 
+    def settle(runs):
+        """A page that changes under the mouse can lose a click."""
+
+        def is_settled(url):
+            it = admin.request.get(url.replace("algorithms", "api/submissions")).json()
+            return it["is_settled"] and len(it["evaluations"]) == runs
+
+        until(lambda: all(map(is_settled, pages)), "the end of the work")
+
     with Server(tmp_path / "data", words=words, has_accounts=False).start() as server:
-        server.reeds("ingest", short_runs[0], "--demonstration")
+        with Database(Home.open(server.folder)) as database, database.writing() as session:
+            others = Submission.name != "water_detector"
+            session.execute(update(Submission).where(others).values(state="stopped"))
         admin = registered(re.search(r"Become one at (\S+)", server.log.read_text())[1], "operator")
         author, pages = registered("/register", "author"), []
         for is_git in (True, False):
@@ -57,9 +70,13 @@ def test_from_registering_to_a_board_that_follows_a_new_run(
             author.get_by_role("button", name="Submit").click()
             expect(author.get_by_role("heading", name="What was run")).to_be_visible()
             pages.append(author.url)
+        settle(runs=0)
+        server.reeds("ingest", short_runs[0], "--demonstration")
+        settle(runs=1)
         for url in pages:
             admin.goto(url)
             admin.get_by_role("button", name="Approve").click()
+            expect(admin.get_by_role("button", name="Approve")).to_have_count(0)
             expect(admin.get_by_role("heading", name="Over all its runs")).to_be_visible()
         author.goto(pages[0])
         look(author, "algorithm")

@@ -9,10 +9,11 @@ import psutil
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from filled_service import answer, choose, opened, rows, work_off
+from fastapi.testclient import TestClient
+from filled_service import answer, choose, only_baselines, opened, rows, work_off
 from hypothesis import given
 from hypothesis import strategies as st
-from services import Server, bearer, until
+from services import Server, bearer, send, until
 from sqlalchemy import text, update
 from submitted import HONEST, doing, write
 
@@ -21,13 +22,18 @@ from reeds_ros.log import open_run
 from reeds_ros.log.run_writer import add_calibration, add_truth
 from reeds_ros.service.jobs.grouping import Candidate, groups, preset_parts
 from reeds_ros.service.runs import ingest, refresh
-from reeds_ros.service.submissions import add_baselines
 from reeds_ros.service.tables import Evaluation, Job, RunEntry, Standing, Submission, Table
+from reeds_ros.service.web.app import create_app
+from reeds_ros.service.web.context import Service
 
 pytestmark = pytest.mark.usefixtures("sandbox")
 
 BOARD = "boards/detection_2d/source@native"
-SLOW = "import time; print('step'); time.sleep(0.15)"
+# It also waits for as long as the test keeps a file among its own.
+SLOW = """
+import os, time; print('step'); time.sleep(0.15)
+while os.path.exists('hold'): time.sleep(0.1)
+"""
 
 
 @given(st.lists(st.tuples(st.floats(0, 500), st.floats(1, 1500)), max_size=30))
@@ -56,21 +62,18 @@ def test_the_migrations_make_the_tables_and_a_newer_database_is_refused(
     assert "is of a newer version" in capsys.readouterr().err
 
 
-def only_baselines(database, *names):
-    add_baselines(database)
-    with database.writing() as session:
-        session.execute(
-            update(Submission).where(Submission.name.not_in(names)).values(state="failed")
-        )
+@pytest.fixture(scope="module")
+def passes(tmp_path_factory):
+    return tmp_path_factory.mktemp("passes")
 
 
-def test_just_the_missing_work_is_done(tmp_path, database_url, short_runs):
+def test_just_the_missing_work_is_done(tmp_path, database_url, short_runs, passes):
     first, second = (shutil.copytree(run, tmp_path / str(n)) for n, run in enumerate(short_runs))
     with opened(tmp_path / "data", database_url) as (home, database):
 
         def done():
             refresh(database, home.settings)
-            kinds = work_off(home, database)
+            kinds = work_off(home, database, passes / "missing")
             assert not [job.reason for job in rows(database, Job) if job.reason]
             return kinds
 
@@ -109,7 +112,7 @@ def test_just_the_missing_work_is_done(tmp_path, database_url, short_runs):
 def test_a_dense_task_scores_the_same_when_it_is_rescored(tmp_path, small_voyage):
     run = shutil.copytree(small_voyage, tmp_path / "run")
     with opened(tmp_path / "data", None, "presets: [200x138@10]") as (home, database):
-        only_baselines(database, "sgbm")
+        only_baselines(database, "sgbm", load=1)
         ingest(database, home.settings, run, is_demonstration=False)
         work_off(home, database)
         (before,) = rows(database, Standing)
@@ -159,9 +162,7 @@ def test_the_slow_go_apart_and_a_failed_pass_is_tried_one_by_one(
 
 def test_with_approve_first_a_stranger_gets_only_demonstration_runs(tmp_path, short_runs):
     with opened(tmp_path / "data", None, "approve_first: true") as (home, database):
-        only_baselines(database, "water_detector")
-        with database.writing() as session:
-            session.execute(update(Submission).values(is_approved=False))
+        only_baselines(database, "water_detector", is_approved=False)
         for run, is_demonstration in zip(short_runs, (False, True), strict=True):
             ingest(database, home.settings, run, is_demonstration=is_demonstration)
         choose(home, database)
@@ -172,9 +173,12 @@ def test_a_cluster_that_is_away_only_postpones_a_pass(tmp_path, short_runs):
     with opened(tmp_path / "data", None) as (home, database):
         only_baselines(database, "water_detector")
         ingest(database, home.settings, short_runs[0], is_demonstration=False)
-        answer(database, choose(home, database), {"error": "no node", "pause_s": 3})
+        answer(database, choose(home, database), {"error": "no node", "pause_s": 3600})
         assert choose(home, database) is None
-        assert until(lambda: choose(home, database), "the next try").kind == "trial"
+        with database.writing() as session:
+            earlier_s = Evaluation.waiting_since_s - 3600
+            session.execute(update(Evaluation).values(waiting_since_s=earlier_s))
+        assert choose(home, database).kind == "trial"
 
 
 def test_a_damaged_run_is_not_registered(tmp_path, short_runs, capsys):
@@ -189,29 +193,28 @@ def test_a_damaged_run_is_not_registered(tmp_path, short_runs, capsys):
 
 
 def test_a_killed_server_loses_nothing_and_repeats_nothing(
-    tmp_path, database_url, short_runs, usual_scores, monkeypatch, capsys
+    tmp_path, database_url, short_runs, usual_scores, passes, capsys
 ):
-    with Server(tmp_path / "data", database=database_url).start() as server:
-        monkeypatch.setenv("REEDS_TOKEN", server.author)
-        words = ["submit", "--server", server.url, "--json"]
-        assert main([*words, "--wait", "200", str(write(tmp_path / "slow", doing(SLOW)))]) == 1
-        out, said = capsys.readouterr()
-        assert (json.loads(out)["state"], "nothing was scored" in said) == ("ready", True)
-        server.settled(server.submit(HONEST), runs=0)
+    server = Server(tmp_path / "data", database=database_url)
+    with opened(server.folder, None) as (home, database):
+        client = TestClient(create_app(Service(home, database)))
+        for files in (doing(SLOW), HONEST):
+            assert send(client, server.author, files).status_code == 201
+        ingest(database, home.settings, short_runs[0], is_demonstration=False)
+        work_off(home, database, passes / "killed")
+    with server.start():
         assert main(["serve", "--data", str(server.folder), "--port", "0"]) == 1
         assert "another reeds serve" in capsys.readouterr().err
-        server.reeds("ingest", *short_runs)
-
-        def is_in_mid_pass():
-            jobs = server.jobs("pass")
-            logs = [server.folder / f"jobs/{job['id']}-1/out/logs/s1.log" for job in jobs[1:]]
-            return any(log.exists() and "step" in log.read_text() for log in logs)
-
-        until(is_in_mid_pass, "the second pass")
+        artefact = server.settled(1)["artefact_sha256"]
+        (hold := server.folder / "unpacked/trees" / artefact / "hold").touch()
+        earlier = stepping_logs(server)
+        server.reeds("ingest", short_runs[1])
+        until(lambda: stepping_logs(server) - earlier, "the second pass")
         left = psutil.Process(server.process.pid).children(recursive=True)
         server.process.kill()
         server.process.wait()
         until(lambda: not any(map(is_alive, left)), "the end of its processes", 30)
+        hold.unlink()
         server.start()
         for number in (1, 2):
             server.approve(number)
@@ -227,25 +230,27 @@ def test_a_killed_server_loses_nothing_and_repeats_nothing(
         assert [each["ranks"]["cost"] for each in table["entries"]] == [2, 1]
 
 
-def test_a_shutdown_a_missing_disk_and_a_stopped_neighbour_fail_no_one(tmp_path, short_runs):
+def test_a_shutdown_a_missing_disk_and_a_stopped_neighbour_fail_no_one(
+    tmp_path, short_runs, monkeypatch, capsys
+):
     run = shutil.copytree(short_runs[0], tmp_path / "run")
     with Server(tmp_path / "data").start() as server:
-        server.submit(doing("import time; print('step'); time.sleep(50)"))
+        monkeypatch.setenv("REEDS_TOKEN", server.author)
+        source = write(tmp_path / "slow", doing("import time; print('step'); time.sleep(500)"))
+        assert main(["submit", "--server", server.url, "--json", "--wait", "200", str(source)]) == 1
+        out, said = capsys.readouterr()
+        assert (json.loads(out)["state"], "nothing was scored" in said) == ("ready", True)
         server.settled(honest := server.submit(HONEST), runs=0)
         server.reeds("ingest", run)
-
-        def has_stepped(start):
-            logs = server.folder.glob(f"jobs/*-{start}/out/logs/s1.log")
-            return any("step" in log.read_text() for log in logs)
-
-        until(lambda: has_stepped(1), "the trial")
+        until(lambda: stepping_logs(server), "the trial")
         own = psutil.Process(server.process.pid)
         for process in [*own.children(recursive=True), own]:
             with suppress(psutil.NoSuchProcess):
                 process.terminate()
         assert server.process.wait(60) == 0
+        earlier = stepping_logs(server)
         server.start()
-        until(lambda: has_stepped(2), "the trial's second start")
+        until(lambda: stepping_logs(server) - earlier, "the trial's next start")
 
         (run / "bags").rename(tmp_path / "away")
         assert server.client.post(
@@ -258,6 +263,15 @@ def test_a_shutdown_a_missing_disk_and_a_stopped_neighbour_fail_no_one(tmp_path,
         reasons = [job["reason"] for job in server.jobs("trial", "pass")]
         assert reasons == ["an admin stopped a submission in it", None, None]
         assert server.get("submissions/1")["evaluations"] == []
+
+
+def stepping_logs(server):
+    """Those in which the first submission has begun a step."""
+    found = set()
+    with suppress(FileNotFoundError):  # A job that begins again loses its earlier folder.
+        logs = server.folder.glob("jobs/*/out/logs/s1.log")
+        found.update(log for log in logs if "step" in log.read_text())
+    return found
 
 
 def is_alive(process):

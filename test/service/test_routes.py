@@ -10,6 +10,8 @@ import tarfile
 from types import SimpleNamespace
 
 import pytest
+from argon2 import PasswordHasher
+from argon2.profiles import CHEAPEST
 from fastapi.testclient import TestClient
 from filled_service import opened, rows, work_off
 from services import PASSWORD, add_account, bearer, send, upload
@@ -39,6 +41,8 @@ MEMBERS, SUBMITTERS, INSIDERS, ADMINS = (
 )
 NOBODY = set()
 EMPTY = hashlib.sha256(b"").hexdigest()
+# Argon2 at its lowest cost, where a password is only the way in.
+QUICK_HASHER = PasswordHasher.from_parameters(CHEAPEST)
 LOGIN = {"name": "rival", "password": PASSWORD}
 
 # Submission 1 is approved and 2 is not. Evaluations 1 and 3 are on the demonstration run.
@@ -96,8 +100,13 @@ ROUTES = [
 FORMS = [each for each in ROUTES if each[0] == "POST" and not each[1].startswith("/api/")]
 
 
+@pytest.fixture(scope="module")
+def passes(tmp_path_factory):
+    return tmp_path_factory.mktemp("passes")
+
+
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
-def filled(request, sandbox, short_runs, tmp_path_factory):
+def filled(request, sandbox, short_runs, tmp_path_factory, passes):
     url = (
         request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
     )
@@ -105,7 +114,7 @@ def filled(request, sandbox, short_runs, tmp_path_factory):
         home,
         database,
     ):
-        password_hash = accounts.hash_password(PASSWORD)
+        password_hash = QUICK_HASHER.hash(PASSWORD)
         tokens = {
             who: add_account(database, who, role, password_hash) for who, role in ROLES.items()
         }
@@ -117,7 +126,7 @@ def filled(request, sandbox, short_runs, tmp_path_factory):
         )
         for files in (HONEST | {"reeds.yaml": named}, doing(LEAK)):
             assert send(client, tokens["owner"], files).status_code == 201
-        work_off(home, database)
+        work_off(home, database, passes)
         client.put(
             "/api/submissions/1/approval", json={"approved": True}, headers=bearer(tokens["admin"])
         )
@@ -170,7 +179,8 @@ def test_the_table_has_every_route():
 
 
 @pytest.mark.parametrize("who", sorted(ANYONE))
-def test_every_route_serves_its_roles_and_no_other(service, who):
+def test_every_route_serves_its_roles_and_no_other(service, who, monkeypatch):
+    monkeypatch.setattr(accounts, "_HASHER", QUICK_HASHER)
     client = browser(service, who)
     for method, path, allowed, body in ROUTES:
         if method == "POST":  # It may end the login.
@@ -288,9 +298,10 @@ def test_logins_are_limited_and_passwords_are_hashed(service):
         201,
     ]
     assert "too many tries" in client.post("/login", data=LOGIN | {FORM_FIELD: FORM_TOKEN}).text
-    assert all(
-        each.password_hash.startswith("$argon2id$") for each in rows(service.database, Account)
-    )
+    assert client.post("/api/accounts", json=LOGIN | {"name": "latest"}).status_code == 201
+    hashes = [each.password_hash for each in rows(service.database, Account)]
+    assert all(each.startswith("$argon2id$") for each in hashes)
+    assert not PasswordHasher().check_needs_rehash(hashes[-1])
 
 
 def test_a_new_password_and_a_logout_end_what_came_before(service):

@@ -1,15 +1,13 @@
 """The annotation tool in headless Chromium, in a network namespace with nothing else in it."""
 
-import os
 import shutil
-from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 from labelled import START_MS, corners_px, true_boxes_px
 from playwright.sync_api import expect
-from services import PASSWORD, Server, add_account, bearer, until
+from services import PASSWORD, Server, add_account, bearer, keep_picture, until
 from submitted import HONEST
 
 from reeds_ros.geometry import Camera
@@ -79,8 +77,7 @@ class Annotator:
 
 
 def test_from_a_drawn_box_to_a_changed_leaderboard(sandbox, chromium, tmp_path, busy_channel):
-    """Set REEDS_SCREENSHOTS to a folder to keep its pictures."""
-    pictures, faults = Path(os.environ.get("REEDS_SCREENSHOTS", tmp_path)), []
+    faults = []
     run = open_run(shutil.copytree(busy_channel, tmp_path / "run"))
     server = Server(tmp_path / "data", "presets: [source@native]")
     (server.folder / "classes.yaml").write_text("classes:\n  boat: {size_m: [9, 3, 2.5]}\n")
@@ -88,14 +85,16 @@ def test_from_a_drawn_box_to_a_changed_leaderboard(sandbox, chromium, tmp_path, 
         server.reeds("ingest", run.path)
         submission = server.submit(HONEST)
         until(lambda: [job for job in server.jobs("annotate") if job["ended_s"]], "the labels")
+        server.settled(submission)
         ada = Annotator(chromium, server, "ada", faults)
         page = ada.page
-        page.screenshot(path=pictures / "tool-first.png")
+        keep_picture(page, "tool-first")
         automatic = server.get("runs/1/labels", ada.token)["tracks"]
         assert len(automatic) > 5
         versions = {"versions": {each["id"]: each["version"] for each in automatic}}
         server.client.post("/api/runs/1/labels/deletions", json=versions, headers=bearer(ada.token))
         expect(page.locator("#list li")).to_have_count(0)
+        ada.settle()
 
         # Round the largest vessel that stays in the camera.
         first, last = true_boxes_px(run, 1), true_boxes_px(run, 3)
@@ -149,7 +148,10 @@ def test_from_a_drawn_box_to_a_changed_leaderboard(sandbox, chromium, tmp_path, 
         # A second person, whose view is out of date, overwrites nothing.
         bo = Annotator(chromium, server, "bo", faults)
         bo.press("ArrowRight", "ArrowDown")
-        bo.page.route("**/labels/status", lambda route: None)
+        unanswered = []
+        bo.page.route("**/labels/status", unanswered.append)
+        until(lambda: bo.settle() or unanswered, "the last time that it asks")
+        bo.settle()
         ada.press("[", "w")
         moved = ada.box(1)
         bo.press("s")
@@ -167,15 +169,15 @@ def test_from_a_drawn_box_to_a_changed_leaderboard(sandbox, chromium, tmp_path, 
         assert ada.box(2)["masks"][0]["polygons_px"]
         ada.press("i", "+")
         expect(page.locator("#visibility")).to_contain_text("% in /camera/image")
-        page.screenshot(path=pictures / "tool-zoomed.png")
+        keep_picture(page, "tool-zoomed")
         ada.press("o")
         expect(page.locator("#thumbs [data-is-painted]")).to_have_count(3)
-        page.screenshot(path=pictures / "tool-object.png")
+        keep_picture(page, "tool-object")
         page.get_by_role("button", name="Mark the object reviewed").click()
         expect(page.locator("#facts")).to_contain_text("Reviewed by ada")
+        ada.settle()
         ada.press("0", "[", "Enter", "Enter", "Enter")
 
-        server.settled(submission)
         server.approve(submission)
         (board := page.context.new_page()).goto(BOARD)
         earlier = board.locator(".board tbody").inner_text()
@@ -190,7 +192,7 @@ def test_from_a_drawn_box_to_a_changed_leaderboard(sandbox, chromium, tmp_path, 
         assert standing["frames_scored"] == 3
         board.goto("/runs/1/previews?at_s=1.5")
         assert board.locator("img").evaluate("it => it.naturalWidth") == 800
-        board.screenshot(path=pictures / "previews.png")
+        keep_picture(board, "previews")
         assert faults == []
 
         # The browser's lenses are OpenCV's.
