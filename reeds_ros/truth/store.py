@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, TypeAdapter
+from pydantic import Field
 
 from reeds_ros.errors import DataError
 from reeds_ros.geometry import Trajectory
@@ -34,7 +34,7 @@ from reeds_ros.truth.records import (
     Truth,
     UncertainSpan,
 )
-from reeds_ros.truth.text_files import checked, read_json
+from reeds_ros.truth.text_files import adapter, checked, read_json
 
 FORMAT = 1
 INDEX = "truth.json"
@@ -133,8 +133,8 @@ def write_truth(folder: Path, truth: Truth) -> None:
     (folder / INDEX).write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
 
 
-def _plain(shape: Any, value: object) -> Any:  # noqa: ANN401
-    return TypeAdapter(shape).dump_python(value, mode="json", exclude_defaults=True, warnings=False)
+def _plain(shape: object, value: object) -> Any:  # noqa: ANN401
+    return adapter(shape).dump_python(value, mode="json", exclude_defaults=True, warnings=False)
 
 
 class _Writer:

@@ -1,8 +1,9 @@
 """Reads users' text and JSON files, so that every fault in them is a DataError with a place."""
 
 import json
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
@@ -84,10 +85,16 @@ def _check_depth(text: str) -> None:
         quotes, depth = quotes + block.count(b'"'), depth + int(steps.sum())
 
 
+@cache
+def adapter(shape: object) -> TypeAdapter[Any]:
+    """Making one takes milliseconds, and a file of questions is checked line by line."""
+    return TypeAdapter(shape)
+
+
 def checked(path: Path, value: object, shape: type[_T]) -> _T:
     """`value`, which was read from `path`, as a `shape`."""
     try:
-        return TypeAdapter(shape).validate_python(value)
+        return cast("_T", adapter(shape).validate_python(value))
     except ValidationError as error:
         fault = error.errors()[0]
         place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in fault["loc"])

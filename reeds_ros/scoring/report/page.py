@@ -1,9 +1,10 @@
 """Chooses what the report shows. Every instance is in its tables; only the leaders are drawn."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import islice
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from reeds_ros.log import Run
 from reeds_ros.scoring import tables
@@ -37,6 +38,29 @@ Runs = Sequence[tuple[Run, ScoredRun]]
 
 
 def report_html(result: Result, runs: Runs) -> str:
+    pictures, groups = Pictures(), standings(result)
+    most_drawn = min(RUNS_DRAWN, max(1, DRAWINGS // max(len(groups), 1)))
+    sections = [_section(*key, presets, result) for key, presets in groups.items()]
+    for section in sections:
+        drawn = (_drawings(*run, section, pictures) for run in runs)
+        section["drawings"] = list(islice(filter(None, drawn), most_drawn))
+    return _template().render(
+        result=result,
+        sections=sections,
+        images=pictures.images,
+        caveats=caveats(result),
+        failures=failures(result),
+        remarks=remarks(result),
+        left_out=[presets_left_out(entry) for entry in result["runs"]],
+        map_size=charts.MAP_SIZE,
+        titles=TITLES,
+        ties=tables.TIES,
+    )
+
+
+@cache
+def _template() -> Template:
+    """Compiling it takes longer than drawing a small report."""
     environment = Environment(
         loader=PackageLoader("reeds_ros.scoring.report", "."),
         autoescape=True,
@@ -56,24 +80,7 @@ def report_html(result: Result, runs: Runs) -> str:
         "whiskers": charts.whiskers,
         "names": some_names,
     }
-    pictures, groups = Pictures(), standings(result)
-    most_drawn = min(RUNS_DRAWN, max(1, DRAWINGS // max(len(groups), 1)))
-    sections = [_section(*key, presets, result) for key, presets in groups.items()]
-    for section in sections:
-        drawn = (_drawings(*run, section, pictures) for run in runs)
-        section["drawings"] = list(islice(filter(None, drawn), most_drawn))
-    return environment.get_template("report.html").render(
-        result=result,
-        sections=sections,
-        images=pictures.images,
-        caveats=caveats(result),
-        failures=failures(result),
-        remarks=remarks(result),
-        left_out=[presets_left_out(entry) for entry in result["runs"]],
-        map_size=charts.MAP_SIZE,
-        titles=TITLES,
-        ties=tables.TIES,
-    )
+    return environment.get_template("report.html")
 
 
 def _section(task: str, league: str | None, presets: Presets, result: Result) -> Row:
