@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from path_error import straight_ate_m
 
-from reeds_ros.baselines import BASELINES
 from reeds_ros.cli import main
 from reeds_ros.codec import FrameFormat
 from reeds_ros.evaluation import evaluate
@@ -31,19 +30,31 @@ def metrics_of(row):
 
 @pytest.fixture(scope="module")
 def on_the_voyage(voyage, tmp_path_factory):
-    rows = results(voyage, list(BASELINES), tmp_path_factory.mktemp("baselines"), PRESETS)
+    names = ["mono_odometry", "water_detector"]
+    rows = results(voyage, names, tmp_path_factory.mktemp("baselines"), PRESETS)
     return {(row["algorithm"], row["preset"]): row for row in rows}
 
 
 @pytest.fixture(scope="module")
 def uncalibrated(tmp_path_factory):
-    path = tmp_path_factory.mktemp("uncalibrated") / "run"
-    calibration = Calibration(cameras={"/image": Camera("bow", 64, 48)})
-    with create_run(path, roles={"camera": "/image"}, calibration=calibration) as writer:
-        camera = writer.camera("/image", FrameFormat(64, 48))
-        for second in (1, 2):
-            camera.write(second * 10**9, np.zeros((48, 64), np.uint8))
-    return path
+    """Each algorithm's row, on cameras with no intrinsics."""
+    folder = tmp_path_factory.mktemp("uncalibrated")
+    roles = {"camera": "/bow", "left": "/left", "right": "/right"}
+    calibration = Calibration({topic: Camera(topic[1:], 64, 48) for topic in roles.values()})
+    with create_run(folder / "run", roles=roles, calibration=calibration) as writer:
+        for topic in roles.values():
+            camera = writer.camera(topic, FrameFormat(64, 48))
+            for second in (1, 2):
+                camera.write(second * 10**9, np.zeros((48, 64), np.uint8))
+    parameters = {"whole": {"threshold": 4}, "wrong": {"threshold": -1.0}}
+    algorithms = [
+        "mono_odometry",
+        "stereo_odometry",
+        "whole=water_detector",
+        "wrong=water_detector",
+    ]
+    rows = results(folder / "run", algorithms, folder, parameters=parameters)
+    return {row["algorithm"]: row for row in rows}
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -73,19 +84,20 @@ def test_the_detector_finds_real_swimmers(data, tmp_path):
     assert metrics_of(row)["ap"] > 0.1
 
 
-def test_odometry_says_that_it_needs_a_calibration(uncalibrated, tmp_path):
-    [row] = results(uncalibrated, ["mono_odometry"], tmp_path)
-    assert row["status"] == "crashed"
-    assert "'bow' is uncalibrated" in row["reason"]
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("mono_odometry", "'bow' is uncalibrated"), ("stereo_odometry", "needs a rectified pair")],
+)
+def test_odometry_says_that_it_needs_a_calibration(uncalibrated, name, words):
+    assert uncalibrated[name]["status"] == "crashed"
+    assert words in uncalibrated[name]["reason"]
 
 
-def test_parameters_are_checked(uncalibrated, tmp_path):
-    parameters = {"whole": {"threshold": 4}, "wrong": {"threshold": -1.0}}
-    algorithms = dict.fromkeys(parameters, "water_detector")
-    rows = results(uncalibrated, algorithms, tmp_path, parameters=parameters)
-    reasons = {row["algorithm"]: row["reason"] for row in rows}
-    assert reasons["whole"] is None
-    assert "threshold is -1.0, but must be a number from 1 to 100" in reasons["wrong"]
+def test_parameters_are_checked(uncalibrated):
+    assert uncalibrated["whole"]["reason"] is None
+    assert (
+        "threshold is -1.0, but must be a number from 1 to 100" in uncalibrated["wrong"]["reason"]
+    )
 
 
 def test_listing_the_baselines_imports_neither_ros_nor_opencv():

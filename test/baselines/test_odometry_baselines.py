@@ -9,12 +9,9 @@ from scipy.spatial.transform import Rotation
 from reeds_ros.baselines.lidar_registration import LidarOdometry
 from reeds_ros.baselines.radar_matching import RadarMatcher, leading_edges
 from reeds_ros.baselines.stereo_tracking import StereoTracker
-from reeds_ros.codec import FrameFormat
 from reeds_ros.evaluation import evaluate
-from reeds_ros.geometry import Camera
 from reeds_ros.geometry.interpolation import poses_at
-from reeds_ros.log import Calibration, open_run
-from reeds_ros.log.run_writer import create_run
+from reeds_ros.log import open_run
 from reeds_ros.simulation import simulate
 
 S = 10**9
@@ -77,16 +74,3 @@ def test_with_nothing_in_sight_each_holds_its_pose():
         assert stamp_ns == number * 3 * S
         assert np.allclose(pose, np.eye(4))
     assert stereo.restarts == 5
-
-
-def test_stereo_odometry_says_that_it_needs_a_rectified_pair(tmp_path):
-    roles = {"left": "/left", "right": "/right"}
-    cameras = {topic: Camera(role, 64, 48) for role, topic in roles.items()}
-    with create_run(tmp_path / "run", roles=roles, calibration=Calibration(cameras)) as writer:
-        for topic in cameras:
-            camera = writer.camera(topic, FrameFormat(64, 48))
-            for second in (1, 2):
-                camera.write(second * S, np.zeros((48, 64), np.uint8))
-    (row,) = evaluate(tmp_path / "run", ["stereo_odometry"], presets="source@native")["results"]
-    assert row["status"] == "crashed"
-    assert "needs a rectified pair" in row["reason"]

@@ -75,7 +75,8 @@ def test_remaps_reach_the_drivers_but_not_the_run(tmp_path, executable, more, no
         words = command(executable, run=tmp_path / "run", config=rig, **more)
         remaps = ["-r", "__node:=named", "-r", "__ns:=/ship", "-r", "/bow/wind:=/breeze"]
         with Started(tmp_path / "log", [*words, *remaps]) as recorder:
-            recorder.wait_to_say("bow: recording")
+            for device in bags - {"host-boat"}:
+                recorder.wait_to_say(f"{device}: recording")
             expected = {(name, "/ship") for name in nodes} | {("onlooker", "/")}
             wait_for(lambda: set(look.node.get_node_names_and_namespaces()) == expected)
             wait_for(lambda: look.node.count_publishers("/breeze"))
