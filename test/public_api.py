@@ -15,7 +15,7 @@ from pathlib import Path
 
 from fastapi import FastAPI
 
-from reeds_ros import algorithm, errors, evaluation, log
+from reeds_ros import algorithm, errors, evaluation, log, truth
 from reeds_ros.baselines import BASELINE_TASKS
 from reeds_ros.cli.dispatch import COMMANDS
 from reeds_ros.cli.executables import EXECUTABLES, parser_of
@@ -30,7 +30,6 @@ from reeds_ros.service.settings import Settings
 from reeds_ros.service.web.app import ROUTERS
 from reeds_ros.submission.manifest import Manifest
 from reeds_ros.tasks import TASKS
-from reeds_ros.truth import BoxTruth, PoseTruth, Truth
 
 ROOT = Path(__file__).resolve().parents[1]
 SNAPSHOT = ROOT / "test/public_api.txt"
@@ -40,7 +39,9 @@ COMMAND = ".venv/bin/python test/public_api.py"
 RETURNED = (
     *(log.Run, log.Stream, log.Message, log.Gap, log.UnlockedSpan, log.Calibration, log.Transform),
     *(log.StoredFrame, log.StoredCloud, log.StoredTurn, log.StoredPose, log.StoredTrajectory),
-    *(TruePose, FrameFormat, Camera, Truth, PoseTruth, BoxTruth, Trajectory),
+    *(TruePose, FrameFormat, Camera, Trajectory),
+    *(truth.Truth, truth.PoseTruth, truth.BoxTruth, truth.Box3DTruth, truth.MapTruth),
+    *(truth.SurfaceTruth, truth.Question, truth.Span),
 )
 MADE_BY_USERS = algorithm.AlgorithmNode, algorithm.Preset
 # These have no underscore, but the docs do not offer them.
@@ -48,14 +49,16 @@ INTERNAL = {
     "Calibration": "remounted tf_static vignettes",
     "Camera": "pinhole resampled",
     "FrameFormat": "is_bayer shape",
+    "MapTruth": "made_from",
     "Message": "error ros1_data",
     "PoseTruth": "made_from",
     "Preset": "for_camera why_unfilled",
     "Run": "find_stream frame_id key_frame_ns privacy",
     "StoredFrame": "format message",
     "Stream": "gaps_end_ns",
+    "SurfaceTruth": "made_from",
     "Transform": "from_message to_message",
-    "Truth": "boxes_3d labellers map maps questions spans surface",
+    "Truth": "labellers",
 }
 
 

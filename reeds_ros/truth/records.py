@@ -221,7 +221,8 @@ class Truth:
     questions: Sequence[Question] = ()
     spans: Sequence[Span] = ()
 
-    def map(self, kind: MapKind, topic: str) -> MapTruth | None:
+    def map(self, kind: str, topic: str) -> MapTruth | None:
+        """`kind` is a MapKind, or its text."""
         return next((each for each in self.maps if (each.kind, each.topic) == (kind, topic)), None)
 
     def labellers(self) -> list[str]:
