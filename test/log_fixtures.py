@@ -1,5 +1,7 @@
 """Small runs and bags of made-up data, for the tests of the run format."""
 
+import os
+
 import numpy as np
 
 from reeds_ros.cli import main
@@ -67,9 +69,10 @@ def contents(messages):
 
 
 def flip(path, offset, mask=0xFF):
-    data = bytearray(path.read_bytes())
-    data[offset] ^= mask
-    path.write_bytes(data)
+    with path.open("r+b") as file:  # in place, since ext4 syncs a file that is written anew
+        offset %= path.stat().st_size
+        (byte,) = os.pread(file.fileno(), 1, offset)
+        os.pwrite(file.fileno(), bytes([byte ^ mask]), offset)
 
 
 def reeds(capsys, *words):

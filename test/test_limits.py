@@ -278,10 +278,7 @@ def test_a_compressed_message_of_unstated_size_takes_only_its_own(call, tmp_path
 
 
 @pytest.mark.parametrize("compression", ["BZ2", "LZ4"])
-@pytest.mark.parametrize(
-    ("stated", "cause"), [(1000, "1000 bytes that it states"), (2 * GIB + 1, "limit of 2 GiB")]
-)
-def test_a_ros1_chunk_unpacks_no_further_than_allowed(call, tmp_path, compression, stated, cause):
+def test_a_ros1_chunk_unpacks_no_further_than_allowed(call, tmp_path, compression):
     packed = {"BZ2": bz2, "LZ4": lz4.frame}[compression].compress(bytes(40 << 20))
     writer = rosbag1.Writer(path := tmp_path / "a.bag")
     writer.set_compression(writer.CompressionFormat[compression])
@@ -289,8 +286,9 @@ def test_a_ros1_chunk_unpacks_no_further_than_allowed(call, tmp_path, compressio
         notes = writer.add_connection("/notes", TEXT, typestore=get_typestore(Stores.ROS1_NOETIC))
         writer.write(notes, 1, bytes(4))
     before, key, after = path.read_bytes().partition(b"size=")
-    path.write_bytes(before + key + struct.pack("<I", stated) + after[4:])
-    assert_refused(call(reeds, "verify", path, more_mb=32), path, ", byte ", cause)
+    for stated, cause in ((1000, "1000 bytes that it states"), (2 * GIB + 1, "limit of 2 GiB")):
+        path.write_bytes(before + key + struct.pack("<I", stated) + after[4:])
+        assert_refused(call(reeds, "verify", path, more_mb=32), path, ", byte ", cause)
 
 
 def test_a_message_past_the_limit_is_not_written(call, tmp_path):

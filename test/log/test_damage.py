@@ -118,11 +118,11 @@ def test_no_flipped_byte_is_misread_and_verify_finds_every_one(tmp_path):
     with BagWriter(path, segment_bytes=1000) as bag:
         bag.add_stream("/mode", TEXT, latched=True)
         bag.write("/mode", TEXT, stamp_ns(0), text("survey"))
-        for number in (0, 4, 8, 12, 16):
+        for number in (0, 4, 8):  # a first, a middle and a last segment
             bag.write("/notes", TEXT, stamp_ns(number), text(f"{number}"))
     good, dice = everything(path), random.Random(0)
     files = sorted(path.iterdir())
-    assert len(files) >= 4
+    assert len(files) == 6
     for file in files:
         for offset in range(0, file.stat().st_size, 11):
             mask = dice.choice([1, 0x10, 0x80, 0xFF])

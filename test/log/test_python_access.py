@@ -14,6 +14,7 @@ from log_fixtures import TOPIC, stamp_ns, write_run
 from ranging import lidar_packets
 from rosbags.rosbag2 import Writer
 
+from reeds_ros.codec import FrameFormat
 from reeds_ros.drivers.velodyne_messages import scan_message
 from reeds_ros.errors import DataError, UsageError
 from reeds_ros.log import open_run
@@ -22,7 +23,7 @@ from reeds_ros.log.messages import POINT_CLOUD, VELODYNE_SCAN, serialize
 from reeds_ros.log.pose_streams import POSE_TYPES
 from reeds_ros.recording.captures import Request, import_capture
 from reeds_ros.scoring.files import score_files
-from reeds_ros.simulation import simulate
+from reeds_ros.simulation.voyage import write_voyage
 
 PAGE = Path(__file__).parents[2] / "docs/python.md"
 FIELDS = [("x", 0, 7, 1), ("_", 4, 2, 4), ("y", 8, 8, 0), ("_", 16, 2, 2), ("rings", 18, 4, 2)]
@@ -30,7 +31,8 @@ QUARTER_TURN = np.array([[0, -1, 0, 1], [1, 0, 0, 2], [0, 0, 1, 3], [0, 0, 0, 1.
 
 
 def test_the_pages_examples_run_without_ros(tmp_path):
-    simulate(tmp_path / "voyage", seconds=0.15, sensors=["camera", "lidar", "radar"])
+    sensors, small = ["camera", "lidar", "radar"], FrameFormat(160, 110, bit_depth=10)
+    write_voyage(tmp_path / "voyage", 0.15, 0, sensors, [], frame_format=small, rate_hz=30)
     examples = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
     last = "import sys; print([name for name in sys.modules if 'rclpy' in name or '_msgs' in name])"
     program = "\nprint('NEXT')\n".join([*examples, last])

@@ -131,12 +131,14 @@ def test_data_stays_valid_while_any_view_of_it_is_held(large_run):
 
 
 def test_an_abandoned_iterator_closes_its_files(large_run):
-    run, before = open_run(large_run), psutil.Process().num_fds()
-    messages = run.messages()
+    def open_files():
+        return [f for f in psutil.Process().open_files() if large_run in Path(f.path).parents]
+
+    messages = open_run(large_run).messages()
     next(messages)
-    assert psutil.Process().num_fds() > before
+    assert open_files()
     del messages
-    assert psutil.Process().num_fds() == before
+    assert not open_files()
 
 
 @pytest.mark.parametrize("plain", [False, True])
