@@ -31,12 +31,12 @@ def run(arguments: argparse.Namespace) -> int:
     if faults:
         return 1
     with open_run(arguments.run) as opened:
-        cameras = len(opened.calibration.cameras)
+        _ = opened.calibration  # which recovery does not repair, and reading checks
     if not arguments.json:
         repaired = sum(recovery.repaired for recovery in recoveries)
         print(
-            f"{arguments.run} opens, with the calibration of {cameras} cameras; {repaired} of "
-            f"{len(recoveries)} bags needed repair. `reeds verify` checks every byte."
+            f"{arguments.run} opens, with its calibration; {repaired} of {len(recoveries)} bags "
+            "needed repair. `reeds verify` checks every byte."
         )
     return 0
 
