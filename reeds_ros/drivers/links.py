@@ -5,6 +5,7 @@ import os
 import select
 import socket
 import time
+from contextlib import suppress
 from typing import Annotated, Self, TypeVar
 from urllib.parse import urlsplit
 
@@ -20,10 +21,12 @@ _READ_BYTES = 1 << 16
 
 
 def host_and_port(text: str) -> tuple[str, int]:
-    parts = urlsplit(f"//{text}")
-    if not parts.hostname or not parts.port or parts.netloc != text or "@" in text:
-        raise ValueError("should be an address and a port, such as 192.168.42.1:6001")
-    return parts.hostname, parts.port
+    with suppress(ValueError):
+        parts = urlsplit(f"//{text}")
+        if parts.hostname and parts.port and parts.netloc == text and "@" not in text:
+            parts.hostname.encode("idna")  # as sockets do, which fails for two dots in a row
+            return parts.hostname, parts.port
+    raise ValueError("should be an address and a port, such as 192.168.42.1:6001")
 
 
 def _checked(text: str) -> str:

@@ -25,7 +25,10 @@ _Three = tuple[FiniteFloat, FiniteFloat, FiniteFloat]
 
 
 def _beside_the_rig_file(path: Path, info: ValidationInfo) -> Path:
-    return Path((info.context or {}).get("folder", ""), path.expanduser())
+    try:
+        return Path((info.context or {}).get("folder", ""), path.expanduser())
+    except RuntimeError:
+        raise ValueError("starts with ~, but this machine has no such user") from None
 
 
 RigPath = Annotated[Path, AfterValidator(_beside_the_rig_file)]

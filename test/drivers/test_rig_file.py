@@ -118,6 +118,9 @@ def test_the_host_is_the_one_named_or_the_machine():
         ("password: hunter2", "password:hunter2", "line 2"),
         ("serial: ports/ais", "serial: a, password:hunter2", "line 17"),
         ("serial: ports/ais", "serial: a,hunter2", "line 17, key devices.ais: there is an unknown key with no value"),
+        ("serial: ports/ais", "tcp: '10.0..5:10110'", "line 17, key devices.ais.tcp: should be an address and a port"),
+        ("serial: ports/ais", "udp: '10.0.0.5:nmea'", "line 17, key devices.ais.udp: should be an address and a port"),
+        ("ports/ais", "~ports/ais", "line 17, key devices.ais.serial: starts with ~"),
         (RIG, "", "should have the keys name, hosts and devices"),
     ],
 )  # fmt: skip
