@@ -7,6 +7,7 @@ import struct
 import threading
 import time
 import tty
+from contextlib import suppress
 
 HEALTHY = bytes.fromhex("FE8100AA 7F7F7F7F7F7F 23")
 FIELD_GAUSS = (0.15, -0.02, 0.48)
@@ -46,7 +47,8 @@ def frame(number, layout="C", *, values=None, status=0x77, temperature=31):
 class Unit:
     """A simulated unit on a pseudo-terminal, from the factory. It turns at 0.5 rad/s about z.
 
-    Like a real one it samples on while it is being configured or nobody reads.
+    Like a real one it samples on while it is being configured. What does not fit in the terminal
+    waits, so a busy machine loses nothing but what is in `dropped`.
     """
 
     def __init__(self, *, typed=b"", refuses=None, self_test=HEALTHY, **settings):
@@ -56,7 +58,7 @@ class Unit:
             "ROTFMT": "DELTA",
             "DR": "1000",
         } | settings
-        self.commands, self.dropped = [], set()
+        self.commands, self.dropped, self._unsent = [], set(), bytearray()
         self._typed, self._refuses, self._self_test = typed, refuses, self_test
         self._end, self._port = os.openpty()
         tty.setraw(self._port)
@@ -79,37 +81,35 @@ class Unit:
     def _run(self):
         sent = 0
         while not self._stopping.is_set():
-            if select.select([self._end], [], [], 0.004)[0]:
+            readable, _, _ = select.select([self._end], [self._end] * bool(self._unsent), [], 0.004)
+            if readable:
                 *lines, self._typed = re.split(rb"[\r\n]", self._typed + os.read(self._end, 999))
                 for line in filter(None, lines):
                     self._obey(line.decode("latin-1"))
             due = (time.time_ns() - self.start_ns) // 10**6 + 1
             if self.settings["CONFIG"] == "0":
                 turn = 0.5 if self.settings["ROTFMT"] == "RATE" else 0.0005
-                self._send(
-                    b"".join(
-                        frame(n, self.settings["OUTPUTFMT"], values=(n, 0, turn, 0, 0, 1))
-                        for n in range(sent, due)
-                        if n not in self.dropped
-                    )
+                self._unsent += b"".join(
+                    frame(n, self.settings["OUTPUTFMT"], values=(n, 0, turn, 0, 0, 1))
+                    for n in range(sent, due)
+                    if n not in self.dropped
                 )
             sent = due
+            with suppress(BlockingIOError):
+                del self._unsent[: os.write(self._end, self._unsent)]
 
     def _obey(self, command):
         self.commands.append(command)
         name, _, value = command[1:].partition(",")
         if command == "?BIT":
-            self._send(self._self_test)
+            self._unsent += self._self_test
         elif name == "CONFIG" and value != self.settings["CONFIG"] and value in ("0", "1"):
             self.settings["CONFIG"] = value
-            self._send(b"CONFIG,1\r\n" * int(value))
+            if value == "1":
+                self._unsent[:] = b"CONFIG,1\r\n"
         elif self.settings["CONFIG"] == "1":
             if name in ("CONFIG", self._refuses) or not re.fullmatch(r"=[A-Z]+,\w+", command):
-                self._send(b"INVALID\r\n")
+                self._unsent += b"INVALID\r\n"
             else:
                 self.settings[name] = value
-                self._send(f"{name},{value}\r\n".encode())
-
-    def _send(self, data):
-        if select.select([], [self._end], [], 0)[1]:
-            os.write(self._end, data)
+                self._unsent += f"{name},{value}\r\n".encode()

@@ -21,6 +21,7 @@ SELF_TEST_FAILED = "self-test failed"
 _PAUSE_S = 0.2
 _STOPPED_S = 1.0
 _CLOCK_STEP_NS = 200_000
+_CLOCK_TRIES = 5
 _RATE_TOLERANCE = 0.1
 
 
@@ -133,12 +134,15 @@ class Kvh(LinkDriver[KvhSettings]):
 
     def _now_ns(self) -> int:
         """Tells the stamper of a step of the clock, which it would take for lost frames."""
-        before_ns, now_ns, after_ns = time.monotonic_ns(), time.time_ns(), time.monotonic_ns()
-        if after_ns - before_ns < _CLOCK_STEP_NS // 2:  # else the process was interrupted here
-            boot_ns = now_ns - after_ns
-            if self._boot_ns is not None and abs(boot_ns - self._boot_ns) > _CLOCK_STEP_NS:
-                self._stamper.shift(boot_ns - self._boot_ns)
-            self._boot_ns = boot_ns
+        # A step that is told only at the next read would move this one twice.
+        for _ in range(_CLOCK_TRIES):
+            before_ns, now_ns, after_ns = time.monotonic_ns(), time.time_ns(), time.monotonic_ns()
+            if after_ns - before_ns < _CLOCK_STEP_NS // 2:  # else the process was interrupted here
+                boot_ns = now_ns - after_ns
+                if self._boot_ns is not None and abs(boot_ns - self._boot_ns) > _CLOCK_STEP_NS:
+                    self._stamper.shift(boot_ns - self._boot_ns)
+                self._boot_ns = boot_ns
+                break
         return now_ns
 
 

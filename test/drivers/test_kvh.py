@@ -177,7 +177,14 @@ def test_through_a_terminal_the_account_holds_over_losses_a_clock_step_and_an_ou
         driver.connect()
         take(driver, 1000)
         before_step = len(numbers(driver))
-        feed_time = type("Time", (), {**vars(time), "time_ns": lambda: time.time_ns() + 5 * 10**9})
+        pauses_s = [0.001]
+
+        def stepped_ns():
+            if pauses_s:  # the driver is interrupted just as it first reads the new time
+                time.sleep(pauses_s.pop())
+            return time.time_ns() + 5 * 10**9
+
+        feed_time = type("Time", (), {**vars(time), "time_ns": stepped_ns})
         monkeypatch.setattr("reeds_ros.drivers.kvh.time", feed_time)
         take(driver, 1000)
         driver.disconnect()
