@@ -37,7 +37,7 @@ class Ais(SentenceDriver[AisSettings]):
 
     def take(self, sentence: Sentence, arrival_ns: int) -> None:
         if not self._ais.take(sentence, arrival_ns):
-            self.sink.reject("sentence that is not AIS")
+            self.sink.reject("sentence other than AIS, which is not kept")
 
     def damaged(self, line: bytes, cause: str, arrival_ns: int) -> None:
         self._ais.damaged(line, cause, arrival_ns)

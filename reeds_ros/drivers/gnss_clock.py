@@ -3,21 +3,20 @@
 from reeds_ros.drivers.bag_sink import MAX_HEADER_NS
 from reeds_ros.drivers.gnss_streams import FRESH_NS
 from reeds_ros.drivers.sink import Clock, ClockSource
+from reeds_ros.sensors.timescales import DAY_NS
 
 # Under a leap second, and over the delay of a receiver's first sentence in an epoch.
 AGREEMENT_NS = 500_000_000
 IMPOSSIBLE_TIME = "time that no message can hold"
 
-_DAY_NS = 86400 * 10**9
-
 
 def is_possible(stamp_ns: int) -> bool:
     """With a day to spare, for the stamps that are reckoned from this one."""
-    return _DAY_NS < stamp_ns < MAX_HEADER_NS - _DAY_NS
+    return DAY_NS < stamp_ns < MAX_HEADER_NS - DAY_NS
 
 
 class ReceiverClock:
-    """Dates a time of day, and judges whether the receiver's stamps can be trusted."""
+    """Carries the receiver's time forward, and judges whether its stamps can be trusted."""
 
     def __init__(self) -> None:
         self.is_set = self.agrees = False
@@ -28,11 +27,6 @@ class ReceiverClock:
     def now_ns(self, arrival_ns: int) -> int:
         """The receiver's time, carried forward from its last stamp by the host's clock."""
         return arrival_ns + self.ahead_of_host_ns
-
-    def dated(self, time_of_day_ns: int, arrival_ns: int) -> int:
-        """On the day that brings it nearest to now, which is right across midnight too."""
-        days = (self.now_ns(arrival_ns) - time_of_day_ns + _DAY_NS // 2) // _DAY_NS
-        return days * _DAY_NS + time_of_day_ns
 
     def observe(self, stamp_ns: int, arrival_ns: int) -> None:
         self.is_set, self.ahead_of_host_ns = True, stamp_ns - arrival_ns

@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from reeds_ros.drivers.driver import Driver
 from reeds_ros.drivers.gnss_clock import AGREEMENT_NS, IMPOSSIBLE_TIME, ReceiverClock, is_possible
 from reeds_ros.drivers.gnss_streams import FRESH_NS, GnssStreams, Rank
+from reeds_ros.drivers.instrument_messages import RAW_DATA, emit_raw
 from reeds_ros.sensors.gnss import KINDS, UNKNOWN, Position, Quality, Report, Velocity, read_report
 from reeds_ros.sensors.nmea0183 import Sentence
+from reeds_ros.sensors.timescales import on_nearest_day_ns
 
 _MAX_WAITING = 1000
 
@@ -37,7 +37,7 @@ class GnssSentences:
         self.clock = ReceiverClock()
         self.has_fix = False
         self._driver = driver
-        self._raw = driver.output("raw", "reeds_ros/msg/RawData") if keep_raw else None
+        self._raw = driver.output("raw", RAW_DATA) if keep_raw else None
         # Until the date is known; then None.
         self._waiting: list[_Heard] | None = []
         # Each with its stamp.
@@ -86,8 +86,7 @@ class GnssSentences:
 
     def write_raw(self, stamp_ns: int, layout: str, data: bytes) -> None:
         if self._raw:
-            values = np.frombuffer(data, np.uint8)
-            self._driver.emit(self._raw, stamp_ns, format=layout, extras=[], data=values)
+            emit_raw(self._driver, self._raw, stamp_ns, layout, data)
 
     def _wait_for_date(self, waiting: list[_Heard], heard: _Heard) -> None:
         """The host's date serves if its time of day is the receiver's, or if no other comes."""
@@ -131,7 +130,7 @@ class GnssSentences:
         if report.time_of_day_ns is None:
             return self.clock.now_ns(arrival_ns)
         if report.midnight_ns is None:
-            return self.clock.dated(report.time_of_day_ns, arrival_ns)
+            return on_nearest_day_ns(report.time_of_day_ns, self.clock.now_ns(arrival_ns))
         return report.midnight_ns + report.time_of_day_ns
 
     def _position(self, stamp_ns: int, heard: _Heard, position: Position) -> None:

@@ -17,6 +17,7 @@ from reeds_ros.drivers.datagrams import Receiver, buffer_check
 from reeds_ros.drivers.driver import POLL_S, Check, Context, Driver, LinkError
 from reeds_ros.drivers.halo_control import Control
 from reeds_ros.drivers.halo_messages import picture_message, scan_message
+from reeds_ros.drivers.instrument_messages import RAW_DATA, emit_raw
 from reeds_ros.drivers.settings import DeviceSettings
 from reeds_ros.drivers.sink import Sink
 from reeds_ros.log import messages
@@ -66,7 +67,7 @@ class Halo(Driver[HaloSettings]):
     def __init__(self, name: str, settings: HaloSettings, sink: Sink, context: Context) -> None:
         super().__init__(name, settings, sink, context)
         self._spokes = self.output("spokes", RADAR_SPOKES)
-        self._reports = self.output("reports", "reeds_ros/msg/RawData")
+        self._reports = self.output("reports", RAW_DATA)
         self._scan = self.output("scan", RADAR_SCAN, stored=False)
         self._picture = self.output("picture", messages.IMAGE, stored=False)
         self._sequence = SpokeSequence(self._write_spokes, sink.reject)
@@ -219,8 +220,7 @@ class Halo(Driver[HaloSettings]):
         if not (is_due and self._content_ns):
             self._content_ns = arrival_ns
         self._heard_ns = arrival_ns
-        raw = np.frombuffer(data, np.uint8)
-        self.emit(self._reports, arrival_ns, format=halo.FORMAT, extras=[], data=raw)
+        emit_raw(self, self._reports, arrival_ns, halo.FORMAT, data)
         return True
 
     def _take_beacon(self, beacon: halo.Beacon) -> bool:

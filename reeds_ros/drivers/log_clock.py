@@ -6,12 +6,12 @@ from itertools import chain, islice
 from reeds_ros.drivers.sink import Clock, ClockSource, Sink
 from reeds_ros.errors import UsageError
 from reeds_ros.sensors.text_logs import Entry, Told, is_plausible
+from reeds_ros.sensors.timescales import on_nearest_day_ns
 
 LOOK_AHEAD_LINES = 10_000
 # The step from line to line in a log that tells no time at all.
 MADE_UP_STEP_NS = 10_000_000
 
-_DAY_NS = 86400 * 10**9
 # The sentences of one epoch tell slightly different times. A longer step back is a new log.
 _JITTER_NS = 10 * 10**9
 # The best first.
@@ -57,7 +57,7 @@ class _LogClock:
             raise UsageError("the log tells no date and time in UTC: give the time of its start")
         self.now_ns = start_ns
         if self.source in (Told.GNSS, Told.TIME_OF_DAY):
-            self.now_ns = self._dated(first_ns[Told.TIME_OF_DAY])
+            self.now_ns = on_nearest_day_ns(first_ns[Told.TIME_OF_DAY], start_ns)
         elif self.source is None:
             self.now_ns -= MADE_UP_STEP_NS
         self._shift_ns = start_ns - first_ns.get(Told.RELATIVE, 0)
@@ -76,11 +76,7 @@ class _LogClock:
             if Told.RELATIVE in times_ns:
                 self._move_to(times_ns[Told.RELATIVE] + self._shift_ns)
         elif Told.TIME_OF_DAY in times_ns:
-            self._move_to(self._dated(times_ns[Told.TIME_OF_DAY]))
-
-    def _dated(self, time_of_day_ns: int) -> int:
-        """On the nearest day, which is right across midnight too."""
-        return (self.now_ns - time_of_day_ns + _DAY_NS // 2) // _DAY_NS * _DAY_NS + time_of_day_ns
+            self._move_to(on_nearest_day_ns(times_ns[Told.TIME_OF_DAY], self.now_ns))
 
     def _move_to(self, time_ns: int) -> None:
         if is_plausible(time_ns) and not 0 < self.now_ns - time_ns < _JITTER_NS:

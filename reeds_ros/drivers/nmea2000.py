@@ -155,7 +155,7 @@ class Nmea2000(Driver[Nmea2000Settings]):
 
     def status(self) -> dict[str, str]:
         vessels = self._vessels.status() if self._vessels else {}
-        return {"senders heard": str(len(self._sources))} | vessels
+        return {"senders_heard": str(len(self._sources))} | vessels
 
     def checks(self) -> Iterator[Check]:
         if self._sources:
@@ -174,7 +174,7 @@ class Nmea2000(Driver[Nmea2000Settings]):
         if pgn not in nmea2000_ais.ALL:
             return None if pgn in nmea2000.KINDS else "frame of a PGN that is not kept"
         if not self._vessels:
-            return "AIS frame, with ais off"
+            return "AIS frame, which with ais off is not kept"
         return None if pgn in nmea2000_ais.KEPT else "AIS frame of a kind that is not kept"
 
     def _write(self, message: Packet, stamp_ns: int) -> None:

@@ -13,9 +13,9 @@ from reeds_ros.drivers.rtsp_link import READ_S, Piece, VideoLink
 from reeds_ros.drivers.rtsp_settings import RtspSettings
 from reeds_ros.drivers.sink import Clock, ClockSource, Sink
 from reeds_ros.log import messages
+from reeds_ros.log.messages import COMPRESSED_VIDEO
 from reeds_ros.sensors.annex_b import START_CODE, Frame, Framer
 
-COMPRESSED_VIDEO = "foxglove_msgs/msg/CompressedVideo"
 MAX_FRAME_BYTES = 32 << 20
 # How far the camera's time may be behind and ahead of a frame's arrival.
 _BEHIND_NS, _AHEAD_NS = 2 * 10**9, 500_000_000

@@ -12,11 +12,13 @@ import numpy as np
 from reeds_ros.drivers.bag_sink import MAX_HEADER_NS
 from reeds_ros.drivers.datagrams import Receiver, buffer_check
 from reeds_ros.drivers.driver import POLL_S, Check, Context, Driver, LinkError
+from reeds_ros.drivers.instrument_messages import READINGS, emit_measurement
 from reeds_ros.drivers.settings import DeviceSettings, Port
 from reeds_ros.drivers.sink import Sink
 from reeds_ros.drivers.velodyne_clock import LidarClock
 from reeds_ros.drivers.velodyne_messages import cloud_message, scan_message
 from reeds_ros.log.messages import POINT_CLOUD, VELODYNE_SCAN
+from reeds_ros.sensors.instruments import Readings
 from reeds_ros.sensors.velodyne import (
     DUAL_RETURN,
     OTHER_MODEL,
@@ -65,7 +67,7 @@ class Velodyne(Driver[VelodyneSettings]):
         super().__init__(name, settings, sink, context)
         self._scans = self.output("packets", VELODYNE_SCAN, steady=True)
         self._points = self.output("points", POINT_CLOUD, stored=False)
-        self._readings = self.output("status", "reeds_ros/msg/Readings")
+        self._readings = self.output("status", READINGS)
         self._turns = Turns(self._write_turn, sink.reject)
         self._clock = LidarClock()
         self._receivers: list[Receiver] = []
@@ -113,18 +115,18 @@ class Velodyne(Driver[VelodyneSettings]):
 
     def status(self) -> dict[str, str]:
         turns, position = self._turns, self._clock.position
-        facts = {"time source": self._clock.state.state}
+        facts = {"time_source": self._clock.state.state}
         if turns.mode is not None:
             facts |= {
-                "return mode": RETURN_MODES[turns.mode],
+                "return_mode": RETURN_MODES[turns.mode],
                 "rpm": f"{turns.rpm:.0f}",
-                "packet period": f"{turns.period_us:.2f} us",
-                "packets put back in order": str(turns.reordered),
+                "packet_period_us": f"{turns.period_us:.2f}",
+                "reordered_packets": str(turns.reordered),
             }
         if position:
-            facts["top temperature"] = f"{position.top_temperature_c} C"
-            facts["bottom temperature"] = f"{position.bottom_temperature_c} C"
-            facts["thermal shutdown"] = "yes" if position.thermal_shutdown else "no"
+            facts["top_temperature_c"] = str(position.top_temperature_c)
+            facts["bottom_temperature_c"] = str(position.bottom_temperature_c)
+            facts["thermal_shutdown"] = str(position.thermal_shutdown).lower()
         if self._other_model:
             facts["refused"] = self._other_model
         return facts
@@ -195,9 +197,7 @@ class Velodyne(Driver[VelodyneSettings]):
                 "top_temperature_c": position.top_temperature_c,
                 "bottom_temperature_c": position.bottom_temperature_c,
             }
-            names, values = list(readings), np.array(list(readings.values()), np.float64)
-            about = {"source": "", "instance": 0, "extras": []}
-            self.emit(self._readings, arrival_ns, names=names, values=values, **about)
+            emit_measurement(self, self._readings, arrival_ns, Readings("status", readings), "")
 
     def _write_turn(self, turn: Turn) -> None:
         shift_us = self._clock.utc_minus_unit_us(turn)

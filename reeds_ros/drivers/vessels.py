@@ -6,6 +6,7 @@ from typing import Any
 
 from reeds_ros.drivers.driver import Driver
 from reeds_ros.drivers.sink import key_values
+from reeds_ros.log.messages import VESSEL
 from reeds_ros.sensors import ais
 from reeds_ros.sensors.fragments import Attempt, Joiner
 from reeds_ros.sensors.nmea0183 import Sentence
@@ -22,12 +23,12 @@ class Vessels:
     """Declares `vessels` on a driver, and adds each vessel's last type and size to its reports."""
 
     def __init__(self, driver: Driver[Any]) -> None:
-        self.output = driver.output("vessels", "reeds_ros/msg/Vessel")
+        self.output = driver.output("vessels", VESSEL)
         self._driver = driver
         self._hulls = OrderedDict[str, ais.Hull]()
 
     def status(self) -> dict[str, str]:
-        return {"vessels heard": str(len(self._hulls))}
+        return {"vessels_heard": str(len(self._hulls))}
 
     def write(self, report: ais.Report, stamp_ns: int) -> None:
         hull = self._hulls.pop(report.pseudonym, ais.Hull())

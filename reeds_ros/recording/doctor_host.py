@@ -42,9 +42,8 @@ def speed_check(disk: Disk) -> Check:
     except OSError as error:
         fix = "name a folder that you may write to, on a disk that is mounted for writing"
         return Check("speed", f"it cannot be written: {error.strerror}", fix)
-    finding = (
-        f"it writes {bytes_per_s / 1e6:.0f} MB/s; the devices need {disk.bytes_per_s / 1e6:.1f}"
-    )
+    needed = f"{disk.bytes_per_s / 1e6:.1f} MB/s"
+    finding = f"it writes {bytes_per_s / 1e6:.0f} MB/s; the devices need {needed}"
     fix = "stop whatever else uses the disk, or give a device another with the key disk"
     if bytes_per_s < disk.bytes_per_s:
         return Check("speed", finding, fix)

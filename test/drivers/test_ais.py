@@ -203,7 +203,7 @@ def test_a_capture_comes_through_a_real_link_until_it_is_unplugged(captures, lin
             poll_until(driver, lambda: False)
         driver.disconnect()
     assert [vessel.pseudonym for vessel in driver.sink.messages[TOPIC]] == wanted
-    assert driver.status() == {"vessels heard": str(len(set(wanted)))}
+    assert driver.status() == {"vessels_heard": str(len(set(wanted)))}
     assert [check.fix for check in driver.checks()] == [None]
 
 

@@ -313,7 +313,7 @@ def test_ais_is_dropped_unless_it_is_asked_for(frames):
     frames = frames[:2000]
     sink = heard("nmea2000", *frames)
     ais_frames = sum(int.from_bytes(frame[:3]) & 0x1FFFF in nmea2000_ais.ALL for frame in frames)
-    assert sink.rejected["AIS frame, with ais off"] == ais_frames > 0
+    assert sink.rejected["AIS frame, which with ais off is not kept"] == ais_frames > 0
     assert "/boat/vessels" not in sink.messages
     assert [Nmea2000Settings(channel="can0", ais=ais).hears_ais for ais in (False, True)] == [
         False,
@@ -374,7 +374,7 @@ def test_a_capture_comes_through_slcan_which_only_listens(frames, link):
         driver.disconnect()
     assert [bytes(m.data) for m in got["/boat/raw"]] == [bytes(m.data) for m in wanted["/boat/raw"]]
     assert len(got["/boat/vessels"]) == len(wanted["/boat/vessels"]) > 0
-    assert int(driver.status()["senders heard"]) == len({frame[3] for frame in frames})
+    assert int(driver.status()["senders_heard"]) == len({frame[3] for frame in frames})
 
 
 def test_garbage_from_slcan_is_counted_and_survived():

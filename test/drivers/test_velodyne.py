@@ -308,7 +308,7 @@ def test_the_capture_comes_through_a_socket_and_is_written_when_it_stops(own_net
     assert losses(sink) == [(100, 0, False)]
     assert sink.rejected == {"another sender": 7, "wrong length": 2, "wrong block flags": 1}
     assert sink.clocks[0][1].state == "PPS absent"
-    assert float(driver.status()["packet period"].split()[0]) == pytest.approx(165.8, abs=0.1)
+    assert float(driver.status()["packet_period_us"]) == pytest.approx(165.8, abs=0.1)
 
 
 def test_two_lidars_on_one_port_are_not_mixed(own_network):

@@ -7,10 +7,11 @@ import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import pytest
 import yaml
-from anavs_frames import AIS, NOON_NS, solution
+from anavs_frames import AIS, NOON_NS, gga, solution
 from kvh_frames import Unit
 from listening import poll_until
 from ptp_clocks import master_and_follower
@@ -82,6 +83,7 @@ def test_a_sound_host_passes_and_no_file_is_left(program, tmp_path, monkeypatch)
         Unit() as unit,
         sending(live_solution) as gnss,
         sending(bytes) as ais,
+        sending(gga) as transponder,
     ):
         ptp = {"socket": str(follower.socket), "free_running": True, "max_offset_s": 0.1}
         watcher = Ptp("ptp", PtpSettings(**ptp), sink := TallySink(), Context())
@@ -92,12 +94,14 @@ def test_a_sound_host_passes_and_no_file_is_left(program, tmp_path, monkeypatch)
             "imu": {"driver": "kvh", "serial": unit.path, "cpus": [min(os.sched_getaffinity(0))]},
             "gnss": {"driver": "anavs", "tcp": gnss},
             "ais": {"driver": "ais", "tcp": ais},
+            "transponder": {"driver": "ais", "tcp": transponder},
         }
         findings = examined(tmp_path, devices)
     assert not failed(findings)
     assert float(findings["imu", "answer"].finding.split()[-2]) == pytest.approx(1000, rel=0.5)
     assert findings["ptp", "clock"].finding == "PTP, locked (UNCALIBRATED)"
     assert "silent" in findings["ais", "answer"].finding
+    assert ("transponder", "rejected") not in findings
     assert {("imu", "self-test"), ("imu", "cpus"), ("disk", "speed")} <= findings.keys()
     assert ("rig", "clock") not in findings
     assert any(clock.locked for clock in seen)
@@ -149,14 +153,15 @@ def answering(name, settings):
     return [Check(settings.topics[0], f"{name} gives messages")]
 
 
-def test_space_is_held_against_all_devices_for_the_whole_trip(tmp_path):
-    minutes = shutil.disk_usage(tmp_path).free / 1e6 / 60
+def test_space_is_held_against_all_devices_for_the_whole_trip(small_disk):
+    disk = Path("/proc/{}/root{}".format(*small_disk))  # which nothing else fills or frees
+    minutes = shutil.disk_usage(disk).free / 1e6 / 60
     devices = {"one": topics(0.6), "two": topics(0.6, "/other", disk=".")}
-    findings = examined(tmp_path, devices, minutes=minutes, probe_topics=answering)
+    findings = examined(disk, devices, minutes=minutes, probe_topics=answering)
     assert failed(findings) == {("disk", "space")}
     assert findings["two", "/other"].finding == "two gives messages"
     del devices["two"]
-    assert not failed(examined(tmp_path, devices, minutes=minutes, probe_topics=answering))
+    assert not failed(examined(disk, devices, minutes=minutes, probe_topics=answering))
 
 
 def test_a_disk_that_syncs_slowly_fails(tmp_path, monkeypatch):
