@@ -22,6 +22,7 @@ from reeds_ros.drivers.topics import Topics
 from reeds_ros.errors import ReedsError
 from reeds_ros.lending.channel import Channel, ClosedError, DeadlineError
 from reeds_ros.lending.confinement import forbid_core_dumps
+from reeds_ros.lending.middleware import stop_discovery
 from reeds_ros.log.calibration import camera_info, camera_info_topic
 from reeds_ros.log.messages import CAMERA_INFO
 from reeds_ros.nodes.context import ros_running
@@ -110,6 +111,10 @@ class DriverNode(LifecycleNode):  # type: ignore[misc]
             self._status.failed = True
         self._send_status()
 
+    def destroy_node(self) -> None:
+        super().destroy_node()
+        self._state_machine.destroy_when_not_in_use()  # rclpy leaves it, and it holds the node
+
     def _advertise(self, output: Output) -> Publisher:
         if output.topic not in self._live:
             qos = QoSProfile(depth=1 if output.latched else 10)
@@ -168,5 +173,8 @@ def run_driver(plan: Plan, host: socket.socket) -> None:
                 executor.spin_once(_STATUS_S)
         finally:
             node.close()
+        # A fork ends without tidying up, and would leave the middleware's files in /dev/shm.
+        stop_discovery()
+        node.destroy_node()
     if node.error and not isinstance(node.error, ReedsError | OSError):
         traceback.print_tb(node.error.__traceback__)

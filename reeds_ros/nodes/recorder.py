@@ -15,7 +15,6 @@ from reeds_ros.drivers.rig import Rig
 from reeds_ros.errors import ReedsError, UsageError
 from reeds_ros.log.messages import TF_STATIC_TOPIC
 from reeds_ros.nodes.context import host_namespace, ros_running
-from reeds_ros.nodes.driver import run_driver
 from reeds_ros.nodes.services import offer
 from reeds_ros.recording import health
 from reeds_ros.recording.driver_process import prepare_processes
@@ -23,6 +22,7 @@ from reeds_ros.recording.health import HostState, Level, Report
 from reeds_ros.recording.host_recording import HostRecording, Outcome, check_run_id
 from reeds_ros.srv import AddMark, StartRecording
 
+_DRIVER_MAIN = "reeds_ros.nodes.driver:run_driver"
 _TEND_S = 0.1
 _REPORT_S = 1.0
 # For the answer to a stop, and the last diagnostics, to leave before the process ends.
@@ -63,7 +63,7 @@ class RecorderNode(Node):  # type: ignore[misc]
 
     def start(self, run: Path, *, resume: bool) -> None:
         self._left.add(run.name)
-        self.recording = HostRecording(self._rig, self._host, run, run_driver, resume=resume)
+        self.recording = HostRecording(self._rig, self._host, run, _DRIVER_MAIN, resume=resume)
         self._fault = None
 
     def stop(self, reason: str | None = None) -> Outcome | None:
@@ -107,14 +107,14 @@ class RecorderNode(Node):  # type: ignore[misc]
             if report.host == self._host or values.get("state") != HostState.RECORDING:
                 continue
             run_id = values.get("run", "")
-            if self.recording and self.recording.run_id == run_id:
-                self.recording.marks.follow(values)
-            elif self._runs and not self.recording and run_id not in self._left:
+            if self._runs and not self.recording and run_id not in self._left:
                 try:
                     check_run_id(run_id)
                     self.start(self._runs / run_id, resume=True)
                 except (ReedsError, OSError) as error:
                     self._fault = f"cannot join {report.host}: {error}"
+            if self.recording and self.recording.run_id == run_id:
+                self.recording.marks.follow(values)
 
     def _tend(self) -> None:
         if self.recording and (reason := self.recording.tend()):
@@ -150,7 +150,7 @@ def record(
 
     The `seconds` count from when every driver has tried its device. The callbacks must not block.
     """
-    prepare_processes(run_driver, {device.driver for device in rig.devices_of(host).values()})
+    prepare_processes(_DRIVER_MAIN, rig, host, at_once=standby)
     with ros_running():
         node = RecorderNode(rig, host, path if standby else None, on_reports, on_end)
         executor, end_s = SingleThreadedExecutor(), None

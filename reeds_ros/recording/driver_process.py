@@ -2,41 +2,54 @@
 
 import multiprocessing
 import os
+import pkgutil
 import select
 import signal
 import socket
 import time
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 from multiprocessing import forkserver
 
 from reeds_ros.drivers.catalogue import driver_class
+from reeds_ros.drivers.rig import Rig
 from reeds_ros.lending.channel import Channel, ClosedError, DeadlineError, socket_pair
 from reeds_ros.lending.confinement import thread_limits
 from reeds_ros.recording.status import ClockSince, DeviceStatus, Kind, Plan
-
-# What a driver's process runs. It must end when the socket's other end is closed.
-DriverMain = Callable[[Plan, socket.socket], None]
 
 _STARTING_S = 120.0
 _SILENT_S, _HUNG_S = 3.0, 20.0
 _MAX_PAUSE_S = 30.0
 # After living this long, a process that ends is started again at once.
 _SETTLED_S = 30.0
-_SLOW_IMPORTS = ("rosbags.typesys.stores.ros2_jazzy", "scipy.spatial.transform")
 
 
-def prepare_processes(main: DriverMain, kinds: Iterable[str]) -> None:
-    """Starts the server that forks them. Importing afresh would cost each start seconds of data."""
+def prepare_processes(main: str, rig: Rig, host: str, *, at_once: bool) -> None:
+    """Sets up the server that forks them, which starts `at_once` or else with the first driver.
+
+    Importing afresh would cost each start seconds of data.
+    """
     # PYTHONSAFEPATH keeps a source tree in the working directory from hiding the installed package.
     os.environ.update(thread_limits(1), PYTHONSAFEPATH="1")
-    modules = [main.__module__, *(driver_class(kind).__module__ for kind in kinds)]
-    forkserver.set_forkserver_preload([*modules, *_SLOW_IMPORTS])
-    forkserver.ensure_running()
+    modules = [main.partition(":")[0], "rosbags.typesys.stores.ros2_jazzy"]
+    modules += [driver_class(each.driver).__module__ for each in rig.devices_of(host).values()]
+    if rig.calibration().transforms:
+        modules.append("scipy.spatial.transform")
+    forkserver.set_forkserver_preload(modules)
+    if at_once:
+        forkserver.ensure_running()
+
+
+def _run(main: str, plan: Plan, host: socket.socket) -> None:
+    pkgutil.resolve_name(main)(plan, host)
 
 
 class DriverProcess:
-    def __init__(self, main: DriverMain, plan: Plan) -> None:
+    """`main` is "module:function", so that the host need not import all that a driver does.
+
+    The function takes the plan and a socket, and must end when the socket's other end is closed.
+    """
+
+    def __init__(self, main: str, plan: Plan) -> None:
         self.status = DeviceStatus()
         self.restarts = 0
         self._main, self._plan = main, plan
@@ -55,7 +68,7 @@ class DriverProcess:
         self._channel = Channel(ours, timeout_s=0.05)
         with theirs:
             self._process = multiprocessing.get_context("forkserver").Process(
-                target=self._main, args=(self._plan, theirs), daemon=True
+                target=_run, args=(self._main, self._plan, theirs), daemon=True
             )
             try:
                 self._process.start()

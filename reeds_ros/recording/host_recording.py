@@ -15,7 +15,7 @@ from reeds_ros.log.parts import bag_folders, begin_part, new_bag_folder
 from reeds_ros.log.recovery import recover_bag
 from reeds_ros.recording import health
 from reeds_ros.recording.disks import disks_of
-from reeds_ros.recording.driver_process import DriverMain, DriverProcess
+from reeds_ros.recording.driver_process import DriverProcess
 from reeds_ros.recording.health import Level, Report
 from reeds_ros.recording.marks import Marks
 from reeds_ros.recording.recorder import CLOSING_S, Recorder
@@ -48,7 +48,7 @@ def check_run_id(run_id: str) -> None:
 class HostRecording:
     """Begins as it is made. The run's id is its folder's name, so hosts agree without talking."""
 
-    def __init__(self, rig: Rig, host: str, run: Path, main: DriverMain, *, resume: bool) -> None:
+    def __init__(self, rig: Rig, host: str, run: Path, main: str, *, resume: bool) -> None:
         self.run, self.run_id = run.absolute(), run.resolve().name
         self.marks = Marks()
         self._rig, self._host = rig, host

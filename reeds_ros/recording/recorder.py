@@ -187,7 +187,8 @@ class Recorder:
     def _write_all(self) -> None:
         flush_at_s = time.monotonic() + FLUSH_S
         try:
-            while not self.failure and (self._jobs or not self._closing):
+            # In this order, since `close` queues its last jobs before it says so.
+            while not self.failure and (not self._closing or self._jobs):
                 if job := self._next_job(flush_at_s - time.monotonic()):
                     job.run()
                     with self._changed:

@@ -1,6 +1,5 @@
 """A driver's process that cannot be started at first."""
 
-import operator
 import time
 from multiprocessing.context import ForkProcess, ForkServerProcess
 
@@ -17,7 +16,7 @@ def test_a_driver_is_started_again_if_the_server_that_forks_it_dies(tmp_path, mo
     places = {"rig_path": tmp_path, "run": tmp_path}
     plan = Plan(**places, rig_text="", device="mast", ais_key=b"", host_clock=clock, cause="")
     monkeypatch.setattr(ForkServerProcess, "start", server_dies)
-    process = DriverProcess(operator.eq, plan)
+    process = DriverProcess("operator:eq", plan)
     process.tend(clock)
     assert (process.status.problem, process.restarts) == ("its driver could not be started", 0)
     assert process.has_ended()
