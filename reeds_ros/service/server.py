@@ -70,7 +70,8 @@ def serve(
         say(f"Warning: {error}")
     address, port = listener.getsockname()[:2]
     host = f"[{address}]" if ":" in address else address
-    url = (home.settings.public_url or f"http://{host}:{port}").rstrip("/")
+    own_url = f"http://{host}:{port}"
+    url = (home.settings.public_url or own_url).rstrip("/")
     with database.reading() as session:
         if not has_admin(session):
             say(f"There is no admin yet. Become one at {url}/register?key={service.setup_key}")
@@ -89,5 +90,5 @@ def serve(
                 dispatcher.stop()
                 super().handle_exit(sig, frame)
 
-        say(f"Serving {home.folder} at {url}")
+        say(f"Serving {home.folder}{f' for {url}' * (url != own_url)} at {own_url}")
         Server(config).run([listener])

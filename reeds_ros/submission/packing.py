@@ -26,6 +26,8 @@ class Packed(NamedTuple):
 def pack(
     given: str, commit: str | None, manifest_file: Path | None, more: Sequence[Path], scratch: Path
 ) -> Packed:
+    if missing := [each for each in more if not each.is_file()]:
+        raise UsageError(f"--file names {missing[0]}, which is no file")
     files, path = {sha256_of(each): each for each in more}, Path(given)
     text = read_text(manifest_file) if manifest_file else None
     manifest = parse_manifest(text or "", manifest_file) if manifest_file else None

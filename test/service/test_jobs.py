@@ -192,6 +192,18 @@ def test_a_damaged_run_is_not_registered(tmp_path, short_runs, capsys):
         assert not rows(database, RunEntry)
 
 
+def test_a_mistyped_run_makes_no_service(tmp_path, capsys):
+    assert main(["ingest", str(tmp_path / "nowhere"), "--data", str(tmp_path / "data")]) == 1
+    assert "nowhere: there is no such run" in capsys.readouterr().err
+    assert not (tmp_path / "data").exists()
+
+
+def test_behind_a_proxy_it_still_says_where_it_listens(tmp_path):
+    with Server(tmp_path / "data", "public_url: https://bench.example.org/").start() as server:
+        assert server.get("runs") == []
+        assert "for https://bench.example.org at http://127.0.0.1:" in server.log.read_text()
+
+
 def test_a_killed_server_loses_nothing_and_repeats_nothing(
     tmp_path, database_url, short_runs, usual_scores, passes, capsys
 ):

@@ -73,6 +73,11 @@ def test_an_unmodified_node_and_its_bridge_run_inside(tmp_path, check, usual_sco
     assert (row["transport"], row["metrics"]) == ("copy", usual_scores["results"][0]["metrics"])
 
 
+def test_a_missing_file_is_named_with_its_option(tmp_path, check):
+    said = check(write(tmp_path, HONEST), "--file", "model.pt", status=2)
+    assert "--file names model.pt, which is no file" in said
+
+
 def test_a_template_cannot_be_a_file_of_the_host(tmp_path, check):
     entry = "{command: 'a {t}', inputs: {camera: /a}, output: /b, templates: {t: /etc/hostname}}"
     write(tmp_path, {"reeds.yaml": MANIFEST.replace("harbour.py:Harbour", entry)})
