@@ -197,6 +197,18 @@ class Twice(Probe):
         self.note(shape=frame.pixels.shape)
 
 
+class Manifold(Probe):
+    count = 64
+
+    def set_up(self):
+        for _ in range(self.count - 1):
+            self.create_loaned_subscription("camera", lambda frame: None)
+
+
+class TooManifold(Manifold):
+    count = 65
+
+
 class Wide(Probe):
     cores = 2
 

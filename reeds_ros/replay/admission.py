@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from reeds_ros.errors import DataError, UsageError
 from reeds_ros.lending.channel import ProtocolError
-from reeds_ros.lending.protocol import MAX_INPUTS, VERSION, Kind
+from reeds_ros.lending.protocol import MAX_SUBSCRIPTIONS, VERSION, Kind
 from reeds_ros.presets import Preset
 from reeds_ros.presets.pixels import Form, OnGpu
 from reeds_ros.presets.ticks import pairing_tolerance_ns
@@ -45,7 +45,7 @@ class _Request(GpuRequest):
 
 
 class _Created(BaseModel):
-    subscriptions: Annotated[list[_Request], Field(max_length=MAX_INPUTS)]
+    subscriptions: list[_Request]
 
 
 @dataclass
@@ -301,6 +301,8 @@ def _seats(instance: Instance, presets: list[Preset | None]) -> list[Seat]:
 
 
 def _check_requests(task: Task, requests: list[_Request]) -> None:
+    if len(requests) > MAX_SUBSCRIPTIONS:
+        raise UsageError(f"it has {len(requests)} subscriptions; the limit is {MAX_SUBSCRIPTIONS}")
     for request in requests:
         for role in request.roles:
             task.check_role(role)

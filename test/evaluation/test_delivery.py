@@ -39,6 +39,7 @@ def crowd(tmp_path_factory):
         **dict.fromkeys(("mapper", "other_mapper"), "Mapper"),
         **{name: name for name in ("SlowToStart", "Keeper", "Littering", "Timed", "Threaded")},
         **{name: name for name in ("LooselyTyped", "Wide", "Narrow", "Greedy", "Twice")},
+        "Manifold": "Manifold",
     }
     return Evaluation(
         camera_run(folder / "run"),
@@ -51,7 +52,7 @@ def crowd(tmp_path_factory):
 
 
 def test_each_frame_is_decoded_once_for_all_instances(crowd):
-    assert [row["reason"] for row in crowd.result["results"]] == [None] * 28
+    assert [row["reason"] for row in crowd.result["results"]] == [None] * 30
     assert crowd.result["runs"][0]["frames_decoded"] == 40
 
 

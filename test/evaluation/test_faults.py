@@ -32,6 +32,7 @@ FAULTS = {
     "Hoards": ("crashed", "more than 8 loans of camera; copy"),
     "Cheats": ("crashed", "does not allow the role 'ais'"),
     "CheatsPastTheApi": ("crashed", "does not allow the role 'gnss'"),
+    "TooManifold": ("crashed", "it has 65 subscriptions; the limit is 64"),
     "PublishesEarly": ("crashed", "outside a step"),
     "PublishesLate": ("crashed", "outside a step"),
     "Cancelled": ("crashed", "CancelledError"),
