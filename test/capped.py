@@ -1,5 +1,6 @@
 """Calls functions under a cap on memory and CPU time, each in a fork of one warm process."""
 
+import gc
 import os
 import pickle
 import resource
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 from reeds_ros.cli import main
 from reeds_ros.errors import ReedsError
+from reeds_ros.log.messages import ENCODED_FRAME, typestore
 
 
 class Outcome(NamedTuple):
@@ -59,6 +61,8 @@ def serve(modules):
     os.dup2(2, 1)
     for module in modules:
         import_module(module)
+    typestore(ENCODED_FRAME)  # or each fork would parse the types anew
+    gc.freeze()  # and copy every page that the collector visits
     while sys.stdin.buffer.peek(1):
         order = pickle.load(sys.stdin.buffer)
         if not (child := os.fork()):

@@ -197,20 +197,21 @@ def test_a_broken_pose_is_counted_and_a_change_of_frame_is_named(tmp_path, caplo
     ]
 
 
-@pytest.mark.parametrize("topic", ["ORB-SLAM", "S-PTAM"])
-def test_real_trajectories_give_evos_error(data, tmp_path, topic):
+def test_real_trajectories_give_evos_error(data, tmp_path):
     from scipy.spatial.transform import Rotation
 
-    cases = json.loads((data / "bags/expected.json").read_text())["cases"]
-    case = next(case for case in cases if case["name"] == f"APE of topic {topic}")
-    with open_run(data / "bags" / case["inputs"]["bag"]) as run:
-        for name in (case["inputs"]["gt"], topic):
+    with open_run(data / "bags/ros1_slam_gt_orb_sptam.bag") as run:
+        for name in run.streams:
             path = run.trajectory(f"/{name}")
             poses = path.world_from_body
             xyzw = Rotation.from_matrix(poses[:, :3, :3]).as_quat()
             np.savetxt(tmp_path / name, np.c_[path.stamps_ns / 1e9, poses[:, :3, 3], xyzw])
-    metrics = score_files("odometry", tmp_path / case["inputs"]["gt"], tmp_path / topic)["metrics"]
-    assert metrics["ate_se3_rmse_m"] == pytest.approx(case["figures"]["translation_m"]["rmse"])
+    cases = json.loads((data / "bags/expected.json").read_text())["cases"]
+    for topic in ("ORB-SLAM", "S-PTAM"):
+        case = next(case for case in cases if case["name"] == f"APE of topic {topic}")
+        scores = score_files("odometry", tmp_path / case["inputs"]["gt"], tmp_path / topic)
+        expected_m = case["figures"]["translation_m"]["rmse"]
+        assert scores["metrics"]["ate_se3_rmse_m"] == pytest.approx(expected_m)
 
 
 def test_a_role_stands_for_its_topic_and_no_topic_for_the_truth(tmp_path):
