@@ -5,9 +5,11 @@ command given is imported, so that `reeds info` does not pay for OpenCV.
 """
 
 import argparse
+import gc
 import signal
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 
 from reeds_ros import __version__
@@ -51,13 +53,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         endings.append(signal.SIGHUP)
     previous = {each: signal.signal(each, signal.default_int_handler) for each in endings}
     try:
-        return exit_code_of(lambda: _run(words), " ".join(["reeds", *words[:1]]))
+        work = partial(_run, words, owns_process=argv is None)
+        return exit_code_of(work, " ".join(["reeds", *words[:1]]))
     finally:
         for each, handler in previous.items():
             signal.signal(each, handler)
 
 
-def _run(words: list[str]) -> int:
+def _run(words: list[str], *, owns_process: bool) -> int:
     parser = argparse.ArgumentParser(prog="reeds", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"reeds_ros {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -68,4 +71,6 @@ def _run(words: list[str]) -> int:
             module.add_arguments(command)
             command.set_defaults(run_command=module.run)
     arguments = parser.parse_args(words)
+    if owns_process:
+        gc.freeze()  # all that was imported, which the exit would go through: a tenth of a start
     return int(arguments.run_command(arguments))

@@ -1,5 +1,6 @@
 """What `ros2 run reeds_ros NAME` starts: a command that takes ROS parameters, or an algorithm."""
 
+import gc
 import re
 import signal
 import sys
@@ -41,6 +42,7 @@ def parser_of(name: str) -> ParameterParser:
 
 def _run(name: str) -> int:
     parser = parser_of(name)
+    gc.freeze()  # as `reeds` does
     given = split_arguments(name, EXECUTABLES[name].namespace, sys.argv[1:])
     if warning := given.unread or check_names(given.parameters, parser.parameters(), given.shared):
         print(f"{name}: {warning}", file=sys.stderr)
