@@ -1,6 +1,7 @@
 """Ordinary ROS 2 nodes that import nothing of this project: `python plain_nodes.py NAME ARGS`."""
 
 import contextlib
+import gc
 import json
 import os
 import queue
@@ -21,6 +22,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu, PointCloud2
 
 FLIMSY = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+NICENESS = 10  # what only has to keep running leaves the cores to other tests
 
 
 def note(**facts):
@@ -161,7 +163,13 @@ class ClosesALoop(Prompt):
 
     def track(self, image):
         self.answer(image)
-        until_s = time.monotonic() + 6 * (self.frames == 5)
+        if self.frames == 5:
+            (closing := threading.Thread(target=self.close_loop)).start()
+            closing.join()
+
+    def close_loop(self):
+        os.nice(NICENESS)  # of this thread alone
+        until_s = time.monotonic() + 6
         while time.monotonic() < until_s:
             pass
 
@@ -171,7 +179,7 @@ class Spinner(Prompt):
 
     def __init__(self):
         super().__init__()
-        subprocess.Popen(["sh", "-c", "while :; do :; done"])
+        subprocess.Popen(["nice", f"-n{NICENESS}", "sh", "-c", "while :; do :; done"])
 
     def track(self, image):
         if self.frames % 2:
@@ -295,6 +303,7 @@ class Dies(Prompt):
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)  # `&` in a shell ignores it
     rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)
+    gc.freeze()  # for a quicker exit
     node = globals()[sys.argv[1]]()
     with contextlib.suppress(KeyboardInterrupt):
         while True:

@@ -11,6 +11,7 @@ NETWORK = (
 )
 TWO_NODES = """
 import time, psutil, rclpy
+from reeds_ros.lending.middleware import stop_discovery
 from reeds_ros.msg import Score
 contexts = [rclpy.Context(), rclpy.Context()]
 for context in contexts:
@@ -21,6 +22,9 @@ listener.create_subscription(Score, "scores", print, 1)
 while not publisher.get_subscription_count():
     time.sleep(0.05)
 print(*{each.laddr.ip for each in psutil.Process().net_connections()})
+for node in (talker, listener):  # one's leaving must not hang the other
+    stop_discovery()
+    node.destroy_node()
 """
 
 

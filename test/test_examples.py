@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 from reeds_ros.cli import main
+from reeds_ros.codec import FrameFormat
 from reeds_ros.evaluation import evaluate
 from reeds_ros.simulation import simulate
+from reeds_ros.simulation.voyage import write_voyage
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
@@ -19,15 +21,16 @@ LIDAR = f"{EXAMPLES}/lidar.py:LidarOdometry"
 @pytest.fixture(scope="module")
 def stereo_run(tmp_path_factory):
     """The boat moves 1.6 m."""
-    simulate(path := tmp_path_factory.mktemp("stereo") / "run", seconds=0.21, sensors=["stereo"])
-    yield path
-    shutil.rmtree(path)
+    path, half_size = tmp_path_factory.mktemp("stereo") / "run", FrameFormat(1604, 1100, 10)
+    write_voyage(path, 0.21, 0, ["stereo"], (), frame_format=half_size, rate_hz=30)
+    return path
 
 
 @pytest.fixture(scope="module")
 def lidar_run(tmp_path_factory):
     """The boat moves 5 m."""
-    simulate(path := tmp_path_factory.mktemp("lidar") / "run", seconds=0.7, sensors=["lidar"])
+    lidar = {"sensors": ["lidar"], "truth": ()}
+    simulate(path := tmp_path_factory.mktemp("lidar") / "run", seconds=0.7, **lidar)
     return path
 
 
@@ -39,14 +42,14 @@ def scored(run, specs, out, **options):
     return rows
 
 
-def test_the_cpp_detector_scores_as_the_python_one(program, stereo_run, tmp_path):
+def test_the_cpp_detector_scores_as_the_python_one(program, voyage, tmp_path):
     folder = shutil.copytree(EXAMPLES / "cpp", tmp_path / "cpp", ignore=lambda *_: ["build"])
     flags = [f"-DCMAKE_PREFIX_PATH={ROOT}", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Wpedantic -Werror"]
     for words in (["-B", "build", *flags], ["--build", "build"]):
         subprocess.run([program("cmake"), *words], cwd=folder, check=True)
     specs = {"cpp": folder / "harbour.yaml", "python": f"{EXAMPLES}/harbour.py:Harbour"}
     presets = ["1920x1280@10", "1382x512@30", "640x480@native"]
-    rows = scored(stereo_run, specs, tmp_path / "out", presets=presets)
+    rows = scored(voyage, specs, tmp_path / "out", presets=presets, end_s=0.21)
     cpp, python = (
         {row["preset"]: row["metrics"] for row in rows if row["algorithm"] == name}
         for name in specs

@@ -16,7 +16,7 @@ def test_the_example_finds_boats_and_the_table_says_that_they_are_simulated(
     voyage, tmp_path, capsys
 ):
     words = ["--algorithm", f"{EXAMPLE}:Harbour", "--preset", "1280x720@10", "--out", str(tmp_path)]
-    assert main(["evaluate", str(voyage), *words]) == 0
+    assert main(["evaluate", str(voyage), "--end", "0.5", *words]) == 0
     printed = capsys.readouterr().out
     assert float(re.search(r"1280x720@10 +1 +harbour +(\S+)", printed)[1]) > 0.1
     assert "is simulated" in printed

@@ -13,6 +13,7 @@ import psutil
 import pytest
 from bag_player import playing
 from listening import Listener
+from probes import digest
 from ranging import spokes
 from rosbags.rosbag2 import Writer
 from small_runs import (
@@ -90,14 +91,15 @@ def assert_alike(seen, expected):
 
 
 def test_with_a_slow_player_the_scores_are_those_of_lock_step(tmp_path, caplog):
-    run, probes = camera_run(tmp_path / "run", 20), {"honest": "Honest", "watcher": "Watcher"}
+    frames = LENT_DEPTH  # so many can wait, however long a busy machine holds up a step
+    run, probes = camera_run(tmp_path / "run", frames), {"honest": "Honest", "watcher": "Watcher"}
     presets = ["source@native", "80x60@8"]
     seen = paced(run, probes, [TOPIC], "--rate", 0.4, presets=presets)
     assert_alike(seen, in_lock_step(run, probes, presets=presets))
     assert 0 < seen.row("honest")["metrics"]["ap"] < 1
-    counts = {"expected": 20, "received": 20, "dropped": 0, "repeated": 0, "foreign": 0}
+    counts = {"expected": frames, "received": frames, "dropped": 0, "repeated": 0, "foreign": 0}
     assert seen.result["runs"][0]["playback"] == {"ended": "complete", "streams": {TOPIC: counts}}
-    assert seen.result["runs"][0]["frames_decoded"] == 20
+    assert seen.result["runs"][0]["frames_decoded"] == frames
     (notice,) = caplog.messages
     assert f"ros2 bag play {run}/bags/camera_image " in notice
 
@@ -131,10 +133,10 @@ def test_hevc_waits_for_a_key_frame_after_a_late_start_and_after_a_loss(tmp_path
         keys = [n for n, each in enumerate(opened.messages([TOPIC])) if parse_frame(each).key_frame]
     lost = keys[2] + 2
     played = ("--start-offset", 0.15, "--skip", f"{TOPIC}:{lost}", "--playback-duration", 4.3)
-    seen = paced(run, {"watcher": "Watcher"}, [TOPIC], *played)
+    seen = paced(run, {"watcher": "Watcher"}, [TOPIC], "--rate", 0.5, *played)
     given = [*range(keys[1], lost), *range(keys[3], 45)]
-    digests = [note["digest"] for note in in_lock_step(run, {"w": "Watcher"}).notes("w")]
-    assert [note["digest"] for note in seen.notes("watcher")] == [digests[n] for n in given]
+    digests = [digest((samples(n) >> 2).astype(np.uint8)) for n in given]
+    assert [note["digest"] for note in seen.notes("watcher")] == digests
     row = seen.row("watcher")
     assert (row["frames_offered"], row["frames_missed"]) == (50, 50 - len(given))
     assert seen.result["runs"][0]["playback"]["ended"] == "player_left"
@@ -152,7 +154,7 @@ def test_a_turn_that_lost_spokes_is_missed_and_the_others_are_whole(tmp_path):
             run.bag("radar").write("/radar", RADAR_SPOKES, at_ns, serialize(message))
             run.bag("imu").write("/imu", IMU, at_ns, imu(at_ns))
     run, probes, file = tmp_path / "run", {"turns": "TurnsAndImu"}, TESTS / "ranging_probes.py"
-    seen = paced(run, probes, ["/radar", "/imu"], "--skip", "/radar:30", file=file)
+    seen = paced(run, probes, ["/radar", "/imu"], "--rate", 0.6, "--skip", "/radar:30", file=file)
     row, expected = seen.row("turns", None), in_lock_step(run, probes, file).notes("turns", None)
     del expected[[n for n, note in enumerate(expected) if "shape" in note][1]]
     assert seen.notes("turns", None) == expected

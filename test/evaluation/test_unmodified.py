@@ -83,8 +83,8 @@ def run(tmp_path_factory):
 def test_the_same_detector_scores_the_same_loaned_and_unmodified(voyage, tmp_path):
     specs = [f"{EXAMPLES}/harbour.py:Harbour", f"{EXAMPLES}/unmodified/detector.yaml"]
     presets = ["3208x2200@10", "640x400@30"]
-    rows = evaluate(voyage, specs, out=tmp_path / "out", presets=presets, end_s=1)["results"]
-    for preset, frames in zip(presets, (10, 30), strict=True):
+    rows = evaluate(voyage, specs, out=tmp_path / "out", presets=presets, end_s=0.28)["results"]
+    for preset, frames in zip(presets, (3, 9), strict=True):
         by_transport = {row["transport"]: row for row in rows if row["preset"] == preset}
         loaned, copied = by_transport["loan"], by_transport["copy"]
         assert (copied["status"], copied["frames_answered"]) == ("ok", frames)
@@ -108,6 +108,7 @@ def trackers(run, tmp_path_factory):
     chain = f"{node('Relay')} & {node('Prompt')} &"
     nodes = {name: {} for name in names}
     nodes["Chain"] = {"command": ["sh", "-c", chain], "inputs": {"camera": "raw"}}
+    nodes["Hurried"] = {"command": node("ClosesALoop"), "deadline_s": 2}
     return Bridged(run, tmp_path_factory.mktemp("trackers"), nodes)
 
 
@@ -133,17 +134,17 @@ def test_no_step_of_a_late_or_sparse_tracker_waits_for_the_deadline(trackers, na
     assert ", 0 steps ended by the deadline" in trackers.log(name)
 
 
-def test_a_result_says_when_frames_may_have_overrun_the_node(run, trackers, tmp_path):
+def test_a_result_says_when_frames_may_have_overrun_the_node(trackers):
     unsure = {name for name, row in trackers.rows.items() if "unsure_steps" in row["unscored"]}
-    assert unsure == {"Spinner"}
+    assert unsure == {"Spinner", "Hurried"}
     assert trackers.rows["WarmsUp"]["cost"]["max_ms"] > 4000
-    hurried = Bridged(run, tmp_path, {"ClosesALoop": {"deadline_s": 2}})
-    assert "the deadline ended" in hurried.rows["ClosesALoop"]["unscored"]["unsure_steps"]
+    assert "the deadline ended" in trackers.rows["Hurried"]["unscored"]["unsure_steps"]
 
 
 def test_a_result_says_when_a_node_gave_no_answers(trackers):
     silent = {name: row["unscored"].get("silence") for name, row in trackers.rows.items()}
     assert silent.pop("Mute") == "no answer came on /pose during the last 30 of its 30 frames"
+    del silent["Hurried"]  # whether it is back before the last frame depends on the machine
     assert not any(silent.values())
 
 

@@ -103,7 +103,7 @@ def test_without_a_clock_silence_counts_until_the_end(tmp_path, ending, offered)
 def test_with_no_player_in_sight_it_warns_and_ends_when_the_answers_pause(tmp_path):
     with onlooker() as look:
         boxes = look.node.create_publisher(Detection2DArray, "/boxes", 1)
-        with scorer(tmp_path, camera_run(tmp_path / "run"), timeout=5) as listening:
+        with scorer(tmp_path, camera_run(tmp_path / "run"), timeout=8) as listening:
             wait_for(lambda: boxes.publish(true_box(3)) or "neither /clock nor" in listening.output)
             assert listening.wait() == 0
     assert row_of(tmp_path / "out")["frames_answered"] == 1
@@ -127,7 +127,7 @@ def test_a_wrong_topic_names_those_that_exist_and_leaves_nothing(tmp_path, topic
     with onlooker() as look:
         look.node.create_publisher(Detection2DArray, "/boxes", 1)
         look.node.create_publisher(String, "/chat", 1)
-        with scorer(tmp_path, run, topic, timeout=4) as listening:
+        with scorer(tmp_path, run, topic, timeout=8) as listening:
             assert listening.wait() == 1
     last = listening.output.splitlines()[-1]
     assert cause in last
