@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.scoring.work_files import Row
 from reeds_ros.tasks import TASKS, Status
 
@@ -49,7 +50,8 @@ def compare(results: Sequence[Result], tolerances: Tolerances) -> dict[str, Any]
                 ],
             }
         )
-    rows.sort(key=lambda row: (row["task"] or "", row["preset"] or ""))
+    presets = list(dict.fromkeys(row["preset"] for row in rows))
+    rows.sort(key=lambda row: (row["task"] or "", presets.index(row["preset"])))
     return {"differences": [list(_differences(results[0], each)) for each in results], "rows": rows}
 
 
@@ -100,8 +102,10 @@ def _regressions(old: Row, new: Row | None, tolerances: Tolerances) -> Iterator[
         yield "it is missing"
     elif new["status"] != Status.OK:
         yield f"{new['status']}: {new['reason']}"
-    elif (old["task"], old["options"]) != (new["task"], new["options"]):
-        yield "it was scored as another task, or with other options"
+    elif old["task"] != new["task"]:
+        yield f"it was scored as {new['task']}, not as {old['task']}"
+    elif changes := _changed_options(old, new):
+        yield f"it was scored with other options: {', '.join(changes)}"
     else:
         yield from _worse_score(old, new, tolerances.score_percent)
         was_ms, now_ms = old["cost"].get("mean_ms"), new["cost"].get("mean_ms")
@@ -110,6 +114,18 @@ def _regressions(old: Row, new: Row | None, tolerances: Tolerances) -> Iterator[
                 yield "its time was not measured"
             elif now_ms > was_ms * (1 + percent / 100):
                 yield f"its time per frame rose from {was_ms:.4g} to {now_ms:.4g} ms"
+
+
+def _changed_options(old: Row, new: Row) -> list[str]:
+    """An option that one's release did not yet have counts as its default."""
+    known = SCORERS[old["task"]].OPTIONS if old["task"] in TASKS else {}
+    defaults = {name: option.default for name, option in known.items()}
+    was, now = (defaults | row["options"] for row in (old, new))
+    return [
+        f"{name} is {now.get(name, 'unset')} and was {was.get(name, 'unset')}"
+        for name in was | now
+        if was.get(name) != now.get(name)
+    ]
 
 
 def _worse_score(old: Row, new: Row, percent: float) -> Iterator[str]:
