@@ -33,7 +33,8 @@ FINDER = instance("finder", "detection_2d")
 
 def evaluated(folder, truth, *plays, frames=3):
     with make_run(folder / "run", truth, frames) as run:
-        facts = {"frames_unpaired": 0, "presets_left_out": {}}
+        facts = {"frames_unpaired": 0, "presets_left_out": {}, "replay_s": 1.5}
+        facts["playback"] = {"ended": "player_left", "streams": {}}
         score_run(folder / "out", run, plays, **facts)
         return write_results(folder / "out", [run])
 
@@ -142,12 +143,17 @@ def versions(tmp_path_factory):
         "good": (FINDER, found(BOAT, BOAT, BOAT)),
         "worse": (FINDER, found(BOAT, BOAT, ELSEWHERE)),
         "slow": (FINDER, slow),
+        "nearer": (replace(FINDER, options={"near_range_m": 20}), found(BOAT, BOAT, BOAT)),
         "crashed": (FINDER, [], Outcome(Status.CRASHED, "no weights")),
         "renamed": (replace(FINDER, algorithm="other"), found(BOAT, BOAT, BOAT)),
     }
     for name, play in plays.items():
         evaluated(folder / name, truth, play)
     evaluated(folder / "relabelled", boats(BOAT, BOAT), plays["good"])
+    older = json.loads((folder / "good/out/result.json").read_text())
+    del older["summary"][0]["options"]["near_range_m"]
+    (folder / "older/out").mkdir(parents=True)
+    (folder / "older/out/result.json").write_text(json.dumps(older))
     return lambda name: folder / name / "out"
 
 
@@ -160,6 +166,9 @@ def versions(tmp_path_factory):
         ("good", "worse", ("--tolerance", "40"), None),
         ("good", "slow", (), None),
         ("good", "slow", ("--time-tolerance", "50"), "its time per frame rose from 1 to 2 ms"),
+        ("good", "nearer", (), "other options: near_range_m is 20.0 and was 50.0"),
+        ("older", "good", (), None),
+        ("older", "nearer", (), "near_range_m is 20.0 and was 50.0"),
         ("good", "crashed", (), "crashed: no weights"),
         ("good", "renamed", (), "it is missing"),
         ("good", "relabelled", (), "is not comparable with"),
