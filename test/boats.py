@@ -18,6 +18,7 @@ import yaml
 from reeds_ros.log import open_run
 from reeds_ros.log.recovery import stored_so_far
 from reeds_ros.log.verify import verify_run
+from reeds_ros.recording.health import reports_in
 
 REEDS = [sys.executable, "-m", "reeds_ros.cli"]
 PATIENCE_S = 120
@@ -39,21 +40,20 @@ def write_rig(folder, devices, hosts=("boat",), host_settings=None, **top):
     return path
 
 
-def reeds(*arguments, namespace=None, environment=None):
-    with namespace.entered() if namespace else nullcontext():
-        return subprocess.run(
-            [*REEDS, *map(str, arguments)],
-            capture_output=True,
-            text=True,
-            timeout=3 * PATIENCE_S,
-            env=environment,
-            check=False,
-        )
+def reeds(*arguments, environment=None):
+    return subprocess.run(
+        [*REEDS, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=3 * PATIENCE_S,
+        env=environment,
+        check=False,
+    )
 
 
-def status(rig, **options):
+def status(rig):
     """The reports of `reeds rig status`, by device or host."""
-    done = reeds("rig", "status", "--config", rig, "--json", "--timeout", 30, **options)
+    done = reeds("rig", "status", "--config", rig, "--json", "--timeout", 30)
     return {each["device"] or each["host"]: each for each in json.loads(done.stdout)["reports"]}
 
 
@@ -111,6 +111,13 @@ def stored(run, bag, topic):
     folder = run / "bags" / bag
     streams = stored_so_far(folder) if folder.is_dir() else {}
     return streams[topic].messages if topic in streams else 0
+
+
+def last_reports(run, end_ns=None):
+    """By device or host, from the stored diagnostics."""
+    *_, last = run.messages(["/diagnostics"], end_ns=end_ns)
+    rig_name = run.deserialize(last).status[0].hardware_id
+    return {each.device or each.host: each for each in reports_in(bytes(last.data), rig_name)}
 
 
 def wait_for_more(run, bag, topic, count=5):

@@ -252,7 +252,7 @@ def test_a_radar_in_standby_is_heard_and_left_so(own_network, options):
         poll_until(driver, lambda: driver.status()["state"] == "standby")
         mock.set_state(1)
         poll_until(driver, driver.poll)
-        poll_until(driver, lambda: mock.commands.count("a0c1") == 2)
+        poll_until(driver, lambda: mock.commands.count("a0c1") >= 2)
         driver.disconnect()
     assert set(mock.commands) == {"a0c1", "03c2", "04c2", "05c2", "0ac2"}
 

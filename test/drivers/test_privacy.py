@@ -130,8 +130,9 @@ def record(run, name, kind, settings, reads):
         ("nmea2000/yacht_bus_volvo.candump.gz", 642),
     ],
 )
-def test_no_identity_of_a_capture_is_in_a_run(captures, tmp_path, logged, capfd, name, vessels):
+def test_no_identity_of_a_capture_is_in_a_run(captures, tmp_path, request, capfd, name, vessels):
     known, data = identities(captures / name), contents(captures / name)
+    logged = request.getfixturevalue("logged")  # only now, since the search itself logs each frame
     assert len(known.numbers) > 30
     said = []
     with create_run(tmp_path / "run") as run:

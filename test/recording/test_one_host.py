@@ -2,20 +2,23 @@
 
 import json
 import os
+import re
 import select
 import signal
 import subprocess
 import sys
 import termios
 import time
+from contextlib import ExitStack
+from types import SimpleNamespace
 
-import psutil
 import pytest
 from boats import (
     REEDS,
     Anemometer,
     Running,
     counts,
+    last_reports,
     read,
     reeds,
     status,
@@ -25,8 +28,10 @@ from boats import (
     wait_for_more,
     write_rig,
 )
+from namespaces import Namespace
 from ptp_clocks import master_and_follower
 
+from reeds_ros.cli import main
 from reeds_ros.log.messages import nanoseconds
 
 pytestmark = pytest.mark.usefixtures("own_network")
@@ -41,64 +46,118 @@ def gaps_of(run, topic):
     return [gap for gap in read(run, "/gaps") if gap.topic == topic]
 
 
-def test_a_sensor_that_is_unplugged_comes_back_with_a_gap(tmp_path):
-    with Anemometer() as mast, recording(tmp_path, write_rig(tmp_path, {"mast": mast.device})) as r:
-        wait_for_more(tmp_path / "trip", "mast", "/mast/wind")
-        mast.plugged_in.clear()
-        r.wait_to_say("ERROR mast: Connection refused")
-        before = len(mast.sent_s)
-        mast.plugged_in.set()
-        r.wait_to_say("mast: recording")
-        wait_for_more(tmp_path / "trip", "mast", "/mast/wind")
-        assert r.stop() == 0
-    with verified(tmp_path / "trip") as run:
-        assert run.id == "trip"
-        assert counts(run, "mast") == list(range(len(counts(run, "mast"))))
-        (gap,) = gaps_of(run, "/mast/wind")
-        assert gap.estimated
-        assert gap.cause.startswith("disconnected")
-        assert nanoseconds(gap.end) / 1e9 > mast.sent_s[before - 1] + 0.2
-        assert nanoseconds(gap.start) / 1e9 < mast.sent_s[before]
+USER = """
+import rclpy
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
+from rclpy.qos import qos_profile_sensor_data
+from reeds_ros.msg import Wind
+
+rclpy.init()
+node, winds = rclpy.create_node("user"), []
+node.create_subscription(Wind, "/steered/wind", winds.append, qos_profile_sensor_data)
+client = node.create_client(ChangeState, "/steered/change_state")
+for step in (Transition.TRANSITION_DEACTIVATE, Transition.TRANSITION_ACTIVATE, None):
+    winds.clear()
+    while len(winds) < 20 and step != Transition.TRANSITION_ACTIVATE:
+        rclpy.spin_once(node)
+    if step:
+        assert client.wait_for_service(60)
+        call = client.call_async(ChangeState.Request(transition=Transition(id=step)))
+        rclpy.spin_until_future_complete(node, call)
+        assert call.result().success
+print(winds[-1].header.frame_id, winds[-1].speed_m_s)
+rclpy.shutdown()
+"""
 
 
-def test_a_driver_that_dies_is_restarted_and_the_others_do_not_notice(tmp_path):
-    trip = tmp_path / "trip"
-    with Anemometer() as mast, Anemometer() as stern:
-        rig = write_rig(tmp_path, {"mast": mast.device, "stern": stern.device})
-        with recording(tmp_path, rig) as recorder:
-            wait_for_more(trip, "mast", "/mast/wind")
-            wait_for_more(trip, "stern", "/stern/wind")
-            (victim := recorder.drivers()["mast"]).suspend()
-            recorder.wait_to_say("ERROR mast: its driver does not answer")
-            victim.kill()
-            wait_for_more(trip, "mast.2", "/mast/wind")
-            reports = status(rig)
-            assert recorder.stop() == 0
-    assert [reports[name]["values"]["restarts"] for name in ("mast", "stern")] == ["1", "0"]
-    assert float(reports["stern"]["values"]["rate_hz"]) > 0
-    assert float(reports["boat"]["values"]["disk_minutes"]) > 0
+@pytest.fixture(scope="module")
+def eventful(tmp_path_factory, program):
+    """A trip in which something else happens to each device, and nothing to `calm`."""
+    program("ip")
+    folder, cpu = tmp_path_factory.mktemp("eventful"), max(os.sched_getaffinity(0))
+    trip, seen = folder / "trip", SimpleNamespace(cpu=cpu)
+    with Namespace() as namespace, namespace.entered(), ExitStack() as stack:
+        names = ("unplugged", "killed", "steered", "calm")
+        masts = {name: stack.enter_context(Anemometer(25)) for name in names}
+        devices = {name: mast.device for name, mast in masts.items()}
+        devices["steered"] |= {"cpus": [cpu], "priority": 1}
+        recorder = stack.enter_context(recording(folder, write_rig(folder, devices)))
+        for name in names:
+            recorder.wait_to_say(f"{name}: recording")  # so its silence will be noticed
+            wait_for(lambda: stored(trip, name, f"/{name}/wind"), name)  # noqa: B023
+
+        masts["unplugged"].plugged_in.clear()
+        (victim := recorder.drivers()["killed"]).suspend()
+        recorder.wait_to_say("ERROR unplugged: Connection refused")
+        seen.sent_s, seen.before = masts["unplugged"].sent_s, len(masts["unplugged"].sent_s)
+        masts["unplugged"].plugged_in.set()
+        recorder.wait_to_say("ERROR killed: its driver does not answer")
+        victim.kill()
+
+        seen.said = subprocess.check_output([sys.executable, "-c", USER], text=True, timeout=120)
+        threads = [thread.id for thread in recorder.drivers()["steered"].threads()]
+        urgent = [t for t in threads if os.sched_getscheduler(t) == os.SCHED_FIFO]
+        seen.urgent_cpus = [os.sched_getaffinity(thread) for thread in urgent]
+
+        recorder.wait_to_say("unplugged: recording", 2)
+        wait_for_more(trip, "unplugged", "/unplugged/wind")
+        wait_for_more(trip, "killed.2", "/killed/wind")
+        assert recorder.stop() == 0
     with verified(trip) as run:
-        assert counts(run, "stern") == list(range(run.streams["/stern/wind"].messages))
-        assert gaps_of(run, "/stern/wind") == []
-        assert [gap.cause for gap in gaps_of(run, "/mast/wind")] == [
-            "the driver ended (killed: Killed)"
-        ]
-        assert run.streams["/diagnostics"].messages > 1
+        yield run, seen
 
 
-def test_after_kill_9_the_recovered_run_lacks_at_most_the_last_second(tmp_path):
+def test_a_sensor_that_is_unplugged_comes_back_with_a_gap(eventful):
+    run, seen = eventful
+    assert run.id == "trip"
+    kept = counts(run, "unplugged")
+    assert kept == list(range(max(len(kept), seen.before + 1)))
+    (gap,) = gaps_of(run, "/unplugged/wind")
+    assert gap.estimated
+    assert gap.cause.startswith("disconnected")
+    assert nanoseconds(gap.end) / 1e9 > seen.sent_s[seen.before - 1] + 0.2
+    assert nanoseconds(gap.start) / 1e9 < seen.sent_s[seen.before]
+
+
+def test_a_driver_that_dies_is_restarted_and_the_others_do_not_notice(eventful):
+    run, _ = eventful
+    reports = last_reports(run)
+    assert [reports[name].values["restarts"] for name in ("killed", "calm")] == ["1", "0"]
+    assert float(reports["calm"].values["rate_hz"]) > 0
+    assert float(reports["boat"].values["disk_minutes"]) > 0
+    assert counts(run, "calm") == list(range(run.streams["/calm/wind"].messages))
+    assert gaps_of(run, "/calm/wind") == []
+    causes = [gap.cause for gap in gaps_of(run, "/killed/wind")]
+    assert causes == ["the driver ended (killed: Killed)"]
+    assert run.streams["/diagnostics"].messages > 1
+
+
+def test_a_user_subscribes_to_a_driver_and_steers_its_lifecycle(eventful):
+    run, seen = eventful
+    assert seen.urgent_cpus == [{seen.cpu}]
+    frame_id, speed_m_s = next(s for s in seen.said.splitlines() if "RTPS" not in s).split()
+    assert frame_id == "steered"
+    assert round(float(speed_m_s) * 100) in counts(run, "steered")
+    assert [gap.cause for gap in gaps_of(run, "/steered/wind")] == ["the driver was deactivated"]
+
+
+def test_after_kill_9_the_recovered_run_lacks_at_most_the_last_second(tmp_path, capsys):
     trip = tmp_path / "trip"
     with Anemometer() as mast:
         rig = write_rig(tmp_path, {"mast": {**mast.device, "mount": {"xyz_m": [1, 2, 3]}}})
         with recording(tmp_path, rig) as recorder:
             wait_for_more(trip, "mast", "/mast/wind", 100)
-            victims = [*recorder.drivers().values(), psutil.Process(recorder.process.pid)]
+            driver = recorder.drivers()["mast"]
+            recorder.process.send_signal(signal.SIGSTOP)  # or it might start the driver again
             killed_s = time.time()
-            for victim in victims:
-                victim.kill()
+            driver.kill()
+            wait_for(lambda: not driver.is_running())
+            recorder.process.kill()
             recorder.process.wait(60)
-        assert "reeds recover" in reeds("info", trip).stderr
-        assert reeds("recover", trip).returncode == 0
+        main(["info", str(trip)])
+        assert "reeds recover" in capsys.readouterr().err
+        assert main(["recover", str(trip)]) == 0
         with verified(trip) as run:
             kept = counts(run, "mast")
             assert kept == list(range(len(kept)))
@@ -127,6 +186,7 @@ def test_a_paused_or_closed_terminal_does_not_disturb_the_recording(tmp_path):
                 seen += os.read(ours, 4096)
             termios.tcflow(theirs, termios.TCOOFF)
             wait_for_more(trip, "host-boat", "/diagnostics", 3)
+            wait_for(lambda: stored(trip, "mast", "/mast/wind"))
             os.kill(int(status(rig)["mast"]["values"]["pid"]), signal.SIGKILL)
             wait_for_more(trip, "mast.2", "/mast/wind")
         finally:
@@ -186,20 +246,21 @@ def test_loss_of_ptp_lock_is_flagged_on_the_data_that_it_touches(tmp_path):
         rig = write_rig(tmp_path, {"mast": mast.device, "ptp": {**ptp, "max_offset_s": 1}})
         with recording(tmp_path, rig) as recorder:
             recorder.wait_to_say("OK mast: recording")
-            wait_for_more(tmp_path / "trip", "mast", "/mast/wind", 50)
-            assert "clock_offset_us" in status(rig)["boat"]["values"]
+            # A loss dates from the last good query, so a lock has to outlast a few.
+            wait_for_more(tmp_path / "trip", "ptp", "/ptp/status", 3)
             master.stop()
             lost_ns, said = time.time_ns(), recorder.output.count("mast: the clock is not locked")
             recorder.wait_to_say("mast: the clock is not locked", said + 1)
             back_ns, said = time.time_ns(), recorder.output.count("OK mast: recording")
             master.start()
             recorder.wait_to_say("OK mast: recording", said + 1)
-            wait_for_more(tmp_path / "trip", "mast", "/mast/wind")
-            relocked_ns, said = time.time_ns(), recorder.output.count("mast: the clock is not")
+            wait_for_more(tmp_path / "trip", "ptp", "/ptp/status", 3)
             (watcher := recorder.drivers()["ptp"]).suspend()
+            unwatched_ns, said = time.time_ns(), recorder.output.count("mast: the clock is not")
             recorder.wait_to_say("mast: the clock is not", said + 1)
             watcher.resume()
     with verified(tmp_path / "trip") as run:
+        assert "clock_offset_us" in last_reports(run, lost_ns)["boat"].values
         spans = run.unlocked_spans("/mast/wind")
         flagged = {
             stamp_ns: any(span.start_ns <= stamp_ns <= span.end_ns for span in spans)
@@ -208,7 +269,7 @@ def test_loss_of_ptp_lock_is_flagged_on_the_data_that_it_touches(tmp_path):
         assert all(flag for ns, flag in flagged.items() if lost_ns <= ns <= back_ns)
         assert not all(flag for ns, flag in flagged.items() if ns < lost_ns)
         assert not all(flag for ns, flag in flagged.items() if ns > back_ns)
-        assert all(flag for ns, flag in flagged.items() if 0 < ns - relocked_ns - 10**9 < 10**9)
+        assert all(flag for ns, flag in flagged.items() if 0 < ns - unwatched_ns - 10**9 < 10**9)
         assert {status.locked for status in read(run, "/ptp/status")} == {True, False}
 
 
@@ -223,51 +284,14 @@ def test_the_middleware_s_complaints_stay_out_of_json(tmp_path):
     assert json.loads(done.stdout)["reports"][0]["level"] == "stale"
 
 
-USER = """
-import rclpy
-from lifecycle_msgs.msg import Transition
-from lifecycle_msgs.srv import ChangeState
-from rclpy.qos import qos_profile_sensor_data
-from reeds_ros.msg import Wind
-
-rclpy.init()
-node, winds = rclpy.create_node("user"), []
-node.create_subscription(Wind, "/mast/wind", winds.append, qos_profile_sensor_data)
-client = node.create_client(ChangeState, "/mast/change_state")
-for step in (Transition.TRANSITION_DEACTIVATE, Transition.TRANSITION_ACTIVATE, None):
-    winds.clear()
-    while len(winds) < 20 and step != Transition.TRANSITION_ACTIVATE:
-        rclpy.spin_once(node)
-    if step:
-        assert client.wait_for_service(60)
-        call = client.call_async(ChangeState.Request(transition=Transition(id=step)))
-        rclpy.spin_until_future_complete(node, call)
-        assert call.result().success
-print(winds[-1].header.frame_id, winds[-1].speed_m_s)
-rclpy.shutdown()
-"""
-
-
-def test_a_user_subscribes_to_a_driver_and_steers_its_lifecycle(tmp_path):
-    cpu = max(os.sched_getaffinity(0))
-    with Anemometer() as mast:
-        rig = write_rig(tmp_path, {"mast": {**mast.device, "cpus": [cpu], "priority": 1}})
-        with recording(tmp_path, rig) as recorder:
-            said = subprocess.check_output([sys.executable, "-c", USER], text=True, timeout=120)
-            threads = [thread.id for thread in recorder.drivers()["mast"].threads()]
-            urgent = [t for t in threads if os.sched_getscheduler(t) == os.SCHED_FIFO]
-            assert [os.sched_getaffinity(thread) for thread in urgent] == [{cpu}]
-    frame_id, speed_m_s = next(s for s in said.splitlines() if "RTPS" not in s).split()
-    with verified(tmp_path / "trip") as run:
-        assert frame_id == "mast"
-        assert round(float(speed_m_s) * 100) in counts(run, "mast")
-        assert [gap.cause for gap in gaps_of(run, "/mast/wind")] == ["the driver was deactivated"]
-
-
 def test_a_device_that_never_answers_is_named_and_the_run_is_whole(tmp_path):
     rig = write_rig(tmp_path, {"mast": {"driver": "airmar", "serial": "no-such-port"}})
-    done = reeds("record", tmp_path / "trip", "--config", rig, "--seconds", 0.1)
+    script = 'mount -t tmpfs own /dev/shm && "$@"; code=$?; ls /dev/shm >"$0"; exit $code'
+    apart = ["unshare", "--mount", "sh", "-c", script, tmp_path / "left"]
+    command = [*apart, *REEDS, "record", tmp_path / "trip", "--config", rig, "--seconds", "0.1"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
     assert done.returncode == 1
+    assert not re.search(r"fastrtps_[0-9a-f]{8}", (tmp_path / "left").read_text())
     assert "mast gave no data" in done.stderr
     assert "no-such-port" in done.stderr
     with verified(tmp_path / "trip") as run:
@@ -275,15 +299,21 @@ def test_a_device_that_never_answers_is_named_and_the_run_is_whole(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("words", "settings", "code", "message"),
+    ("words", "code", "message"),
     [
-        (["--host", "boot"], {}, 2, "has no host 'boot'; did you mean 'boat'?"),
-        (["--standby"], {}, 1, "there is no such folder"),
-        ([], {"disk": "/no/such/disk"}, 1, "is its disk mounted?"),
+        (["--host", "boot"], 2, "has no host 'boot'; did you mean 'boat'?"),
+        (["--standby"], 1, "there is no such folder"),
     ],
 )
-def test_a_wrong_start_leaves_nothing(tmp_path, words, settings, code, message):
-    rig = write_rig(tmp_path, {"mast": {"driver": "airmar", "serial": "port", **settings}})
-    done = reeds("record", tmp_path / "trip", "--config", rig, *words)
-    assert (done.returncode, message in done.stderr) == (code, True)
+def test_a_wrong_start_leaves_nothing(tmp_path, capsys, words, code, message):
+    rig = write_rig(tmp_path, {"mast": {"driver": "airmar", "serial": "port"}})
+    assert main(["record", str(tmp_path / "trip"), "--config", str(rig), *words]) == code
+    assert message in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [rig]
+
+
+def test_nor_does_a_start_without_a_device_s_disk(tmp_path):
+    rig = write_rig(tmp_path, {"mast": {"driver": "airmar", "serial": "port", "disk": "/no/such"}})
+    done = reeds("record", tmp_path / "trip", "--config", rig)
+    assert (done.returncode, "is its disk mounted?" in done.stderr) == (1, True)
     assert list(tmp_path.iterdir()) == [rig]

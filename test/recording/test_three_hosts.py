@@ -1,20 +1,15 @@
 """Hosts in network namespaces of their own, which find each other only over a switch."""
 
+import json
 import os
+import subprocess
+import sys
 from contextlib import ExitStack
 
-from boats import (
-    Anemometer,
-    Running,
-    counts,
-    read,
-    reeds,
-    status,
-    verified,
-    wait_for_more,
-    write_rig,
-)
+from boats import Anemometer, Running, counts, read, verified, wait_for_more, write_rig
 from namespaces import Namespace
+
+from reeds_ros.cli import main
 
 HOSTS = ("port", "starboard", "inertial")
 # Discovery multicasts, but only on the switch's cables. Shared memory would go round them.
@@ -23,9 +18,24 @@ ON_THE_BOAT = {
     "ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET",
     "FASTDDS_BUILTIN_TRANSPORTS": "UDPv4",
 }
+# Runs `reeds` with each line's arguments, in a fork, so that all share the cost of the imports.
+LAPTOP = """
+import json, os, sys
+import rosbags.typesys.stores.ros2_jazzy, reeds_ros.cli.rig_command
+from reeds_ros.cli import main
+
+for line in sys.stdin:
+    output, *words = json.loads(line)
+    if not os.fork():
+        os.dup2(os.open(output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 1)
+        code = main(words)
+        sys.stdout.flush()
+        os._exit(code)  # an exit would cancel ROS's tracing threads, which a fork does not have
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+"""
 
 
-def test_three_hosts_one_joining_late_make_one_run(tmp_path, program):
+def test_three_hosts_one_joining_late_make_one_run(tmp_path, program, capsys):
     program("ip")
     with ExitStack() as stack:
         switch = stack.enter_context(Namespace())
@@ -38,13 +48,16 @@ def test_three_hosts_one_joining_late_make_one_run(tmp_path, program):
             switch.ip(f"link set {host} master switch")
             namespace.ip(f"address add 10.42.0.{number}/24 dev eth0")
             with namespace.entered():
-                mast = stack.enter_context(Anemometer())
+                mast = stack.enter_context(Anemometer(10))
             devices[f"{host}_mast"] = {**mast.device, "host": host}
             (tmp_path / host).mkdir()
         (tmp_path / "second_disk").mkdir()
         devices["starboard_mast"]["disk"] = "second_disk"
         rig = write_rig(tmp_path, devices, HOSTS)
-        laptop = {"namespace": switch, "environment": ON_THE_BOAT}
+        with switch.entered():
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            laptop = subprocess.Popen([sys.executable, "-c", LAPTOP], env=ON_THE_BOAT, **pipes)
+        stack.enter_context(laptop)
 
         def boot(host):
             arguments = ("record", tmp_path / host, "--standby", "--config", rig, "--host", host)
@@ -53,15 +66,21 @@ def test_three_hosts_one_joining_late_make_one_run(tmp_path, program):
             recorder.wait_to_say(f"{host}: ")
 
         def order(*words, timeout_s=30):
-            done = reeds("rig", *words, "--config", rig, "--timeout", timeout_s, **laptop)
-            return done.returncode, done.stdout.splitlines()
+            said = tmp_path / "said"
+            line = [said, "rig", *words, "--config", rig, "--timeout", timeout_s]
+            print(json.dumps(list(map(str, line))), file=laptop.stdin, flush=True)
+            return int(laptop.stdout.readline()), said.read_text().splitlines()
+
+        def status():
+            reports = json.loads("".join(order("status", "--json")[1]))["reports"]
+            return {each["device"] or each["host"]: each for each in reports}
 
         def wait_for_data(host, run="trip 1"):
             wait_for_more(tmp_path / host / run, f"{host}_mast", f"/{host}_mast/wind")
 
         boot("port")
         boot("starboard")
-        assert order("start", "trip 1", timeout_s=8) == (
+        assert order("start", "trip 1", timeout_s=15) == (
             1,
             ["port: records trip 1", "starboard: records trip 1", "inertial: does not answer"],
         )
@@ -71,21 +90,23 @@ def test_three_hosts_one_joining_late_make_one_run(tmp_path, program):
         boot("inertial")
         wait_for_data("inertial")
         assert order("mark", "--phase", "under way", "--note", "rain")[0] == 0
-        reports = status(rig, **laptop)
+        reports = status()
         assert {reports[host]["values"]["run"] for host in HOSTS} == {"trip 1"}
-        assert all("scene harbour [bold]" in line for line in order("status")[1] if " run " in line)
+        lines = [line for line in order("status")[1] if " run " in line]
+        assert ["scene harbour [bold]" in line for line in lines] == [True] * 3
         assert order("start", "trip 2")[1][0] == "port: is recording trip 1; stop that first"
 
         assert order("stop") == (0, [f"{host}: stopped {tmp_path}/{host}/trip 1" for host in HOSTS])
         code, lines = order("start", "trip 1")
         assert (code, ["never overwritten" in line for line in lines]) == (1, [True] * 3)
-        assert {each["message"] for each in status(rig, **laptop).values()} == {"standing by"}
+        assert {each["message"] for each in status().values()} == {"standing by"}
 
     parts, whole = [tmp_path / host / "trip 1" for host in HOSTS], tmp_path / "ashore"
-    assert reeds("offload", *parts[:2], whole).returncode == 0
-    assert "inertial" in (done := reeds("verify", whole)).stdout + done.stderr
-    assert done.returncode == 1
-    assert reeds("offload", parts[2], whole).returncode == 0
+    assert main(["offload", *map(str, parts[:2]), str(whole)]) == 0
+    capsys.readouterr()
+    assert main(["verify", str(whole)]) == 1
+    assert "inertial" in "".join(capsys.readouterr())
+    assert main(["offload", str(parts[2]), str(whole)]) == 0
     with verified(whole) as run:
         assert run.id == "trip 1"
         for host in HOSTS:

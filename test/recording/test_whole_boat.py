@@ -1,15 +1,19 @@
 """From the wire to the algorithm, through the real commands."""
 
 import json
+import signal
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pytest
-from boats import Running, stored, verified, wait_for, write_rig
+from boats import Running, last_reports, stored, verified, wait_for, wait_for_more, write_rig
+from by_hand import HandNode
 from identities import find_identities, find_in_folder, identities
+from marine import heard
 from probes import digest
 
 from reeds_ros.codec import FrameFormat
@@ -22,6 +26,7 @@ from reeds_ros.simulation.live.rtsp_camera import RtspCamera
 pytestmark = pytest.mark.usefixtures("own_network")
 
 ROOT = Path(__file__).parents[2]
+SIZE = {"width": 328, "height": 220}
 MAIN_STREAMS = {
     "left": "image",
     "right": "image",
@@ -66,7 +71,10 @@ def test_simulate_live_record_and_evaluate(tmp_path, aravis):
         assert simulator.stop() == 0
     with verified(trip) as run, open_run(tmp_path / "sent") as sent:
         assert run.simulated
-        assert len(list((trip / "bags").iterdir())) == len(MAIN_STREAMS) + 1
+        # A device gets a second bag if its stamps step back, as when a late simulator catches up.
+        bags = {bag.name.partition(".")[0] for bag in (trip / "bags").iterdir()}
+        assert bags == {*MAIN_STREAMS, f"host-{next(iter(read_rig(rig).hosts))}"}
+        assert {each.values.get("restarts", "0") for each in last_reports(run).values()} == {"0"}
         digests = {frame.stamp_ns: digest(pixels) for frame, pixels in sent.frames("/left/image")}
         count = run.streams["/left/image"].messages
     seen = seen_by_an_algorithm(trip, tmp_path / "results")
@@ -74,29 +82,55 @@ def test_simulate_live_record_and_evaluate(tmp_path, aravis):
     assert seen.items() <= digests.items()
 
 
-def test_an_algorithm_gets_every_bit_that_a_camera_sent(tmp_path, aravis):
-    size, trip, sent = {"width": 328, "height": 220}, tmp_path / "trip", {}
-    device = {"driver": "oryx", "address": "127.0.0.2", "rate_hz": 20, **size}
-    rig = write_rig(tmp_path, {"bow": device}, roles={"camera": "/bow/image"})
-    rng = np.random.default_rng(0)
+def test_every_bit_is_lent_and_stored_and_a_stalled_node_costs_nothing(tmp_path, aravis):
+    addresses, trip, sent = {"left": "127.0.0.2", "right": "127.0.0.3"}, tmp_path / "trip", {}
+    devices = {
+        name: {"driver": "oryx", "address": address, "rate_hz": 20, **SIZE}
+        for name, address in addresses.items()
+    }
+    roles = {"camera": "/left/image", **{name: f"/{name}/image" for name in devices}}
+    rig = write_rig(tmp_path, devices, roles=roles)
+    rng, taken = np.random.default_rng(0), {name: [] for name in devices}
     with (
-        GigeCamera("127.0.0.2", FrameFormat(**size, bit_depth=10)) as camera,
+        GigeCamera(addresses["left"], FrameFormat(**SIZE, bit_depth=10)) as left,
+        GigeCamera(addresses["right"], FrameFormat(**SIZE, bit_depth=10)) as right,
         Running(tmp_path / "record.log", "record", trip, "--config", rig),
+        HandNode(tmp_path / "stereo.log", "probes.Stereo", encoding="mono16") as stereo,
+        HandNode(tmp_path / "stalled.log", "probes.RightOnly") as stalled,
     ):
 
-        def send_one():
-            samples, stamp_ns = rng.integers(0, 1024, (220, 328), np.uint16), time.time_ns()
-            if camera.send(samples, stamp_ns, 0.001, 0.0):
-                sent[stamp_ns] = digest(samples << 6)
-            return len(sent) == 30
+        def film_until(condition):
+            def film():
+                stamp_ns = time.time_ns()
+                for name, camera in (("left", left), ("right", right)):
+                    samples = rng.integers(0, 1024, (220, 328), np.uint16)
+                    sent.setdefault(stamp_ns, []).append(digest(samples << 6))
+                    if camera.send(samples, stamp_ns, 0.001, 0.0):
+                        taken[name].append(sent[stamp_ns][-1])
+                return condition()
 
-        wait_for(send_one)
-        wait_for(lambda: stored(trip, "bow", "/bow/image") == 30)
-    assert list(seen_by_an_algorithm(trip, tmp_path / "results").values()) == list(sent.values())
+            time.sleep(0.1)  # as between any two frames, or a pair could take its neighbour's
+            wait_for(film)
+
+        film_until(lambda: stereo.notes("digests") and stalled.notes("digest"))
+        stalled.process.send_signal(signal.SIGSTOP)
+        pairs = len(stereo.notes("digests"))
+        film_until(lambda: len(stereo.notes("digests")) > pairs + 20)
+        counts = {name: len(digests) for name, digests in taken.items()}
+        wait_for(lambda: all(stored(trip, n, f"/{n}/image") == counts[n] for n in devices))
+        wait_for_more(trip, "host-boat", "/diagnostics", 2)
+        filmed_ns = time.time_ns()
+    for (left_ns, right_ns), digests in stereo.notes("stamps_ns", "digests"):
+        assert (right_ns, digests) == (left_ns, sent[left_ns])
+    with verified(trip) as run:
+        assert {name: run.streams[f"/{name}/image"].messages for name in devices} == counts
+        assert int(last_reports(run, filmed_ns)["right"].values["missed_by_borrowers"]) >= 18
+    assert list(seen_by_an_algorithm(trip, tmp_path / "results").values()) == taken["left"]
 
 
 def test_no_identity_reaches_the_run_or_the_terminal_by_any_port(tmp_path, captures):
     logs, trip = sorted(captures.glob("ais/*.nmea")), tmp_path / "trip"
+    data = b"".join(log.read_bytes() for log in logs)
     with ExitStack() as stack:
         servers = {
             kind: stack.enter_context(socket.create_server(("127.0.0.1", 0)))
@@ -113,14 +147,15 @@ def test_no_identity_reaches_the_run_or_the_terminal_by_any_port(tmp_path, captu
             servers[kind].settimeout(120)
             client = stack.enter_context(servers[kind].accept()[0])
             client.settimeout(120)
-            client.sendall(b"".join(log.read_bytes() for log in logs))
+            client.sendall(data)
             client.shutdown(socket.SHUT_WR)
             assert client.recv(1) == b""  # the driver has read it all, and hung up
 
-        for kind in ("anavs", "airmar", "ais"):  # only the last may be silent for long
-            play(kind)
-        servers["ais"].accept()[0].close()
-        stack.enter_context(servers["ais"].accept()[0])  # two retries later, all is flushed
+        with ThreadPoolExecutor(len(servers)) as pool:  # a driver that is kept waiting hangs up
+            list(pool.map(play, servers))
+        stack.enter_context(servers["ais"].accept()[0])  # or the next `play` would get this one
+        reports = len(heard("ais", data).messages["/boat/vessels"])
+        wait_for(lambda: stored(trip, "ais", "/ais/vessels") == reports)
         recorder.drivers()["ais"].kill()
         play("ais")
     for log in logs:

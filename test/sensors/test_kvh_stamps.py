@@ -1,5 +1,7 @@
 """On simulated arrivals, where the true time of every sample is known."""
 
+from bisect import bisect_left
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -25,12 +27,13 @@ def reads(seconds, rate_hz=1000, *, bunch_s=0.001, drift=0, lost=(), stalls=(), 
     true_s = np.arange(round(seconds * rate_hz)) / rate_hz
     true_s += drift * true_s**2 / seconds / 2
     numbers = np.setdiff1d(np.arange(len(true_s)), lost)
-    times_s, found, at, free_s = true_s[numbers], [], 0, 0.0
-    for handed_s in np.arange(bunch_s * random.random(), seconds + 2 * bunch_s, bunch_s * 1.003):
+    times_s, found, at, free_s = true_s[numbers].tolist(), [], 0, 0.0
+    hand_overs_s = np.arange(bunch_s * random.random(), seconds + 2 * bunch_s, bunch_s * 1.003)
+    for handed_s in hand_overs_s.tolist():
         late_s = random.exponential(1e-4) + (random.random() < 0.02) * random.random() * 0.01
         if any(start_s < handed_s < end_s for start_s, end_s in stalls):
             continue
-        while at < (end := min(np.searchsorted(times_s, handed_s), at + 107)):
+        while at < (end := min(bisect_left(times_s, handed_s), at + 107)):
             free_s = max(free_s + 2e-5, handed_s + late_s)
             found.append((free_s, numbers[at:end].tolist()))
             at = end
