@@ -51,6 +51,7 @@ import rclpy
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from rclpy.qos import qos_profile_sensor_data
+from reeds_ros.lending.middleware import stop_discovery
 from reeds_ros.msg import Wind
 
 rclpy.init()
@@ -67,6 +68,7 @@ for step in (Transition.TRANSITION_DEACTIVATE, Transition.TRANSITION_ACTIVATE, N
         rclpy.spin_until_future_complete(node, call)
         assert call.result().success
 print(winds[-1].header.frame_id, winds[-1].speed_m_s)
+stop_discovery()
 rclpy.shutdown()
 """
 
