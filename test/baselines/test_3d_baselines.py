@@ -18,10 +18,10 @@ TRIVIAL = {
 }
 
 
-def metrics_of(run, out, baselines, trivial=()):
+def metrics_of(run, out, baselines, trivial=(), end_s=None):
     file = Path(__file__).parents[1] / "trivial_3d.py"
     specs = {name: name for name in baselines} | {name: f"{file}:{name}" for name in trivial}
-    rows = evaluate(run, specs, out=out)["results"]
+    rows = evaluate(run, specs, out=out, end_s=end_s)["results"]
     assert [(row["reason"], row["partial"]) for row in rows] == [(None, False)] * len(specs)
     return {row["algorithm"]: row["metrics"] for row in rows}
 
@@ -29,7 +29,7 @@ def metrics_of(run, out, baselines, trivial=()):
 @pytest.fixture(scope="module")
 def simulated(small_voyage, tmp_path_factory):
     out = tmp_path_factory.mktemp("baselines") / "out"
-    return metrics_of(small_voyage, out, TRIVIAL, TRIVIAL.values())
+    return metrics_of(small_voyage, out, TRIVIAL, TRIVIAL.values(), end_s=1.05)  # past one forecast
 
 
 @pytest.mark.parametrize(
