@@ -1,6 +1,7 @@
 """Reads users' text and JSON files, so that every fault in them is a DataError with a place."""
 
 import json
+from collections.abc import Hashable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -86,7 +87,7 @@ def _check_depth(text: str) -> None:
 
 
 @cache
-def adapter(shape: object) -> TypeAdapter[Any]:
+def adapter(shape: Any) -> TypeAdapter[Any]:  # noqa: ANN401
     """Making one takes milliseconds, and a file of questions is checked line by line."""
     return TypeAdapter(shape)
 
@@ -94,7 +95,7 @@ def adapter(shape: object) -> TypeAdapter[Any]:
 def checked(path: Path, value: object, shape: type[_T]) -> _T:
     """`value`, which was read from `path`, as a `shape`."""
     try:
-        return cast("_T", adapter(shape).validate_python(value))
+        return cast("_T", adapter(cast("Hashable", shape)).validate_python(value))
     except ValidationError as error:
         fault = error.errors()[0]
         place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in fault["loc"])
