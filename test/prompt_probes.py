@@ -106,8 +106,12 @@ class Flood(Backward):
         self.image = image_message(Header(), np.ones((120, 160), np.float32))
         self.image.step *= 105
         self.image.data *= 105
-        siblings = psutil.Process().parent().children()
-        (self.replay,) = (each for each in siblings if "reeds_ros.nodes.replay" in each.cmdline())
+        (self.replay,) = (  # `process_iter` passes over a sibling that has just ended
+            each
+            for each in psutil.process_iter(["ppid", "cmdline"])
+            if each.info["ppid"] == psutil.Process().ppid()
+            and "reeds_ros.nodes.replay" in (each.info["cmdline"] or ())
+        )
 
     def on_frame(self, right, left):
         pass
