@@ -17,8 +17,8 @@ BUILT_FROM := pyproject.toml constraints.txt setup.py CMakeLists.txt entry_point
 demo: install
 	$(BIN)/reeds demo
 
-# A worker more than the cores, since many tests wait. A file's tests share its fixtures.
-WORKERS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 1)))
+# Two workers to a core, since many tests wait. A file's tests share its fixtures.
+WORKERS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 test: install
 	$(BIN)/pytest --numprocesses $(WORKERS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 

@@ -1,14 +1,18 @@
-"""Poses from quaternions, and between poses. Apart from `poses`, as SciPy is slow to import."""
+"""Poses from quaternions, and between poses.
+
+SciPy is imported late, since that takes a quarter of the start of a scorer that may have no poses.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.transform import Rotation
 
 from reeds_ros.geometry.poses import Poses, inverse
 
 
 def from_quaternions(positions_m: NDArray[np.float64], xyzw: NDArray[np.float64]) -> Poses:
     """Quaternions are normalised, and none may be zero."""
+    from scipy.spatial.transform import Rotation
+
     poses = np.tile(np.eye(4), (len(positions_m), 1, 1))
     if len(poses):
         poses[:, :3, :3] = Rotation.from_quat(xyzw).as_matrix()
@@ -18,6 +22,8 @@ def from_quaternions(positions_m: NDArray[np.float64], xyzw: NDArray[np.float64]
 
 def interpolate(before: Poses, after: Poses, shares: NDArray[np.float64]) -> Poses:
     """The poses that are `shares` of the way along the straight line and the shortest turn."""
+    from scipy.spatial.transform import Rotation
+
     turns = Rotation.from_matrix((inverse(before) @ after)[:, :3, :3]).as_rotvec()
     poses = before.copy()
     poses[:, :3, :3] = before[:, :3, :3] @ Rotation.from_rotvec(turns * shares[:, None]).as_matrix()

@@ -54,7 +54,9 @@ def test_a_baseline_under_a_replay_scores_as_it_does_in_an_evaluation(tmp_path, 
         scores = look.listen(Score, "/reeds/scores")
         listening.wait_to_say("found a publisher")
         wait_for(lambda: scores)
-        assert finished(command("replay", run=voyage, lock_step=True, end=0.7)).returncode == 0
+        # Slowly, since a scorer that never sees the player waits a minute before it ends.
+        played = command("replay", run=voyage, lock_step=True, rate=0.25, end=0.7)
+        assert finished(played).returncode == 0
         assert listening.wait() == 0
         wait_for(lambda: scores[-1].status == "ok")
 
