@@ -23,6 +23,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "evaluation"
+# They are long and would come late, when one worker would be left with them.
+_FIRST = ("test/service/test_ray.py", "test/test_faults.py", "test/test_limits.py")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(_FIRST))
 
 
 def missing(what):
