@@ -1,5 +1,6 @@
 import json
 import math
+import os
 import sys
 from dataclasses import replace
 from importlib.resources import files
@@ -19,12 +20,15 @@ from scoring_fixtures import (
     stamps,
     voyage,
 )
+from small_runs import camera_run
 
 from reeds_ros.cli.result_tables import print_result
+from reeds_ros.errors import DataError
 from reeds_ros.log import Calibration, open_run
 from reeds_ros.log.run_writer import create_run
 from reeds_ros.scoring.axes import difficulty
 from reeds_ros.scoring.axes.robustness import loss
+from reeds_ros.scoring.axes.surroundings import Surroundings
 from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.tasks import Outcome, Status
 from reeds_ros.truth import MapKind, MapTruth, Truth
@@ -347,3 +351,13 @@ def test_leagues_rank_apart_and_differing_options_show(tmp_path):
         _, metric, relative = (out / name).read_text().rsplit("monocular_depth (", 2)
         assert all(words in metric for words in ("max_depth_m=5", "max_depth_m=80"))
         assert "myopic" not in relative
+
+
+def test_a_run_that_is_cut_while_it_is_open_does_not_pass_for_one_without_light(tmp_path):
+    with open_run(camera_run(tmp_path / "run")) as run:
+        around = Surroundings(run)
+        assert around.light(run.start_ns)[0] == pytest.approx(0.5, abs=0.02)
+        (segment,) = run.path.glob("bags/*/*.mcap")
+        os.truncate(segment, segment.stat().st_size // 2)
+        with pytest.raises(DataError, match=segment.name):
+            around.light(run.end_ns)

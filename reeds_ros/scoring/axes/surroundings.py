@@ -1,6 +1,7 @@
 """The sea, the wind and the light at a moment of a run, from a bounded number of its messages.
 
-What is missing or cannot be read is NaN: no score depends on it, so it never ends an evaluation.
+What is missing or cannot be read is NaN, since no main score depends on it. But a run that has been
+cut or has vanished since it was opened is an error, or its difficulty would change unseen.
 """
 
 import math
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from reeds_ros.errors import ReedsError
-from reeds_ros.log import Run
+from reeds_ros.log import Run, open_run
 from reeds_ros.log.messages import FRAME_TYPES
 from reeds_ros.log.streams import Stream
 from reeds_ros.log.timing import Timing
@@ -49,6 +50,7 @@ class Surroundings:
             "wind": "no wind was read then" if self._winds else "the run has no wind readings",
         }
         self._references: set[str] = set()
+        self._check_whole = cache(lambda: open_run(run.path).close())
         self._rocking_from, self._wind_from = cache(self._rocking), cache(self._wind)
 
     @cached_property
@@ -66,6 +68,7 @@ class Surroundings:
             try:
                 return self._rocking_from(self._imu.topic, self._window_ns([self._imu], at_ns))
             except _UNREADABLE as error:
+                self._check_whole()
                 self.unread["sea"] = f"the IMU cannot be read: {error}"
         return math.nan
 
@@ -75,6 +78,7 @@ class Surroundings:
             try:
                 return self._wind_from(self._window_ns(self._winds, at_ns))
             except _UNREADABLE as error:
+                self._check_whole()
                 self.unread["wind"] = f"the wind cannot be read: {error}"
         return math.nan
 
@@ -84,7 +88,7 @@ class Surroundings:
 
     def light(self, at_ns: int) -> tuple[float, float]:
         """The mean and the standard deviation of a frame, where white is 1."""
-        with suppress(*_UNREADABLE):
+        try:
             if camera := self.camera:
                 # A key frame needs no other decoded first.
                 logged_ns = min(at_ns - self.header_lead_ns, camera.end_ns)
@@ -93,6 +97,8 @@ class Surroundings:
                     step = len(pixels) // _LIGHT_PIXELS | 1  # odd, to meet every Bayer colour
                     shares = pixels[::step, ::step] / np.iinfo(pixels.dtype).max
                     return float(shares.mean()), float(shares.std())
+        except _UNREADABLE:
+            self._check_whole()
         return math.nan, math.nan
 
     def _rocking(self, topic: str, start_ns: int) -> float:
