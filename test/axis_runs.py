@@ -23,7 +23,7 @@ from reeds_ros.geometry import Camera
 from reeds_ros.log import Calibration, open_run
 from reeds_ros.log.messages import header_message, serialize
 from reeds_ros.log.run_writer import create_run
-from reeds_ros.scoring import write_results
+from reeds_ros.scoring.results import write_results
 from reeds_ros.truth import Question, Span, Truth
 
 MAIN = "rotation_error_deg"

@@ -8,7 +8,8 @@ from reeds_ros.geometry import Camera, Trajectory
 from reeds_ros.log import Calibration, Transform, open_run
 from reeds_ros.log.messages import header_message, message_class, serialize
 from reeds_ros.log.run_writer import create_run
-from reeds_ros.scoring import RunScorer, write_results
+from reeds_ros.scoring import RunScorer
+from reeds_ros.scoring.results import write_results
 from reeds_ros.tasks import Instance, Outcome, Step, StepKind
 from reeds_ros.truth import BOX, BoxTruth, PoseTruth, Truth
 

@@ -21,7 +21,7 @@ from reeds_ros.evaluation.specs import Functions, Specs, plan_algorithms
 from reeds_ros.log import Run
 from reeds_ros.presets import Preset
 from reeds_ros.replay.plan import Casting, Plan
-from reeds_ros.scoring import write_results
+from reeds_ros.scoring.results import write_results
 from reeds_ros.scoring.work_files import Row, ScoredRun, work_folder
 
 DEFAULT_TIMEOUT_S = 60.0

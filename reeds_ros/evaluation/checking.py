@@ -10,7 +10,7 @@ from reeds_ros.evaluation.passes import run_passes
 from reeds_ros.replay.plan import Plan
 from reeds_ros.sandbox.errands import check_sandbox
 from reeds_ros.sandbox.limits import Limits
-from reeds_ros.scoring import write_results
+from reeds_ros.scoring.results import write_results
 from reeds_ros.simulation.voyage import write_voyage
 from reeds_ros.submission.building import Builder
 from reeds_ros.submission.packing import Packed

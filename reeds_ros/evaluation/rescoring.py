@@ -15,8 +15,9 @@ from reeds_ros.errors import DataError, UsageError, suggest
 from reeds_ros.log import Run, open_run
 from reeds_ros.log.files import new_folder
 from reeds_ros.replay.plan import Plan
-from reeds_ros.scoring import RunScorer, write_results
+from reeds_ros.scoring import RunScorer
 from reeds_ros.scoring.cost import FRAME_TIMES, EarlierCost
+from reeds_ros.scoring.results import write_results
 from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.scoring.settings import Settings, options_of
 from reeds_ros.scoring.stored_results import read_facts, read_result, read_steps

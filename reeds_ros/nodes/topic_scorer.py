@@ -24,7 +24,7 @@ from reeds_ros.nodes.heard_frames import HeardFrames
 from reeds_ros.nodes.scorer import ScorerNode
 from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.records import Beginning, Ending
-from reeds_ros.scoring import write_results
+from reeds_ros.scoring.results import write_results
 from reeds_ros.tasks import TASKS, Instance, Outcome, Step, StepKind
 
 _LOOK_S = 0.05

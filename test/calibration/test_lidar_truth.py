@@ -21,7 +21,7 @@ from reeds_ros.geometry.voxels import VoxelFilter, moved
 from reeds_ros.log import open_run
 from reeds_ros.log.placed_sweeps import Mount, read_sweeps
 from reeds_ros.log.run_writer import add_calibration, add_truth
-from reeds_ros.scoring import write_results
+from reeds_ros.scoring.results import write_results
 from reeds_ros.tasks.prompts import Questions
 from reeds_ros.truth import MapKind, Truth
 from reeds_ros.truth.records import UncertainSpan

@@ -23,7 +23,7 @@ from scoring_fixtures import (
 from reeds_ros.cli.dispatch import main
 from reeds_ros.log.messages import header_message, message_class, serialize
 from reeds_ros.log.run_writer import add_calibration, add_truth
-from reeds_ros.scoring import write_results
+from reeds_ros.scoring.results import write_results
 from reeds_ros.tasks import Instance, Outcome, Status
 from reeds_ros.truth import MapKind, MapTruth, Question, Truth
 

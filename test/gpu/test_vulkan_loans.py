@@ -16,7 +16,7 @@ from reeds_ros.evaluation.passes import run_passes
 from reeds_ros.log import open_run
 from reeds_ros.replay.plan import Plan
 from reeds_ros.sandbox.limits import Limits
-from reeds_ros.scoring import write_results
+from reeds_ros.scoring.results import write_results
 
 pytestmark = pytest.mark.usefixtures("vulkan")
 

@@ -12,9 +12,9 @@ from scoring_fixtures import frame_step, make, score_run
 from reeds_ros.geometry.voxels import VoxelFilter
 from reeds_ros.log import open_run
 from reeds_ros.log.messages import header_message, serialize
-from reeds_ros.scoring import write_results
 from reeds_ros.scoring.files import score_files
 from reeds_ros.scoring.recording import Recording
+from reeds_ros.scoring.results import write_results
 from reeds_ros.scoring.scorers import reconstruction_3d
 from reeds_ros.scoring.settings import Settings
 from reeds_ros.tasks import Instance

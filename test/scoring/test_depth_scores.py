@@ -8,10 +8,11 @@ from scoring_fixtures import SIZE, evaluate, make_run, score_run
 from reeds_ros.datasets.rgbd import import_rgbd
 from reeds_ros.errors import UsageError
 from reeds_ros.log import open_run
-from reeds_ros.scoring import RunScorer, depth_frames, write_results
+from reeds_ros.scoring import RunScorer, depth_frames
 from reeds_ros.scoring.files import score_files
 from reeds_ros.scoring.metrics.depth_alignment import fit_depths
 from reeds_ros.scoring.metrics.depth_errors import Limits, change_errors, depth_errors
+from reeds_ros.scoring.results import write_results
 from reeds_ros.scoring.settings import options_of
 from reeds_ros.truth import MapKind, Truth
 from reeds_ros.truth.map_files import read_map_file

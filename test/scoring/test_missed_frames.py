@@ -21,7 +21,7 @@ from scoring_fixtures import (
 
 from reeds_ros.cli.result_tables import print_result
 from reeds_ros.log import open_run
-from reeds_ros.scoring import write_results
+from reeds_ros.scoring.results import write_results
 from reeds_ros.tasks import Step, StepKind
 
 BOXES = [(1, (10, 10, 40, 30))]

@@ -20,8 +20,9 @@ from scoring_fixtures import (
 )
 
 from reeds_ros.codec.frame_format import BAYER_PATTERNS
-from reeds_ros.scoring import sketches, write_results
+from reeds_ros.scoring import sketches
 from reeds_ros.scoring.report.charts import logarithmic_axis, path_map, plan_map
+from reeds_ros.scoring.results import write_results
 from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.tasks import Outcome, Status
 from reeds_ros.truth import Truth

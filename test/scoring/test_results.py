@@ -22,7 +22,8 @@ from scoring_fixtures import (
 )
 
 from reeds_ros.errors import DataError
-from reeds_ros.scoring import parquet_files, write_results
+from reeds_ros.scoring import parquet_files
+from reeds_ros.scoring.results import write_results
 from reeds_ros.scoring.system import system
 from reeds_ros.scoring.tables import ranking_tables
 from reeds_ros.tasks import Instance, Outcome, Status

@@ -29,7 +29,8 @@ from scoring_fixtures import (
 
 from reeds_ros.log import open_run
 from reeds_ros.log.messages import nanoseconds
-from reeds_ros.scoring import EarlierCost, RunScorer, write_results
+from reeds_ros.scoring import EarlierCost, RunScorer
+from reeds_ros.scoring.results import write_results
 from reeds_ros.scoring.scorers import SCORERS
 from reeds_ros.tasks import TASKS, Instance, Outcome, Status, StepKind
 from reeds_ros.tasks.instance import Model

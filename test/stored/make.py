@@ -51,7 +51,7 @@ from reeds_ros.log import Calibration, open_run
 from reeds_ros.log.bag_writer import BagWriter
 from reeds_ros.log.run_writer import add_truth, create_run
 from reeds_ros.log.transcode import transcode
-from reeds_ros.scoring import write_results
+from reeds_ros.scoring.results import write_results
 from reeds_ros.service.accounts import hash_password
 from reeds_ros.service.runs import ingest
 from reeds_ros.service.web.app import create_app

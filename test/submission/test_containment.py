@@ -15,7 +15,7 @@ from reeds_ros.errors import ReedsError
 from reeds_ros.evaluation.passes import run_passes
 from reeds_ros.replay.plan import Plan
 from reeds_ros.sandbox.limits import Limits
-from reeds_ros.scoring import write_results
+from reeds_ros.scoring.results import write_results
 
 LIMITS = Limits(memory_mb=400, disk_mb=20, processes=64, log_mb=0.05, step_s=8, output_mb_per_s=0.1)
 ENDED = "its sandbox was ended, as it "

@@ -9,8 +9,7 @@ from reeds_ros.evaluation.cluster_node import NoNodeError
 from reeds_ros.evaluation.passes import run_passes
 from reeds_ros.evaluation.rescoring import Changes, rescore
 from reeds_ros.replay.plan import Plan
-from reeds_ros.scoring import write_results
-from reeds_ros.scoring.results import TALLIES
+from reeds_ros.scoring.results import TALLIES, write_results
 from reeds_ros.scoring.system import hardware_of
 from reeds_ros.service.document import Document
 from reeds_ros.service.jobs.folders import PLACED
