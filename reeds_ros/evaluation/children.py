@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+from reeds_ros.lending import descriptors
 from reeds_ros.replay.programs.launching import module_words
 
 # Long enough for a dying process to log its stack, and for a finished one to close its files.
@@ -113,7 +114,7 @@ class Children:
 
 def _ends_within(pid: int, timeout_s: float) -> bool:
     """Unlike waiting, this leaves the process unreaped."""
-    pidfd = os.pidfd_open(pid)
+    pidfd = descriptors.pidfd(pid)
     try:
         poll = select.poll()
         poll.register(pidfd, select.POLLIN)

@@ -1,6 +1,5 @@
 """Shared memory that one process can write and the others can only read."""
 
-import fcntl
 import mmap
 import os
 from abc import ABC, abstractmethod
@@ -10,9 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reeds_ros.errors import ReedsError
-
-_F_SEAL_FUTURE_WRITE = 0x10
-_SEALS = _F_SEAL_FUTURE_WRITE | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
+from reeds_ros.lending.descriptors import memfd, seal
 
 
 def whole_pages(size_bytes: int) -> int:
@@ -58,12 +55,11 @@ class Pool(Slots):
 
     def __init__(self, name: str, slot_bytes: int, slots: int) -> None:
         super().__init__(name, whole_pages(slot_bytes), slots)
-        self.fd = os.memfd_create(f"reeds:{name}"[:200], os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        self.fd = memfd(f"reeds:{name}")
         try:
             os.ftruncate(self.fd, self.slot_bytes * slots)
-            # The seal leaves this mapping writable, and no later one.
             self.memory = mmap.mmap(self.fd, self.slot_bytes * slots)
-            fcntl.fcntl(self.fd, fcntl.F_ADD_SEALS, _SEALS)
+            seal(self.fd)
         except OSError:
             os.close(self.fd)
             raise

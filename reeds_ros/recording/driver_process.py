@@ -12,6 +12,7 @@ from multiprocessing import forkserver
 
 from reeds_ros.drivers.catalogue import driver_class
 from reeds_ros.drivers.rig import Rig
+from reeds_ros.lending import descriptors
 from reeds_ros.lending.channel import Channel, ClosedError, DeadlineError, socket_pair
 from reeds_ros.lending.confinement import thread_limits
 from reeds_ros.recording.status import ClockSince, DeviceStatus, Kind, Plan
@@ -76,7 +77,7 @@ class DriverProcess:
                 self._channel.close()  # which ends the driver, if it was forked after all
                 raise
         with suppress(ProcessLookupError):
-            self._pidfd = os.pidfd_open(self._process.pid or 0)
+            self._pidfd = descriptors.pidfd(self._process.pid or 0)
         self._has_spoken, self._told_clock = False, self._plan.host_clock
         self._started_s = time.monotonic()
         self._hung_at_s = self._started_s + _STARTING_S
@@ -132,7 +133,7 @@ class DriverProcess:
     def _signal(self, number: signal.Signals) -> None:
         if self._pidfd is not None:
             with suppress(ProcessLookupError):
-                signal.pidfd_send_signal(self._pidfd, number)
+                descriptors.send_signal(self._pidfd, number)
 
     def _ends_within(self, timeout_s: float) -> bool:
         return self._pidfd is None or bool(select.select([self._pidfd], [], [], timeout_s)[0])
