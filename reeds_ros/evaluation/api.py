@@ -18,6 +18,7 @@ from reeds_ros.evaluation.run_list import StrPath, list_runs
 from reeds_ros.evaluation.scoring_options import GivenOptions
 from reeds_ros.evaluation.smoke import smoke_test
 from reeds_ros.evaluation.specs import Functions, Specs, plan_algorithms
+from reeds_ros.evaluation.trial import tell_needs
 from reeds_ros.log import Run
 from reeds_ros.presets import Preset
 from reeds_ros.replay.plan import Casting, Plan
@@ -114,6 +115,9 @@ def evaluate(
             rows = smoke_test(plans[0], opened[0], folder / "logs")
             if untaken := given.untaken(_tasks(rows)):
                 raise UsageError(untaken)
+        finished = ledger.finished
+        due_s = {number: each for number, each in enumerate(durations_s) if number not in finished}
+        tell_needs(plans, due_s, folder, ray)
         after_first = partial(_warn_of_options, given, folder)
         system = run_passes(
             plans, folder, ray, progress or (lambda _: None), after_first, durations_s

@@ -1,4 +1,4 @@
-"""Tells, early in a long evaluation, how much time and disk it will take."""
+"""Tells, while a long evaluation is at work, how much more time and disk it will take."""
 
 import logging
 import shutil
@@ -24,7 +24,7 @@ class Estimate:
         """The clock starts with the first frames, so that loading a model does not count."""
         if self._first is None:
             if is_under_way:
-                self._first = monotonic(), share, self._used_bytes()
+                self._first = monotonic(), share, used_bytes(self._out)
                 self._due_s = self._first[0] + FIRST_AFTER_S
             return
         began_s, first_share, first_bytes = self._first
@@ -33,24 +33,29 @@ class Estimate:
         self._due_s, times = now_s + AGAIN_AFTER_S, (1 - share) / (share - first_share)
         if (left_s := (now_s - began_s) * times) < LONG_S:
             return
-        said = f"{share:.1%} is done. At this pace the rest takes {_duration(left_s)}"
+        said = f"{share:.1%} is done. At this pace the rest takes {duration_words(left_s)}"
         if self._sees_outputs:
-            needed_gb = max(0, self._used_bytes() - first_bytes) * times / 1e9
-            free_gb = shutil.disk_usage(self._out).free / 1e9
-            said += f", and {needed_gb:.1f} GB of the {free_gb:.1f} GB that are free"
-            said += ": THE DISK WILL FILL" * (needed_gb > free_gb)
+            needed_bytes = max(0, used_bytes(self._out) - first_bytes) * times
+            said += f", and {disk_words(needed_bytes, self._out)}"
         logging.getLogger("reeds").warning("%s", said)
 
-    def _used_bytes(self) -> int:
-        total = 0
-        for folder in (self._out / "logs", self._out / "outputs", work_folder(self._out)):
-            for path in folder.rglob("*"):
-                with suppress(OSError):  # the scorer removes what it has scored
-                    total += path.stat().st_size
-        return total
+
+def used_bytes(out: Path) -> int:
+    total = 0
+    for folder in (out / "logs", out / "outputs", work_folder(out)):
+        for path in folder.rglob("*"):
+            with suppress(OSError):  # the scorer removes what it has scored
+                total += path.stat().st_size
+    return total
 
 
-def _duration(seconds: float) -> str:
+def disk_words(needed_bytes: float, out: Path) -> str:
+    free_bytes = shutil.disk_usage(out).free
+    said = f"{needed_bytes / 1e9:.1f} GB of the {free_bytes / 1e9:.1f} GB that are free"
+    return said + ": THE DISK WILL FILL" * (needed_bytes > free_bytes)
+
+
+def duration_words(seconds: float) -> str:
     if seconds < 2 * 3600:
         return f"{seconds / 60:.0f} minutes"
     return f"{seconds / 3600:.1f} hours" if seconds < 2 * 86400 else f"{seconds / 86400:.1f} days"

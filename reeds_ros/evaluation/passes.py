@@ -39,8 +39,7 @@ def run_passes(
         estimate.note(whole / sum(weights), is_under_way=share > 0)
 
     due = {number: plan for number, plan in enumerate(plans) if number not in finished}
-    passes = _here(due, out, note) if ray is None else _on_cluster(ray, due, out, note)
-    with closing(passes):
+    with closing(passes_of(due, out, ray, note)) as passes:
         for number, measured_on in passes:
             ledger.finish(number, measured_on)
             note(number, 1.0)
@@ -50,6 +49,13 @@ def run_passes(
         if hardware_of(measured_on) != hardware_of(finished[0]):
             _note_other_hardware(work_folder(out) / str(number), hardware_of(measured_on))
     return finished[0]
+
+
+def passes_of(
+    plans: dict[int, Plan], out: Path, ray: str | None, note: Callable[[int, float], None]
+) -> _Passes:
+    """Runs them, and yields each one's number as it ends."""
+    return _here(plans, out, note) if ray is None else _on_cluster(ray, plans, out, note)
 
 
 def _here(plans: dict[int, Plan], out: Path, note: Callable[[int, float], None]) -> _Passes:

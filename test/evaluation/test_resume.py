@@ -1,6 +1,7 @@
 """An evaluation that ends early keeps its finished runs, and says early what it will need."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -11,8 +12,9 @@ from boats import wait_for
 from small_runs import PROBES, camera_run
 
 from reeds_ros.errors import DataError, UsageError
-from reeds_ros.evaluation import estimate, evaluate
+from reeds_ros.evaluation import estimate, evaluate, trial
 from reeds_ros.log import open_run
+from reeds_ros.replay.plan import Plan
 
 HONEST = f"{PROBES}:Honest"
 ASKED = {"presets": ["source@native", "80x60@10"]}
@@ -104,6 +106,39 @@ def test_the_estimate_goes_by_the_pace_and_warns_of_the_disk(tmp_path, monkeypat
         told.note(share, is_under_way=share > 0)
     (said,) = caplog.messages
     assert "the rest takes 3.5 days, and 999800.0 GB of the" in said
+    assert said.endswith("THE DISK WILL FILL")
+
+
+def test_a_trial_tells_the_needs_before_the_first_pass(tmp_path, monkeypatch, caplog):
+    def stop(_):
+        raise InterruptedError
+
+    def disk_words(size_bytes, _):
+        told_bytes.append(size_bytes)
+        return "some disk"
+
+    told_bytes, run = [], camera_run(tmp_path / "run", 1300, rate_hz=2)
+    monkeypatch.setattr(trial, "disk_words", disk_words)
+    monkeypatch.setattr(trial, "LONG_S", 0)
+    with pytest.raises(InterruptedError):
+        evaluate(run, [HONEST, f"{PROBES}:Absent"], out=tmp_path / "stopped", progress=stop)
+    assert re.fullmatch(r"By a trial of \d+ s, this takes .* failed there: 1", caplog.messages[0])
+    monkeypatch.setattr(trial, "LONG_RUNS_S", 1000)
+    evaluate(run, HONEST, out=tmp_path / "out")
+    used_bytes = sum(each.stat().st_size for each in (tmp_path / "out").rglob("*"))
+    assert told_bytes == [pytest.approx(used_bytes, rel=0.3)]
+
+
+def test_what_a_trial_costs_once_is_not_scaled_up(tmp_path, monkeypatch, caplog):
+    def sample(plan, length_s, span_s, ray):
+        return trial._Sample(span_s, 2 + 3 * span_s, 60 + 3 * span_s, 10**9 + 10**12 * span_s, 0)
+
+    monkeypatch.setattr(trial, "_sample", sample)
+    plans = [Plan("", [], [], {}, 0, None, 60, isolate=False)] * 3
+    trial.tell_needs(plans, {0: 599}, tmp_path, None)
+    trial.tell_needs(plans, {1: 400, 2: 600}, tmp_path, None)
+    (said,) = caplog.messages
+    assert said.startswith("By a trial of 3 s, this takes 52 minutes, and 1000002.0 GB of the")
     assert said.endswith("THE DISK WILL FILL")
 
 
