@@ -18,7 +18,7 @@ from figures import Figure
 
 from reeds_ros.gpu.borrowing import borrowed_gpu_pool, request_for
 from reeds_ros.gpu.copier import copier_of
-from reeds_ros.gpu.meter import used_bytes
+from reeds_ros.gpu.meter import uses
 from reeds_ros.gpu.pool import GpuPool
 from reeds_ros.gpu.vulkan_gpu import vulkan_gpu
 from reeds_ros.gpu.vulkan_memory import ExportedBuffer
@@ -126,7 +126,7 @@ def figures(api: str, seed: int, at_least: float | None = None) -> Iterator[Figu
                 )
             channels.append(stack.enter_context(closing(Channel(ours, _PATIENCE_S))))
         own_ms, lent_ms = (_round_ms(channels, frames, pool, api) for pool in (None, on_gpu))
-        used_mb = used_bytes()[pids[0]] / 1e6
+        used_mb = sum(each.size_bytes for each in uses() if each.pid == pids[0]) / 1e6
     on_gpu.close()
     assert not on_gpu.was_written_to
     name = on_gpu.gpu.name.partition(" (")[0]

@@ -26,7 +26,7 @@ from reeds_ros.log import Calibration
 from reeds_ros.log.run_writer import create_run
 
 SUBSCRIBERS, PEER_FRAMES = 16, 20
-FRAMES = {"mjpeg": 300, "hevc": 45}
+FRAMES = {"mjpeg": 300, "hevc": 184}  # which are four groups
 
 
 def made_bag(path: Path, codec: str, seed: int) -> Path:

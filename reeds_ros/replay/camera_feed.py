@@ -1,5 +1,7 @@
 """Decodes each frame once, and makes each size and encoding of it once, in shared memory."""
 
+import math
+from copy import copy
 from dataclasses import asdict, replace
 from functools import lru_cache, partial
 from pathlib import Path
@@ -75,7 +77,8 @@ class CameraFeed(Feed):
         super().__init__(casting, topic, takers)
         run, start_ns = self.run, self.start_ns
         self._parser = FrameDecoder.of(run, topic)
-        self._idle_decoders = [self._parser]
+        self._decoder = copy(self._parser)  # of the present group of dependent frames
+        self._idle_decoders: list[FrameDecoder] = []
         self._format = self._parser.format
         self._camera = calibrated_camera(
             run.calibration, topic, self._format, casting.frame_id(topic), run.path
@@ -95,6 +98,9 @@ class CameraFeed(Feed):
         self._awaits_key_frame = False
         if not self._parser.independent:
             self.read_from_ns = min(start_ns, run.key_frame_ns(topic, start_ns))
+        self.has_groups = not (self._parser.independent or self._nvdec or casting.plan.from_topics)
+        stored_bytes = 2 * math.prod(self._format.shape)  # at most
+        self.round_bytes = stored_bytes + sum(f.size_bytes for f, _ in self._route(self._forms))
 
     def open_pools(self, window: int) -> None:
         inputs = [taker.input for taker in self.takers]
@@ -153,10 +159,13 @@ class CameraFeed(Feed):
             return None
         steps = self._route(frozenset(each.input.form for each in takers if each.input.form))
         slots = {form: self._pool_of[form].take() for form, _ in steps}
+        if self.has_groups and stored.key_frame:
+            self._decoder = copy(self._parser)
+        decoder = None if self._parser.independent and not self._nvdec else self._decoder
         planned = Round(
             message.stamp_ns,
-            fill=partial(self._fill, stored, steps, slots),
-            lane=None if self._parser.independent and not self._nvdec else self,
+            fill=partial(self._fill, stored, steps, slots, decoder),
+            lane=decoder,
             slots=[(self._pool_of[form], slot) for form, slot in slots.items()],
         )
         items: dict[Form | None, Item] = {
@@ -167,11 +176,14 @@ class CameraFeed(Feed):
         self.frames_decoded += 1
         return planned
 
-    def _fill(self, stored: StoredFrame, steps: Route, slots: dict[Form, int]) -> None:
+    def _fill(
+        self, stored: StoredFrame, steps: Route, slots: dict[Form, int], own: FrameDecoder | None
+    ) -> None:
         placed = {form: (self._pool_of[form], slot) for form, slot in slots.items()}
         on_cpu = tuple(step for step in steps if not step[0].gpu)
         pixels = {form: slot_pixels(*placed[form], form) for form, _ in on_cpu}
-        make_forms(on_cpu, pixels, partial(self._decode, stored), stored.stamp_ns)
+        decode = own.decode if own else self._decode_alone
+        make_forms(on_cpu, pixels, partial(decode, stored), stored.stamp_ns)
         if self._nvdec:
             self._nvdec.decode(
                 stored, {f: placed[f] for f, origin in steps if f.gpu and not origin}
@@ -180,11 +192,10 @@ class CameraFeed(Feed):
             if form.gpu and origin:
                 fill_on_gpu(placed[form], placed[origin])
 
-    def _decode(self, stored: StoredFrame, out: Pixels) -> None:
-        # Dependent frames share a lane, so they always find their one decoder idle.
+    def _decode_alone(self, stored: StoredFrame, out: Pixels) -> None:
         try:
             decoder = self._idle_decoders.pop()
         except IndexError:
-            decoder = FrameDecoder.of(self.run, self.topic)
+            decoder = copy(self._parser)
         decoder.decode(stored, out)
         self._idle_decoders.append(decoder)

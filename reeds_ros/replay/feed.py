@@ -63,7 +63,13 @@ def by_delivery(logged: Iterable[tuple[int, Arrival]]) -> Iterator[Arrival]:
 
 
 class Feed:
-    """A stream of small messages, which are copied into each step."""
+    """A stream of small messages, which are copied into each step.
+
+    One that `has_groups` is decoded in order, but can start anew at each key frame.
+    """
+
+    has_groups = False
+    round_bytes = 0
 
     def __init__(self, casting: Casting, topic: str, takers: list[Taker]) -> None:
         self.run = casting.run

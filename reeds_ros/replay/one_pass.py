@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -23,12 +23,13 @@ from reeds_ros.replay.plan import Casting
 from reeds_ros.replay.prompt_feed import PromptedCameraFeed, PromptFeed
 from reeds_ros.replay.records import Beginning, Ending
 from reeds_ros.replay.replies import InstanceError
-from reeds_ros.replay.runner import Runner, Stage
+from reeds_ros.replay.runner import MAX_ROUNDS, Runner, Stage
 from reeds_ros.replay.scorer_link import ScorerLink
 from reeds_ros.replay.seats import Input, Seat
 from reeds_ros.tasks import PROMPT, ROLES, Delivery, Model, Outcome, Status
 
 _MAX_LOOK_AHEAD = 8  # frames of each lent stream
+_MAX_SPARE_BYTES = 4 << 30
 _FEEDS = {
     Delivery.FRAME: CameraFeed,
     Delivery.CLOUD: ArrayFeed,
@@ -73,16 +74,16 @@ class Pass(ABC):
         feeds = self._feeds(borrowers)
         lent_streams = sum(type(feed) not in (Feed, PromptFeed) for feed in feeds.values())
         window = min(len(all_cores) + 2, _MAX_LOOK_AHEAD) * max(1, lent_streams)
-        on_gpus = {each: each.process.pids for each in borrowers if _takes_from_gpu(each)}
-        with ExitStack() as pools, Meter(on_gpus) as meter:
+        spare = _spare_rounds(feeds.values(), seats)
+        with ExitStack() as pools, Meter({each: each.process.pids for each in borrowers}) as meter:
             for feed in feeds.values():
-                feed.open_pools(window + self._queued_per_input() * len(feed.takers))
+                feed.open_pools(window + spare + self._queued_per_input() * len(feed.takers))
                 for pool in feed.pools:
                     pools.callback(pool.close)
             for borrower in borrowers:
                 self._connect(borrower, feeds)
             span_ns = (casting.start_ns, casting.end_ns)
-            played = self._play(feeds, Stage(borrowers, self._scorer, window, span_ns))
+            played = self._play(feeds, Stage(borrowers, self._scorer, window, span_ns, spare))
         _fail_those_with_changed_frames(seats)
         models = {seat: model for each in borrowers for seat, model in ask_models(each).items()}
         # Only now, since a process that is shutting down would share a core with a timed step.
@@ -143,6 +144,14 @@ class Pass(ABC):
             borrower.end(error, "while starting")
 
 
+def _spare_rounds(feeds: Collection[Feed], seats: list[Seat]) -> int:
+    """To decode later groups of frames meanwhile. A GPU's memory is too scarce for that."""
+    is_on_gpu = any(each.api for seat in seats for each in seat.inputs)
+    if is_on_gpu or not any(feed.has_groups for feed in feeds):
+        return 0
+    return min(MAX_ROUNDS, _MAX_SPARE_BYTES // max(feed.round_bytes for feed in feeds))
+
+
 def _frames_unpaired(seat: Seat) -> int:
     still_waiting = sum(len(each.waiting) for each in seat.inputs)
     return still_waiting + sum(each.frames_unpaired for each in seat.subscriptions)
@@ -152,10 +161,6 @@ def _step_roles(seat: Seat) -> list[str]:
     """A role taken twice, as in two encodings, must not have its frames offered twice."""
     roles = [each.inputs[each.lead].role for each in seat.subscriptions]
     return [role if roles.index(role) == n else f"{role}.{n}" for n, role in enumerate(roles)]
-
-
-def _takes_from_gpu(borrower: Borrower) -> bool:
-    return any(each.api for seat in borrower.seats for each in seat.inputs)
 
 
 def _gpu_pools(seat: Seat) -> list[GpuPool]:
@@ -186,6 +191,6 @@ def _outcome(
     peak_mb = None if peak_bytes is None else peak_bytes / 1e6
     model = counted.get(seat, borrower.declared_model)
     outcome = Outcome(seat.status, seat.reason, peak_mb, remarks=seat.remarks, model=model)
-    gpu = ", ".join(sorted({pool.gpu.name for pool in _gpu_pools(seat)})) or None
-    gpu_mb = meter.peak_bytes.get(borrower, 0) / 1e6 or None
+    names = {pool.gpu.name for pool in _gpu_pools(seat)} or meter.gpu_names[borrower]
+    gpu, gpu_mb = ", ".join(sorted(names)) or None, meter.peak_bytes[borrower] / 1e6 or None
     return replace(outcome, gpu=gpu, peak_gpu_memory_mb=gpu_mb)

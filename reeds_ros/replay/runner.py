@@ -15,12 +15,13 @@ SCORE_EVERY_S = 0.25
 
 @dataclass(frozen=True)
 class Stage:
-    """The pools have room for `window` rounds in flight."""
+    """The pools have room for `window` rounds in flight, and `spare` more."""
 
     borrowers: Sequence[Borrower]
     scorer: ScorerLink
     window: int
     span_ns: tuple[int, int]
+    spare: int = 0
 
 
 class Runner(ABC):

@@ -31,6 +31,7 @@ class Scheduler(Runner):
         self._free_cores = set(os.sched_getaffinity(0))
         self._core_count = len(self._free_cores)
 
+        self._spare = stage.spare
         self._may_read = True
         self._has_read_all = False
         self._rounds = 0
@@ -95,13 +96,16 @@ class Scheduler(Runner):
             borrower = next(here, self._runnable[0])
             self._runnable.remove(borrower)
             job = self._start_serving(borrower)
+        if job is None and self._spare and self._to_fill and not any(self._queues.values()):
+            # All wait for a decoder, so look for a later key frame, at which this core can start.
+            job = self._choose_reading(self._spare)
         return (job, 1) if job else None
 
     def _is_backed_up(self) -> bool:
         return self._unscored_bytes > MAX_UNSCORED_BYTES
 
-    def _choose_reading(self) -> Job | None:
-        if not (self._may_read and self._room and self._rounds < MAX_ROUNDS):
+    def _choose_reading(self, spare: int = 0) -> Job | None:
+        if not (self._may_read and self._room + spare > 0 and self._rounds < MAX_ROUNDS):
             return None
         self._may_read = False
         return lambda _: partial(self._plan, next(self._arrivals, None))
