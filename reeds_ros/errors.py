@@ -1,6 +1,6 @@
 """The errors that the package raises on purpose."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from os import PathLike
 
@@ -38,6 +38,11 @@ def suggest(wrong: str, choices: Iterable[str]) -> str:
     if close := but_for_case or get_close_matches(wrong, names, n=1, cutoff=0.75):
         return f"did you mean {close[0]!r}?"
     return f"choose from {', '.join(names)}" if names else "there are none"
+
+
+def listed(names: Sequence[str], most: int = 30) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return (", ".join(names[:most]) or "nothing") + more
 
 
 def printable(text: str) -> str:

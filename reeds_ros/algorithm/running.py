@@ -7,7 +7,7 @@ from rclpy.executors import ExternalShutdownException
 
 from reeds_ros.algorithm.node import AlgorithmNode
 from reeds_ros.errors import ReedsError
-from reeds_ros.lending.middleware import stop_discovery
+from reeds_ros.lending.middleware import destroy_last
 
 _LOOK_S = 0.5
 
@@ -31,8 +31,7 @@ def main(algorithm: type[AlgorithmNode]) -> None:
                 if rclpy.ok():  # else a signal has shut ROS down under a callback
                     raise
             finally:
-                stop_discovery()
-                node.destroy_node()
+                destroy_last(node)
     except ReedsError as error:
         raise SystemExit(f"{algorithm.__name__}: {error}") from None
     finally:

@@ -1,11 +1,10 @@
 """What a label file changes in a run's labels."""
 
-from collections.abc import Sequence
-
 from reeds_ros.annotation.exchange.label_file import Imported
 from reeds_ros.annotation.fingerprints import holding_reviews
 from reeds_ros.annotation.labels import Labels, Made, Track, version_of
 from reeds_ros.annotation.merging import is_touched, with_changed
+from reeds_ros.errors import listed
 
 _MOST_NAMED = 9
 
@@ -34,12 +33,11 @@ def changes_in(
             lost |= {(name, old.id) for name in _undone(old, new)}
     notes = [*found.notes, f"{added} objects were added, and {len(changed) - added} replaced"]
     if lost:
-        whose = _listed([f"{name} on {number}" for name, number in sorted(lost)])
+        whose = listed([f"{name} on {number}" for name, number in sorted(lost)], _MOST_NAMED)
         notes[-1] += f". That replaces the work of {whose}"
     if kept:
-        notes.append(
-            f"objects that stay, since they were changed after the export: {_listed(kept)}"
-        )
+        which = listed(kept, _MOST_NAMED)
+        notes.append(f"objects that stay, since they were changed after the export: {which}")
     return changed, notes
 
 
@@ -71,7 +69,3 @@ def _undone(old: Track, new: Track) -> set[str]:
     gone: list[Made] = list({*old.keys, *old.masks} - {*new.keys, *new.masks})
     gone += [old] * ((old.class_name, old.size_m) != (new.class_name, new.size_m))
     return {each.author for each in gone if each.source == "person"}
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:_MOST_NAMED]) + ", and more" * (len(names) > _MOST_NAMED)

@@ -8,6 +8,7 @@ and holds the GIL. The same wait with a limit is sound, and no callback begins a
 
 import ctypes
 import os
+from typing import Any
 
 from reeds_ros.lending.rendezvous import domain_id
 
@@ -20,6 +21,12 @@ _SET_LISTENER = (
     "NSt6chrono8durationIlSt5ratioILl1ELl1EEEE"
 )
 _PATIENCE_S = 60
+
+
+def destroy_last(*nodes: Any) -> None:  # noqa: ANN401
+    stop_discovery()
+    for node in nodes:
+        node.destroy_node()
 
 
 def stop_discovery() -> None:

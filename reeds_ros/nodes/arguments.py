@@ -11,7 +11,7 @@ from rclpy.node import Node
 from rclpy.parameter import parameter_value_to_python
 
 from reeds_ros.errors import UsageError
-from reeds_ros.lending.middleware import stop_discovery
+from reeds_ros.lending.middleware import destroy_last
 
 _PARAMETER_FLAGS = ("-p", "--param", "--params-file")
 
@@ -73,8 +73,6 @@ def _parameters(
         f"not_{name}", namespace=node.get_namespace(), cli_args=files, use_global_arguments=False
     )
     shared = frozenset(other._parameter_overrides)
-    stop_discovery()
-    other.destroy_node()
-    node.destroy_node()
+    destroy_last(other, node)
     context.shutdown()
     return full_name, given, shared

@@ -17,9 +17,9 @@ from rclpy.qos import (
 from type_description_interfaces.srv import GetTypeDescription
 
 from reeds_ros.algorithm.fields import ros_class
-from reeds_ros.errors import suggest
+from reeds_ros.errors import listed, suggest
 from reeds_ros.log import messages
-from reeds_ros.nodes.graph import listed, others_topics
+from reeds_ros.nodes.graph import others_topics
 from reeds_ros.replay.programs.description import UnmodifiedNode
 from reeds_ros.replay.programs.ordinary import ordinary_type
 from reeds_ros.tasks import TASKS

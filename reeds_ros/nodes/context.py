@@ -18,7 +18,7 @@ def host_namespace(host: str) -> str:
 def ros_running() -> Iterator[None]:
     """Remaps and log levels come from the process's own `--ros-args`, as in any ROS program.
 
-    Whoever destroys the last node within the block must first call `stop_discovery`.
+    Within the block, the last node must be destroyed by `destroy_last`.
     """
     rclpy.init(
         args=[*sys.argv, "--ros-args", "--disable-external-lib-logs"],

@@ -22,7 +22,7 @@ from reeds_ros.drivers.topics import Topics
 from reeds_ros.errors import ReedsError
 from reeds_ros.lending.channel import Channel, ClosedError, DeadlineError
 from reeds_ros.lending.confinement import forbid_core_dumps
-from reeds_ros.lending.middleware import stop_discovery
+from reeds_ros.lending.middleware import destroy_last
 from reeds_ros.log.calibration import camera_info, camera_info_topic
 from reeds_ros.log.messages import CAMERA_INFO
 from reeds_ros.nodes.context import ros_running
@@ -174,7 +174,6 @@ def run_driver(plan: Plan, host: socket.socket) -> None:
         finally:
             node.close()
         # A fork ends without tidying up, and would leave the middleware's files in /dev/shm.
-        stop_discovery()
-        node.destroy_node()
+        destroy_last(node)
     if node.error and not isinstance(node.error, ReedsError | OSError):
         traceback.print_tb(node.error.__traceback__)

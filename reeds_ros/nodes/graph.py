@@ -1,7 +1,5 @@
 """What other nodes publish and subscribe to, for messages about a topic that does not connect."""
 
-from collections.abc import Sequence
-
 from rclpy.node import Node
 
 _OF_EVERY_NODE = ("/rosout", "/parameter_events")
@@ -23,8 +21,3 @@ def others_topics(node: Node, *, subscribed: bool = False) -> list[tuple[str, st
             and (topic not in own or end.node_name != node.get_name())
         }
     )
-
-
-def listed(names: Sequence[str], most: int = 30) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return (", ".join(names[:most]) or "nothing") + more

@@ -17,7 +17,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 
 from reeds_ros.lending.channel import Channel, Envelope
-from reeds_ros.lending.middleware import stop_discovery
+from reeds_ros.lending.middleware import destroy_last
 from reeds_ros.nodes.child import run_as_child
 from reeds_ros.replay.lock_step import LockStepReplay
 from reeds_ros.replay.one_pass import Pass
@@ -119,8 +119,7 @@ def _work(control: Channel, fields: dict[str, Any], scorer: Channel) -> None:
         node.kill_algorithms()
         raise
     finally:
-        stop_discovery()
-        node.destroy_node()
+        destroy_last(node)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from rclpy.qos import QoSProfile
 from rclpy.time import Time
 
 from reeds_ros.lending.channel import Channel, ProtocolError
-from reeds_ros.lending.middleware import stop_discovery
+from reeds_ros.lending.middleware import destroy_last
 from reeds_ros.lending.protocol import unpack_outputs
 from reeds_ros.log import Run
 from reeds_ros.msg import Score
@@ -114,8 +114,7 @@ def _work(_: Channel, fields: dict[str, Any], replay: Channel) -> None:
         try:
             node.serve(replay)
         finally:
-            stop_discovery()
-            node.destroy_node()
+            destroy_last(node)
 
 
 if __name__ == "__main__":

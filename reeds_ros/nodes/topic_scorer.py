@@ -13,13 +13,13 @@ from rosgraph_msgs.msg import Clock
 
 from reeds_ros.algorithm.by_hand import DENSE_DEPTH
 from reeds_ros.algorithm.fields import ros_class
-from reeds_ros.errors import ReedsError, UsageError
+from reeds_ros.errors import ReedsError, UsageError, listed
 from reeds_ros.lending.rendezvous import topic_name
 from reeds_ros.log.files import new_folder
 from reeds_ros.log.header_stamps import header_stamp_ns
 from reeds_ros.log.messages import CLOCK_TOPIC, nanoseconds
 from reeds_ros.nodes.context import ros_running
-from reeds_ros.nodes.graph import listed, others_topics
+from reeds_ros.nodes.graph import others_topics
 from reeds_ros.nodes.heard_frames import HeardFrames
 from reeds_ros.nodes.scorer import ScorerNode
 from reeds_ros.replay.plan import Casting

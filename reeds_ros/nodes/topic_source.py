@@ -11,12 +11,12 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from reeds_ros.algorithm.fields import ros_class
-from reeds_ros.errors import UsageError
+from reeds_ros.errors import UsageError, listed
 from reeds_ros.lending.rendezvous import topic_name
 from reeds_ros.log import Message, Run
 from reeds_ros.log.header_stamps import header_stamp_ns
 from reeds_ros.log.messages import FRAME_TYPES, POINT_CLOUD, RADAR_SCAN
-from reeds_ros.nodes.graph import listed, others_topics
+from reeds_ros.nodes.graph import others_topics
 
 _LOOK_S = 0.1
 _LARGE_TYPES = (*FRAME_TYPES, POINT_CLOUD, RADAR_SCAN)
