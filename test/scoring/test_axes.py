@@ -358,6 +358,7 @@ def test_a_run_that_is_cut_while_it_is_open_does_not_pass_for_one_without_light(
         around = Surroundings(run)
         assert around.light(run.start_ns)[0] == pytest.approx(0.5, abs=0.02)
         (segment,) = run.path.glob("bags/*/*.mcap")
+        around._check_whole(DataError(segment, "one message is damaged"))
         os.truncate(segment, segment.stat().st_size // 2)
         with pytest.raises(DataError, match=segment.name):
             around.light(run.end_ns)

@@ -9,11 +9,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from reeds_ros.errors import ReedsError
+from reeds_ros.errors import DataError, ReedsError
 from reeds_ros.log import Run, open_run
 from reeds_ros.log.messages import FRAME_TYPES
 from reeds_ros.log.streams import Stream
@@ -50,7 +51,7 @@ class Surroundings:
             "wind": "no wind was read then" if self._winds else "the run has no wind readings",
         }
         self._references: set[str] = set()
-        self._check_whole = cache(lambda: open_run(run.path).close())
+        self._harmless: set[object] = set()
         self._rocking_from, self._wind_from = cache(self._rocking), cache(self._wind)
 
     @cached_property
@@ -68,7 +69,7 @@ class Surroundings:
             try:
                 return self._rocking_from(self._imu.topic, self._window_ns([self._imu], at_ns))
             except _UNREADABLE as error:
-                self._check_whole()
+                self._check_whole(error)
                 self.unread["sea"] = f"the IMU cannot be read: {error}"
         return math.nan
 
@@ -78,7 +79,7 @@ class Surroundings:
             try:
                 return self._wind_from(self._window_ns(self._winds, at_ns))
             except _UNREADABLE as error:
-                self._check_whole()
+                self._check_whole(error)
                 self.unread["wind"] = f"the wind cannot be read: {error}"
         return math.nan
 
@@ -97,9 +98,20 @@ class Surroundings:
                     step = len(pixels) // _LIGHT_PIXELS | 1  # odd, to meet every Bayer colour
                     shares = pixels[::step, ::step] / np.iinfo(pixels.dtype).max
                     return float(shares.mean()), float(shares.std())
-        except _UNREADABLE:
-            self._check_whole()
+        except _UNREADABLE as error:
+            self._check_whole(error)
         return math.nan, math.nan
+
+    def _check_whole(self, error: Exception) -> None:
+        """Raises DataError if the run has been cut. Opening is slow, so only when it may have."""
+        state: object = None
+        if isinstance(error, DataError):
+            with suppress(OSError):
+                state = error.path
+                state = error.path, Path(error.path).stat().st_size
+        if state not in self._harmless:
+            open_run(self._run.path).close()
+            self._harmless.add(state)
 
     def _rocking(self, topic: str, start_ns: int) -> float:
         readings = [
