@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from reeds_ros.calibration import navigation
 from reeds_ros.calibration.fusion import fuse
 from reeds_ros.calibration.navigation import ATTITUDE, Sources, read_navigation
 from reeds_ros.calibration.true_poses import Limits, choose_origin, deviations, true_poses
@@ -17,7 +18,7 @@ from reeds_ros.geometry import geodesy
 from reeds_ros.geometry.interpolation import covers, poses_at
 from reeds_ros.geometry.local_frame import LocalFrame
 from reeds_ros.log import open_run
-from reeds_ros.log.messages import serialize, typestore
+from reeds_ros.log.messages import nanoseconds, serialize, typestore
 from reeds_ros.log.run_writer import add_calibration, create_run
 from reeds_ros.simulation import simulate
 from reeds_ros.simulation.voyage import START_NS
@@ -328,6 +329,24 @@ def test_samples_are_read_in_either_byte_order_whatever_their_frames_name(path, 
                 writer.bag(topic[-3:]).write(topic, each.type, each.stamp_ns, bytes(data))
     with open_run(tmp_path / "run") as run:
         assert np.array_equal(read_navigation(run, Sources()).samples, heard.samples[:18])
+
+
+def test_a_damaged_sample_is_read_as_rosbags_reads_it_or_left_to_that(path):
+    with open_run(path) as run:
+        message = next(run.messages("/imu/data_raw"))
+        whole, kind = bytes(message.data), message.type
+    rng, taken = np.random.default_rng(0), 0
+    for _ in range(3000):
+        data, at = bytearray(whole), rng.integers(rng.choice([32, len(whole)]))
+        data[at : at + rng.choice([0, 1, 1, 8, 999])] = rng.bytes(rng.choice([0, 1, 1, 8]))
+        if unpacked := navigation._unpacked(bytes(data)):
+            data[16 : 16 + data[12]] = b"x" * (data[12] - 1) + b"\0"  # the frame's name is not read
+            imu, taken = typestore(kind).deserialize_cdr(bytes(data), kind), taken + 1
+            rates, forces = imu.angular_velocity, imu.linear_acceleration
+            values = [rates.x, rates.y, rates.z, imu.angular_velocity_covariance[0]]
+            values += [forces.x, forces.y, forces.z, imu.linear_acceleration_covariance[0]]
+            np.testing.assert_equal(unpacked, (nanoseconds(imu.header.stamp), values))
+    assert 300 < taken < 2700
 
 
 def test_the_imus_time_offset_is_added_to_its_stamps(path, heard, tmp_path):
