@@ -20,6 +20,18 @@ def from_quaternions(positions_m: NDArray[np.float64], xyzw: NDArray[np.float64]
     return poses
 
 
+def quaternion_xyzw(pose: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Of the nearest rotation, by Bar-Itzhack's method, and so without the wait for SciPy.
+
+    It is rounded, so that a bag's id does not hang on the last bit of the arithmetic.
+    """
+    turn, form = pose[:3, :3], np.empty((4, 4))
+    form[:3, :3], form[3, 3] = turn + turn.T - np.trace(turn) * np.eye(3), np.trace(turn)
+    form[3, :3] = form[:3, 3] = (turn - turn.T)[[2, 0, 1], [1, 2, 0]]
+    xyzw = np.linalg.eigh(form)[1][:, -1].round(13)
+    return np.asarray(xyzw * np.sign(next(each for each in np.roll(xyzw, 1) if each)) + 0.0)
+
+
 def interpolate(before: Poses, after: Poses, shares: NDArray[np.float64]) -> Poses:
     """The poses that are `shares` of the way along the straight line and the shortest turn."""
     from scipy.spatial.transform import Rotation

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from reeds_ros.errors import UsageError
 from reeds_ros.geometry import Camera
 from reeds_ros.geometry.poses import is_rigid
+from reeds_ros.geometry.rotations import from_quaternions, quaternion_xyzw
 from reeds_ros.geometry.vignette import Vignette
 from reeds_ros.log.messages import (
     CAMERA_INFO,
@@ -42,22 +43,14 @@ class Transform:
     @classmethod
     def from_message(cls, message: Any) -> Self:  # noqa: ANN401
         """Of a geometry_msgs/TransformStamped. Raises ValueError if its quaternion is zero."""
-        from scipy.spatial.transform import Rotation  # slow to import, and seldom needed
-
         t, q = message.transform.translation, message.transform.rotation
-        matrix = np.eye(4)
-        matrix[:3, :3] = Rotation.from_quat([q.x, q.y, q.z, q.w]).as_matrix()
-        matrix[:3, 3] = t.x, t.y, t.z
+        (matrix,) = from_quaternions(np.array([[t.x, t.y, t.z]]), np.array([[q.x, q.y, q.z, q.w]]))
         return cls(message.header.frame_id, message.child_frame_id, matrix)
 
     def to_message(self, stamp_ns: int) -> object:
-        from scipy.spatial.transform import Rotation
-
-        xyzw = Rotation.from_matrix(self.parent_from_child[:3, :3]).as_quat(canonical=True)
-        # Rounded, so that a bag's id does not hang on the last bit of SciPy's arithmetic.
         transform = message_class("geometry_msgs/msg/Transform")(
             message_class("geometry_msgs/msg/Vector3")(*self.parent_from_child[:3, 3]),
-            message_class("geometry_msgs/msg/Quaternion")(*(xyzw.round(13) + 0.0)),
+            message_class("geometry_msgs/msg/Quaternion")(*quaternion_xyzw(self.parent_from_child)),
         )
         stamped = message_class("geometry_msgs/msg/TransformStamped")
         return stamped(header_message(stamp_ns, self.parent), self.child, transform)
