@@ -112,5 +112,7 @@ class ConsoleNode(Node):  # type: ignore[misc]
 
 @contextmanager
 def console(rig: Rig, timeout_s: float) -> Iterator[ConsoleNode]:
+    # Shared memory does not pass between users, and a recorder usually has a user of its own.
+    os.environ.setdefault("FASTDDS_BUILTIN_TRANSPORTS", "UDPv4")
     with ros_running():
         yield ConsoleNode(rig, timeout_s)

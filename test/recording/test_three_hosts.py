@@ -6,7 +6,8 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
-from boats import Anemometer, Running, counts, read, verified, wait_for_more, write_rig
+import pytest
+from boats import REEDS, Anemometer, Running, counts, read, verified, wait_for_more, write_rig
 from namespaces import Namespace
 
 from reeds_ros.cli import main
@@ -118,3 +119,26 @@ def test_three_hosts_one_joining_late_make_one_run(tmp_path, program, capsys):
             ("harbour [bold]", "leaving", ""),
             ("harbour [bold]", "under way", "rain"),
         ]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_another_user_of_a_recorder_s_machine_reaches_it(own_network, tmp_path):
+    usual = {**os.environ, "ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET", "HOME": "/tmp"}
+    own_network.ip("route add default dev lo")
+    with Anemometer(10) as mast:
+        rig = write_rig(tmp_path, {"mast": mast.device})
+        words = "record", tmp_path, "--standby", "--config", rig, "--host", "boat"
+        with Running(tmp_path / "log", *words, environment=usual) as recorder:
+            recorder.wait_to_say("boat: ")
+            # It may still read this checkout, but not write to root's shared memory.
+            nobody = ["setpriv", "--reuid=65534", "--inh-caps=+dac_read_search"]
+            nobody += ["--ambient-caps=+dac_read_search", *REEDS, "rig", "status", "--config", rig]
+            said = subprocess.run(
+                [*nobody, "--timeout=30"],
+                env=usual | {"ROS_LOG_DIR": "/tmp"},
+                capture_output=True,
+                text=True,
+                timeout=120,
+                check=False,
+            )
+    assert "standing by" in said.stdout, said
