@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -83,6 +83,8 @@ def _url_of(folder: Path, given: str | None) -> URL:
     if not (given or (folder / URL_FILE).exists()):
         if not (folder / SQLITE_FILE).exists():
             (folder / SQLITE_FILE).touch(0o600)
+        with suppress(OSError):  # a restored copy is open to all; only its owner can close it
+            (folder / SQLITE_FILE).chmod(0o600)
         return URL.create("sqlite", database=str(folder / SQLITE_FILE))
     try:
         url = make_url(given or read_text(folder / URL_FILE).strip())
