@@ -1,5 +1,6 @@
 """Turns a lidar's packets into points, through velodyne-decoder."""
 
+import atexit
 from collections.abc import Iterator, Sequence
 from functools import cache
 
@@ -112,6 +113,7 @@ class Sweep:
 def _config() -> object:
     import velodyne_decoder as library
 
+    atexit.register(_config.cache_clear)  # or the library reports a leak
     model = library.Model.AlphaPrime
     return library.Config(
         model=model,
