@@ -18,6 +18,8 @@ from reeds_ros.algorithm.awaiting import call
 from reeds_ros.algorithm.loans import Cloud, Frame, Turn
 from reeds_ros.algorithm.node import AlgorithmNode, Wiring
 from reeds_ros.algorithm.prompts import Prompt
+from reeds_ros.gpu.borrowing import VulkanPixels
+from reeds_ros.gpu.dlpack import DevicePixels
 from reeds_ros.tasks import Model
 
 _LENT: dict[type, str] = {Frame: "pixels", Cloud: "points", Turn: "echoes"}
@@ -78,6 +80,8 @@ def _unlent(argument: object) -> object:
 
 def _alias(array: Any) -> object:  # noqa: ANN401
     """A loan lasts as long as its array, of which this is no view."""
+    if isinstance(array, DevicePixels | VulkanPixels):
+        return copy.copy(array)
     if not isinstance(pool := getattr(array, "base", None), mmap.mmap):
         return None  # the callback has put something else in its place
     offset = array.ctypes.data - np.frombuffer(pool, np.uint8).ctypes.data

@@ -1,15 +1,21 @@
-"""The parts of the CUDA path that need no GPU: DLPack's tensor, and a sandbox's devices."""
+"""The parts of the CUDA path that need no GPU: DLPack's tensor, a sandbox's devices, the meter."""
 
 import ctypes
 import gc
 import weakref
+from operator import length_hint
 from pathlib import Path
 
 import numpy as np
 import pytest
+from boats import wait_for
 
+from reeds_ros.algorithm.loans import Frame
+from reeds_ros.algorithm.model_cost import _unlent
 from reeds_ros.errors import ReedsError
+from reeds_ros.gpu import meter
 from reeds_ros.gpu.dlpack import CPU, CUDA, DevicePixels, _capsule_address
+from reeds_ros.gpu.meter import Use
 from reeds_ros.sandbox import gpus
 from reeds_ros.sandbox.box import Box
 from reeds_ros.sandbox.limits import Limits
@@ -28,6 +34,14 @@ def test_a_tensor_is_the_same_memory_and_keeps_its_loan_until_its_last_view_goes
     assert loan() is not None
     del view
     assert loan() is None
+
+
+def test_the_frame_that_is_kept_to_count_a_model_has_its_pixels_and_no_loan():
+    memory = np.arange(6, dtype=np.uint8)
+    pixels = DevicePixels(memory.ctypes.data, memory.shape, memory.dtype, (CPU, 0), memory)
+    loan, kept = weakref.ref(pixels), _unlent(Frame(pixels, "mono8", 8, 0, 0, 0, None, None))
+    del pixels
+    assert (loan(), np.from_dlpack(kept.pixels).tolist()) == (None, memory.tolist())
 
 
 def test_a_tensor_names_its_gpu_and_its_address_is_never_read():
@@ -77,3 +91,13 @@ def test_a_sandbox_has_the_files_of_its_gpu_and_of_no_other(tmp_path, has_gpu):
         assert warden.start(box, tmp_path / "log").process.wait(60) == 0
     names = {name for name in (tmp_path / "log").read_text().split() if "nvidia" in name}
     assert names == ({"nvidia0", "nvidiactl", "nvidia-uvm"} if has_gpu else set())
+
+
+def test_the_meter_keeps_each_owner_s_peak_over_its_processes_and_gpus(monkeypatch):
+    looks = iter([[Use(1, "A", 5), Use(2, "B", 7), Use(9, "C", 99)], [Use(1, "A", 6)]])
+    monkeypatch.setattr(meter, "_DRIVER", Path("/dev/null"))
+    monkeypatch.setattr(meter, "_EVERY_S", 0.001)
+    monkeypatch.setattr(meter, "uses", lambda: next(looks, []))
+    with meter.Meter({"busy": lambda: [1, 2], "idle": lambda: [3]}) as watch:
+        wait_for(lambda: not length_hint(looks))
+    assert (watch.peak_bytes, watch.gpu_names["busy"]) == ({"busy": 12, "idle": 0}, {"A", "B"})
