@@ -14,6 +14,7 @@ from reeds_ros.codec.interface import Bytes
 from reeds_ros.codec.pictures import Picture
 from reeds_ros.errors import CodecError, UsageError
 from reeds_ros.gpu.array_forms import Array, ArrayForms
+from reeds_ros.gpu.cuda_gpu import cuda_gpu
 from reeds_ros.gpu.dlpack import CUDA, DevicePixels
 from reeds_ros.presets.pixels import Form, make_forms, route
 
@@ -36,8 +37,12 @@ class Nvdec:
             raise UsageError("--nvdec needs CuPy, such as the package cupy-cuda12x") from None
         self.xp: ModuleType = cupy
         self._index = index
-        only_there = HWAccel("cuda", str(index), allow_software_fallback=False, is_hw_owned=True)
-        with translate_errors(f"NVDEC cannot be opened on GPU {index}"):
+        # FFmpeg refuses the primary context once it is in use, unless it is given as the current.
+        ours: dict[str, object] = {"primary_ctx": "0", "current_ctx": "1"}
+        only_there = HWAccel(
+            "cuda", str(index), allow_software_fallback=False, options=ours, is_hw_owned=True
+        )
+        with cuda_gpu(index).current(), translate_errors(f"NVDEC cannot be opened on GPU {index}"):
             self.context = av.CodecContext.create("hevc", "r", only_there)
         self.context.thread_count = 1
 
