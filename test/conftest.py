@@ -105,6 +105,15 @@ def vulkan():
         return missing(str(error))
 
 
+@pytest.fixture(scope="session")
+def cuda():
+    """The name of an NVIDIA GPU that PyTorch and CuPy can use. CI has none."""
+    torch, _ = (pytest.importorskip(name) for name in ("torch", "cupy"))
+    if not torch.cuda.is_available():
+        pytest.skip("there is no NVIDIA GPU")
+    return torch.cuda.get_device_name()
+
+
 @pytest.fixture
 def chromium(program, own_network):
     from playwright.sync_api import sync_playwright
