@@ -14,7 +14,7 @@ from filled_service import answer, choose, only_baselines, opened, rows, work_of
 from hypothesis import given
 from hypothesis import strategies as st
 from services import Server, bearer, send, until
-from sqlalchemy import text, update
+from sqlalchemy import select, text, update
 from submitted import HONEST, doing, write
 
 from reeds_ros.cli.dispatch import main
@@ -179,6 +179,24 @@ def test_a_cluster_that_is_away_only_postpones_a_pass(tmp_path, short_runs):
             earlier_s = Evaluation.waiting_since_s - 3600
             session.execute(update(Evaluation).values(waiting_since_s=earlier_s))
         assert choose(home, database).kind == "trial"
+
+
+@pytest.mark.parametrize("columns", [{}, {"load": 1}], ids=["trial", "pass"])
+def test_one_that_waits_for_a_gpu_holds_up_no_other(tmp_path, short_runs, columns):
+    def names(job):
+        return {each["manifest"]["name"] for each in job.order["algorithms"].values()}
+
+    with opened(tmp_path / "data", None, "pass_memory_mb: 100000") as (home, database):
+        only_baselines(database, "water_detector", "kalman_tracker_2d", **columns)
+        ingest(database, home.settings, short_runs[0], is_demonstration=False)
+        with database.writing() as session:
+            one = session.scalar(select(Submission).where(Submission.name == "water_detector"))
+            one.built = one.built | {"manifest": one.built["manifest"] | {"gpu": True}}
+        for expected in ({"water_detector", "kalman_tracker_2d"}, {"kalman_tracker_2d"}):
+            job = choose(home, database)
+            assert names(job) == expected
+            answer(database, job, {"error": "no node", "pause_s": 3600})
+        assert choose(home, database) is None
 
 
 def test_a_damaged_run_is_not_registered(tmp_path, short_runs, capsys):

@@ -58,8 +58,14 @@ def _postponed(
     """None of them is to blame."""
     for submission in submissions:
         submission.is_pooled = False
-    for evaluation in evaluations if pause_s else ():
+    # It may be only a GPU that no node has, so those who need none try again at once.
+    on_gpus = [each for each in evaluations if _asks_for_gpu(each.submission)]
+    for evaluation in (on_gpus or evaluations) if pause_s else ():
         evaluation.waiting_since_s = time.time() + pause_s
+
+
+def _asks_for_gpu(submission: Submission) -> bool:
+    return bool(submission.built and submission.built["manifest"].get("gpu"))
 
 
 def _failed(job: Job, submissions: Sequence[Submission], evaluations: Sequence[Evaluation]) -> None:
