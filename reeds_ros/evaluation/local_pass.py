@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from itertools import dropwhile
 from pathlib import Path
 
@@ -38,7 +39,6 @@ def environment_apart() -> dict[str, str]:
 
 class LocalPass:
     def __init__(self, plan: Plan, run_number: int, out: Path) -> None:
-        self._plan = plan
         self._run_number = run_number
         self._out = out
         self._children = Children()
@@ -48,6 +48,8 @@ class LocalPass:
         # Those that ask for a GPU come first, and so are spread evenly.
         boxed = sorted(plan.algorithms, key=lambda each: not (each.boxed and each.boxed.has_gpu))
         self._starters = {it.name: Starter(it, turn) for turn, it in enumerate(boxed) if it.boxed}
+        given = {name: each.gpu.uuid for name, each in self._starters.items() if each.gpu}
+        self._plan = replace(plan, given_gpus=given)
         refuse_visible([Path(plan.run), out] if self._starters else [])
 
     def run(self, progress: Callable[[float], None] = lambda _: None) -> None:

@@ -247,6 +247,8 @@ class _Admission:
             inputs = [self._input(task, role, preset, request.encoding) for role in request.roles]
             for each in inputs if request.gpu else ():
                 assert each.form is not None
+                if owner is not None:
+                    _check_given(request.gpu, self._plan.given_gpus.get(seat.instance.algorithm))
                 each.form = each.form._replace(gpu=OnGpu(request.usable_gpu(), owner))
                 each.api = request.api
             periods_ns = [self._period_ns(each) or 10**9 for each in inputs]
@@ -298,6 +300,14 @@ def _seats(instance: Instance, presets: list[Preset | None]) -> list[Seat]:
         Seat(replace(instance, preset=str(each) if each else None), n)
         for n, each in enumerate(presets)
     ]
+
+
+def _check_given(asked: str | None, given: str | None) -> None:
+    """A slot's descriptor is a way into its GPU's driver, which the sandbox cannot close."""
+    if given is None:
+        raise UsageError("to borrow on a GPU, a submission needs `gpu: true` in its manifest")
+    if asked != given:
+        raise UsageError("it asks for frames on a device that is not the GPU that it was given")
 
 
 def _check_requests(task: Task, requests: list[_Request]) -> None:

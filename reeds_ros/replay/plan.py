@@ -50,7 +50,9 @@ class Algorithm:
 class Plan:
     """No `presets` means the default ones. Times count from the start of the run; `end_s` is
     exclusive, so that spans can tile. `timeout_s` bounds each step. `truth` is a topic or a file,
-    to be used in place of the run's own, and `truth_frame` the frame whose poses it holds."""
+    to be used in place of the run's own, and `truth_frame` the frame whose poses it holds.
+    `given_gpus` are the UUIDs of those in sandboxes, by algorithm; the pass's machine fills it in.
+    """
 
     run: str
     algorithms: list[Algorithm]
@@ -64,6 +66,7 @@ class Plan:
     truth: str | None = None
     truth_frame: str | None = None
     nvdec: bool = False
+    given_gpus: dict[str, str] = field(default_factory=dict)
 
     def open_run(self) -> Run:
         if self.truth is None:

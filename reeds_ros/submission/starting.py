@@ -7,7 +7,7 @@ from reeds_ros.replay.plan import Algorithm
 from reeds_ros.replay.programs.description import SUFFIXES, read_program
 from reeds_ros.replay.programs.launching import APART, Place, launch_of
 from reeds_ros.sandbox.box import Box
-from reeds_ros.sandbox.gpus import DESCRIPTIONS, assigned_devices
+from reeds_ros.sandbox.gpus import DESCRIPTIONS, assigned_gpu
 from reeds_ros.submission.layout import HOME, Layout
 from reeds_ros.submission.store import Store
 
@@ -27,7 +27,7 @@ class Starter:
         self._limits = boxed.limits
         self._layout = Layout(store, boxed.weights, boxed.rootfs, boxed.limits)
         self._mounts, self._program = dict(self._layout.mounts), None
-        self._devices = assigned_devices(turn) if boxed.has_gpu else {}
+        self.gpu = assigned_gpu(turn) if boxed.has_gpu else None
         if boxed.has_gpu and DESCRIPTIONS.is_dir():
             self._mounts[str(DESCRIPTIONS)] = DESCRIPTIONS
         if boxed.artefact:
@@ -49,5 +49,5 @@ class Starter:
             launch.variables,
             folder,
             may_nest=may_nest,
-            devices=self._devices,
+            devices=self.gpu.devices if self.gpu else {},
         )
