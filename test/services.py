@@ -186,14 +186,14 @@ class RayCluster:
             self.kill(number)
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def add_node(self, hidden=()):
+    def add_node(self, hidden=(), gpus=0):
         """It cannot see the folders that are `hidden`. The first is the head."""
         number = len(self.nodes)
         words = [str(Path(sys.executable).with_name("ray")), "start", "--block"]
         words += ["--num-cpus=1", "--object-store-memory=200000000", "--disable-usage-stats"]
         words += ["--node-ip-address=127.0.0.1", f"--min-worker-port={20000 + 1000 * number}"]
         words += [f"--max-worker-port={20999 + 1000 * number}"]
-        words += ["--include-log-monitor=false"]
+        words += ["--include-log-monitor=false", f"--num-gpus={gpus}"]
         head = ["--head", "--no-monitor", "--include-dashboard=false"]
         head += [f"--temp-dir={self.folder}/ray"]
         words += [f"--address={self.ADDRESS}"] if number else head

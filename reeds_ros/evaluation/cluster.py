@@ -131,7 +131,7 @@ class Cluster:
             if node["NodeID"] not in asked:
                 task = ray.remote(holding).options(num_cpus=0, max_retries=0, **_on(node))
                 asked[node["NodeID"]] = task.remote(plan)
-        needs_gpu = any(each.boxed and each.boxed.has_gpu for each in plan.algorithms)
+        needs_gpu = plan.nvdec or any(it.boxed and it.boxed.has_gpu for it in plan.algorithms)
         local, remote, lacks = list[Node](), list[Node](), []
         for node in nodes:
             try:

@@ -28,8 +28,8 @@ from reeds_ros.tasks.prompts import asking_hash
 
 # What only the replay could know, of a run.
 _RUN_FACTS = (
-    *("frames_decoded", "frames_uploaded", "frames_unpaired", "presets_left_out"),
-    *("start_s", "end_s", "replay_s", "playback"),
+    *("frames_decoded", "frames_decoded_on_gpu", "frames_uploaded", "frames_unpaired"),
+    *("presets_left_out", "start_s", "end_s", "replay_s", "playback"),
 )
 _WHOLE_SECONDS = "scored again from the outputs of whole seconds, since only those are stored"
 

@@ -25,7 +25,7 @@ class VulkanPixels:
     Attributes:
         gpu: The device that has the buffer.
         buffer: A `VkBuffer` of rows with no padding, as a storage buffer or the source of a copy.
-            It is released to `VK_QUEUE_FAMILY_EXTERNAL`, and is padded to four bytes.
+            Acquire it from `VK_QUEUE_FAMILY_EXTERNAL`, and release it. It is padded to four bytes.
         shape, dtype: As NumPy's.
     """
 

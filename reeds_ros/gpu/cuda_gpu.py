@@ -19,9 +19,9 @@ def _driver() -> Any:  # noqa: ANN401
 
         (result,) = driver.cuInit(0)
     except ImportError:
-        raise UsageError("the device cuda needs reeds_ros with its extra [cuda]") from None
+        raise UsageError("CUDA needs reeds_ros with its extra [cuda]") from None
     except RuntimeError:
-        raise UsageError("the device cuda needs NVIDIA's driver; libcuda.so.1 is missing") from None
+        raise UsageError("CUDA needs NVIDIA's driver; libcuda.so.1 is missing") from None
     if result:
         raise UsageError(f"CUDA has no GPU to use here: {result.name}")
     return driver
@@ -34,6 +34,11 @@ def _call(name: str, *arguments: object) -> Any:  # noqa: ANN401
     return values[0] if values else None
 
 
+def count_gpus() -> int:
+    """Raises UsageError if there are none."""
+    return int(_call("cuDeviceGetCount"))
+
+
 def _uuid(index: int) -> str:
     return bytes(_call("cuDeviceGetUuid", _call("cuDeviceGet", index)).bytes).hex()
 
@@ -42,7 +47,7 @@ class CudaGpu:
     """It works in the GPU's primary context, as PyTorch and CuPy do."""
 
     def __init__(self, index: int) -> None:
-        if index >= (count := _call("cuDeviceGetCount")):
+        if index >= (count := count_gpus()):
             raise UsageError(f"CUDA has no GPU {index}; it has {count}")
         self.index, device = index, _call("cuDeviceGet", index)
         self.uuid = _uuid(index)
@@ -66,7 +71,7 @@ cuda_gpu = cache(CudaGpu)
 
 
 def cuda_gpu_of(uuid: str) -> CudaGpu:
-    for index in range(_call("cuDeviceGetCount")):
+    for index in range(count_gpus()):
         if _uuid(index) == uuid:
             return cuda_gpu(index)
     raise UsageError(f"CUDA has no GPU with the UUID {uuid}")

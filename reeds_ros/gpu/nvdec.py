@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import partial
+from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, cast
 
@@ -14,7 +15,7 @@ from reeds_ros.codec.interface import Bytes
 from reeds_ros.codec.pictures import Picture
 from reeds_ros.errors import CodecError, UsageError
 from reeds_ros.gpu.array_forms import Array, ArrayForms
-from reeds_ros.gpu.cuda_gpu import cuda_gpu
+from reeds_ros.gpu.cuda_gpu import count_gpus, cuda_gpu
 from reeds_ros.gpu.dlpack import CUDA, DevicePixels
 from reeds_ros.presets.pixels import Form, make_forms, route
 
@@ -24,17 +25,25 @@ if TYPE_CHECKING:
 CHECKED_FRAMES = 3
 
 
+def check_nvdec() -> None:
+    """Raises UsageError, which names what this machine lacks."""
+    try:
+        count_gpus()
+    except UsageError as error:
+        raise UsageError(f"--nvdec cannot run: {error}") from None
+    if find_spec("cupy") is None:
+        raise UsageError("--nvdec needs CuPy, such as the package cupy-cuda12x")
+
+
 class Nvdec:
     """All that touches the card. It works in the primary context, on the default stream."""
 
     def __init__(self, index: int) -> None:
+        check_nvdec()
         import av
+        import cupy
         from av.codec.hwaccel import HWAccel
 
-        try:
-            import cupy
-        except ImportError:
-            raise UsageError("--nvdec needs CuPy, such as the package cupy-cuda12x") from None
         self.xp: ModuleType = cupy
         self._index = index
         # FFmpeg refuses the primary context once it is in use, unless it is given as the current.

@@ -85,10 +85,10 @@ class CameraFeed(Feed):
         )
         self._pool_of: dict[Form, Slots] = {}
         self._forms = frozenset(taker.input.form for taker in takers if taker.input.form)
-        self._nvdec: GpuDecoding | None = None
+        self.nvdec: GpuDecoding | None = None
         if casting.plan.nvdec and any(form.gpu for form in self._forms):
-            self._nvdec = GpuDecoding(first_frame(run, topic), self._forms)
-        self._route = self._nvdec.route if self._nvdec else partial(route, self._format)
+            self.nvdec = GpuDecoding(first_frame(run, topic), self._forms)
+        self._route = self.nvdec.route if self.nvdec else partial(route, self._format)
         self._rates_hz = {taker.subscription.seat.rate_hz for taker in takers}
         self._seated = lru_cache(self._seated_at)  # there can be over a thousand takers
         self._reaches = (
@@ -98,7 +98,7 @@ class CameraFeed(Feed):
         self._awaits_key_frame = False
         if not self._parser.independent:
             self.read_from_ns = min(start_ns, run.key_frame_ns(topic, start_ns))
-        self.has_groups = not (self._parser.independent or self._nvdec or casting.plan.from_topics)
+        self.has_groups = not (self._parser.independent or self.nvdec or casting.plan.from_topics)
         stored_bytes = 2 * math.prod(self._format.shape)  # at most
         self.round_bytes = stored_bytes + sum(f.size_bytes for f, _ in self._route(self._forms))
 
@@ -161,7 +161,7 @@ class CameraFeed(Feed):
         slots = {form: self._pool_of[form].take() for form, _ in steps}
         if self.has_groups and stored.key_frame:
             self._decoder = copy(self._parser)
-        decoder = None if self._parser.independent and not self._nvdec else self._decoder
+        decoder = None if self._parser.independent and not self.nvdec else self._decoder
         planned = Round(
             message.stamp_ns,
             fill=partial(self._fill, stored, steps, slots, decoder),
@@ -184,10 +184,8 @@ class CameraFeed(Feed):
         pixels = {form: slot_pixels(*placed[form], form) for form, _ in on_cpu}
         decode = own.decode if own else self._decode_alone
         make_forms(on_cpu, pixels, partial(decode, stored), stored.stamp_ns)
-        if self._nvdec:
-            self._nvdec.decode(
-                stored, {f: placed[f] for f, origin in steps if f.gpu and not origin}
-            )
+        if self.nvdec:
+            self.nvdec.decode(stored, {f: placed[f] for f, origin in steps if f.gpu and not origin})
         for form, origin in steps:
             if form.gpu and origin:
                 fill_on_gpu(placed[form], placed[origin])

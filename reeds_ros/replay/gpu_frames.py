@@ -57,6 +57,7 @@ class GpuDecoding:
             for uuid in {form.gpu.uuid for form in direct if form.gpu}
         }
         self._arrays: dict[ExportedBuffer, Any] = {}
+        self.frames_decoded = 0
 
     def route(self, wanted: frozenset[Form]) -> Route:
         """A form on a GPU that is made from nothing is NVDEC's. A round always has a slot."""
@@ -80,6 +81,7 @@ class GpuDecoding:
                     decoder.decode(stored._fields.data.data, outs[uuid])
             except CodecError as error:
                 raise stored.message.error(str(error)) from error
+        self.frames_decoded += 1
 
     def _array(self, buffer: ExportedBuffer, form: Form) -> object:
         import cupy

@@ -10,6 +10,7 @@ from dataclasses import replace
 import cv2
 
 from reeds_ros.gpu.meter import Meter
+from reeds_ros.gpu.nvdec import check_nvdec
 from reeds_ros.gpu.pool import GpuPool
 from reeds_ros.lending.protocol import Kind
 from reeds_ros.log.messages import RADAR_SPOKES
@@ -65,6 +66,8 @@ class Pass(ABC):
     def run(self) -> None:
         cv2.setNumThreads(1)  # a conversion must stay on the core that its job holds
         casting, all_cores = self._casting, frozenset(os.sched_getaffinity(0))
+        if casting.plan.nvdec:
+            check_nvdec()
         admitted = admit(casting, self._launcher)
         borrowers = admitted.borrowers
         seats = [seat for borrower in borrowers for seat in borrower.seats]
@@ -93,7 +96,7 @@ class Pass(ABC):
         facts = {
             "frames_decoded": sum(feed.frames_decoded for feed in feeds.values()),
             "frames_unpaired": sum(map(_frames_unpaired, seats)),
-            **_gpu_facts(feeds),
+            **_gpu_facts(feeds.values(), has_nvdec=casting.plan.nvdec),
             **played,
             "presets_left_out": admitted.presets_left_out,
             "start_s": casting.plan.start_s,
@@ -167,9 +170,13 @@ def _gpu_pools(seat: Seat) -> list[GpuPool]:
     return [each.pool for each in seat.inputs if isinstance(each.pool, GpuPool)]
 
 
-def _gpu_facts(feeds: Mapping[str, Feed]) -> dict[str, int]:
-    pools = [pool for feed in feeds.values() for pool in feed.pools if isinstance(pool, GpuPool)]
-    return {"frames_uploaded": sum(pool.uploads for pool in pools)} if pools else {}
+def _gpu_facts(feeds: Collection[Feed], *, has_nvdec: bool) -> dict[str, int]:
+    pools = [pool for feed in feeds for pool in feed.pools if isinstance(pool, GpuPool)]
+    facts = {"frames_uploaded": sum(pool.uploads for pool in pools)} if pools else {}
+    if has_nvdec:
+        decodings = (feed.nvdec for feed in feeds if isinstance(feed, CameraFeed))
+        facts["frames_decoded_on_gpu"] = sum(each.frames_decoded for each in decodings if each)
+    return facts
 
 
 def _fail_those_with_changed_frames(seats: list[Seat]) -> None:

@@ -19,6 +19,7 @@ _PACED = (
     "a player set the pace, and nothing waited for an algorithm. A missed frame counts as "
     "unanswered, so scores depend on the machine"
 )
+_IDLE_NVDEC = "--nvdec decoded nothing, since no algorithm borrowed a frame on a GPU"
 _COPIED = (
     "an unmodified node gets each input as an ordinary message. Its times include receiving that "
     "copy and are estimated from outside, so they do not compare with those of loans."
@@ -141,6 +142,8 @@ def caveats(result: Result) -> list[Caveat]:
     found = [Caveat("Paced, not lock-step", paced)] if is_paced(result) else []
     for run in result["runs"]:
         found += [Caveat(f"About {run['id']}", warning) for warning in run["warnings"]]
+        if run.get("frames_decoded_on_gpu") == 0:
+            found.append(Caveat(f"About {run['id']}", _IDLE_NVDEC))
         if faults := _playback_faults(run.get("playback")):
             found.append(Caveat(f"Playing {run['id']}", "; ".join(faults) + "."))
     if any(map(is_copied, result["results"])):

@@ -1,6 +1,7 @@
 """Passes on a real Ray cluster of this machine, in a network namespace of its own."""
 
 import json
+import re
 import secrets
 import shutil
 import subprocess
@@ -96,6 +97,13 @@ def test_the_service_spreads_its_passes_and_outlives_a_node(
         artefact = server.get(f"submissions/{number}")["artefact_sha256"]
     for node in (0, lost + 1):
         assert (cluster.cache(node) / "reeds_ros/files" / artefact).is_file()
+
+
+def test_nvdec_goes_only_to_a_node_with_a_gpu(cluster, runs, tmp_path):
+    words = [*REEDS, "evaluate", runs[0], "--algorithm", "water_detector", "--nvdec"]
+    words += ["--ray", cluster.ADDRESS, "--out", tmp_path / "out"]
+    ended = subprocess.run(words, timeout=400, check=False, capture_output=True, text=True)
+    assert re.search("no node of the cluster can take the pass.* has no GPU", ended.stderr)
 
 
 def test_a_function_is_sent_to_its_node_and_a_run_that_none_has_is_named(cluster, runs):
