@@ -104,12 +104,19 @@ class Shader:
         first, count = width * int(0.4 * height), width * height
         self.box[:] = width, first, count, width, height, 0, 0
         self.bind(0, pixels.buffer, size_bytes := -(-count // 4) * 4)
-        acquire = vk.VkBufferMemoryBarrier(
-            dstAccessMask=vk.VK_ACCESS_SHADER_READ_BIT,
-            srcQueueFamilyIndex=EXTERNAL,
-            dstQueueFamilyIndex=self.gpu.queue_family,
-            buffer=pixels.buffer,
-            size=size_bytes,
+        # Others use this memory too, so it is taken for this queue and then given back.
+        acquire, release = (
+            vk.VkBufferMemoryBarrier(
+                dstAccessMask=access,
+                srcQueueFamilyIndex=giver,
+                dstQueueFamilyIndex=taker,
+                buffer=pixels.buffer,
+                size=size_bytes,
+            )
+            for access, giver, taker in (
+                (vk.VK_ACCESS_SHADER_READ_BIT, EXTERNAL, self.gpu.queue_family),
+                (0, self.gpu.queue_family, EXTERNAL),
+            )
         )
         to_host = vk.VkMemoryBarrier(
             srcAccessMask=vk.VK_ACCESS_SHADER_WRITE_BIT, dstAccessMask=vk.VK_ACCESS_HOST_READ_BIT
@@ -120,7 +127,7 @@ class Shader:
         vk.vkCmdBindPipeline(commands, COMPUTE, self.pipelines[0])
         vk.vkCmdBindDescriptorSets(commands, COMPUTE, self.layout, 0, 1, self.sets, 0, None)
         vk.vkCmdDispatch(commands, -(-(count - first) // 256), 1, 1)
-        vk.vkCmdPipelineBarrier(commands, stage, host, 0, 1, [to_host], 0, None, 0, None)
+        vk.vkCmdPipelineBarrier(commands, stage, host, 0, 1, [to_host], 1, [release], 0, None)
         vk.vkEndCommandBuffer(commands)
         work = vk.VkSubmitInfo(pCommandBuffers=[commands])
         vk.vkQueueSubmit(self.gpu.queue, 1, work, vk.VK_NULL_HANDLE)
