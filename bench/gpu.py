@@ -20,7 +20,8 @@ def measure(seed: int) -> Iterator[Figure]:
     for name, figures in (
         ("Vulkan", gpu_rounds.figures("vulkan", seed)),
         ("CUDA", gpu_rounds.figures("cuda", seed, at_least=4)),
-        ("NVDEC and NVENC", gpu_video.figures(seed)),
+        ("NVDEC", gpu_video.decoding(seed)),
+        ("NVENC", gpu_video.encoding(seed)),
     ):
         try:
             yield from figures
