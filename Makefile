@@ -7,7 +7,7 @@ PYTHON ?= $(shell for name in python3 python3.12 python3.11; do \
   $$name -c '$(SUITS)' 2>/dev/null && echo $$name && exit; done; echo python3)
 BIN := .venv/bin
 # The camera driver's library compiles only where these are installed.
-EXTRAS := dev,tracking,postgres,ray,gpu$(shell pkg-config --exists gobject-introspection-1.0 cairo 2>/dev/null && echo ,cameras)
+EXTRAS := dev,tracking,postgres,ray,cuda$(shell pkg-config --exists gobject-introspection-1.0 cairo 2>/dev/null && echo ,cameras)
 BUILT_FROM := pyproject.toml constraints.txt setup.py CMakeLists.txt entry_points.txt \
   scripts/node.in $(wildcard msg/* srv/* include/*/* launch/*.py config/* config/*/* \
   interfaces/*.* interfaces/*/msg/*.msg reeds_ros/*/kernel/*)

@@ -1,12 +1,13 @@
-"""Algorithms that borrow frames in CUDA's memory."""
+"""Algorithms that borrow frames in CUDA's memory, with CuPy."""
 
 import os
 import signal
+import time
 from pathlib import Path
 
+import cupy
 import numpy as np
 import probes
-import torch
 from probes import digest, stamp_ns
 
 from reeds_ros.algorithm import AlgorithmNode
@@ -27,78 +28,41 @@ class Reader(probes.Probe):
         self.note(stamp_ns=stamp_ns(frame), digest=digest(pixels), shape=pixels.shape)
 
     def fetched(self, pixels):
-        tensor = torch.from_dlpack(pixels)
-        assert tensor.is_cuda
-        assert tensor.data_ptr() == pixels._address
-        return tensor.cpu().numpy()
-
-
-class WithCupy(Reader):
-    def fetched(self, pixels):
-        import cupy
-
         array = cupy.from_dlpack(pixels)
         assert array.data.ptr == pixels._address
         return array.get()
 
 
 class Keeper(Reader):
-    """It keeps only views of tensors."""
+    """It keeps only views of arrays."""
 
     def on_frame(self, frame):
-        view = torch.from_dlpack(frame.pixels)[1:]
-        self.kept = [*self.kept[-7:], (view, view.clone())]
-        self.note(unchanged=all(torch.equal(*each) for each in self.kept))
+        view = cupy.from_dlpack(frame.pixels)[1:]
+        self.kept = [*self.kept[-7:], (view, view.get())]
+        self.note(unchanged=all(np.array_equal(now.get(), then) for now, then in self.kept))
 
 
 class Dies(Reader):
     def on_frame(self, frame):
-        self.kept.append(torch.from_dlpack(frame.pixels))
+        self.kept.append(cupy.from_dlpack(frame.pixels))
         if len(self.kept) == 6:
-            torch.cuda._sleep(10**8)
             os.kill(os.getpid(), signal.SIGKILL)
 
 
 class Scribbles(Reader):
     def on_frame(self, frame):
-        torch.from_dlpack(frame.pixels).sub_(1)
+        cupy.from_dlpack(frame.pixels)[...] -= 1
 
 
 class LeavesWork(Reader):
-    """It returns while a stream of its own is busy, and notes how long the last one's work took."""
+    """It returns while a stream of its own has at least 20 ms of work left."""
 
     def set_up(self):
-        self.stream, self.events = torch.cuda.Stream(), None
+        self.stream = cupy.cuda.Stream(non_blocking=True)
 
     def on_frame(self, frame):
-        if self.events:
-            self.note(
-                had_ended=self.events[1].query(), ms=torch.cuda.Event.elapsed_time(*self.events)
-            )
-        self.events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
-        with torch.cuda.stream(self.stream):
-            self.events[0].record()
-            torch.cuda._sleep(10**8)
-            self.events[1].record()
-
-
-class Convolves(Reader):
-    def set_up(self):
-        self.model = torch.nn.Conv2d(1, 4, 3, padding=1).cuda().half()
-
-    def on_frame(self, frame):
-        self.model(torch.from_dlpack(frame.pixels)[None, None].half())
-
-
-class Uploads(Reader):
-    device = "cpu"
-
-    def set_up(self):
-        self.ballast = torch.ones(self.declare_parameter("mb", 1).value * 10**6, dtype=torch.uint8)
-        self.ballast = self.ballast.cuda()
-
-    def fetched(self, pixels):
-        return torch.tensor(pixels).cuda().cpu().numpy()
+        self.note(had_ended=self.stream.done)
+        self.stream.launch_host_func(time.sleep, 0.02)
 
 
 class Saves(Reader):
@@ -106,20 +70,12 @@ class Saves(Reader):
         self.folder = Path(self.declare_parameter("folder", "").value)
 
     def on_frame(self, frame):
-        pixels = frame.pixels if self.device == "cpu" else self.fetched(frame.pixels)
         self.folder.mkdir(exist_ok=True)
-        np.save(self.folder / f"{self.preset} {stamp_ns(frame)}.npy", pixels)
+        np.save(self.folder / f"{self.preset} {stamp_ns(frame)}.npy", self.fetched(frame.pixels))
 
 
 class SavesOnCpu(Saves):
-    device = "cpu"
-
-
-class Counts(Reader):
-    def on_frame(self, frame):
-        files = sorted(each.name for each in Path("/dev").glob("nvidia*"))
-        digested = digest(self.fetched(frame.pixels))
-        self.note(gpus=torch.cuda.device_count(), files=files, digest=digested)
+    device, fetched = "cpu", staticmethod(np.asarray)
 
 
 class OnCpu(probes.Watcher):

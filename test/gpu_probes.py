@@ -59,6 +59,15 @@ class Scribbles(Reader):
         copier_of(buffer.gpu).upload(np.zeros(buffer.size_bytes, np.uint8), buffer)
 
 
+class Overreads(Reader):
+    """Once, it copies a byte past its frame's end."""
+
+    def on_frame(self, frame):
+        buffer = frame.pixels._imported
+        if str(self.preset).startswith("81") and not self.kept:
+            self.kept.append(copier_of(buffer.gpu).read(buffer, [(buffer.size_bytes - 1, 2)]))
+
+
 class Inertial(Reader):
     task, role = "odometry", "imu"
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import re
 import weakref
 from operator import length_hint
 from pathlib import Path
@@ -9,9 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from boats import wait_for
+from on_gpus import make_up_gpus
+from small_runs import camera_run
 
 from reeds_ros.algorithm.loans import Frame
 from reeds_ros.algorithm.model_cost import _unlent
+from reeds_ros.cli.dispatch import main
 from reeds_ros.errors import ReedsError
 from reeds_ros.gpu import meter
 from reeds_ros.gpu.dlpack import CPU, CUDA, DevicePixels, _capsule_address
@@ -56,25 +60,17 @@ def test_a_tensor_names_its_gpu_and_its_address_is_never_read():
 
 @pytest.fixture
 def two_gpus(tmp_path, monkeypatch):
-    """The driver's files are made up, and its devices are /dev/null."""
-    for bus, minor in (("0000:3b:00.0", 1), ("0000:af:00.0", 0)):
-        (folder := tmp_path / "gpus" / bus).mkdir(parents=True)
-        facts = f"Model: \t\t Quadro\nGPU UUID: \t GPU-{minor}-ab\nBus Location: \t {bus}\n"
-        (folder / "information").write_text(f"{facts}Device Minor: \t {minor}\n")
-    for name in ("nvidia0", "nvidia1", "nvidiactl", "nvidia-uvm"):
-        (tmp_path / name).symlink_to("/dev/null")
-    monkeypatch.setattr(gpus, "_DRIVER", tmp_path / "gpus")
-    monkeypatch.setattr(gpus, "_DEVICES", tmp_path)
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    make_up_gpus(tmp_path, monkeypatch, "1a" * 16, "0b" * 16)
 
 
 @pytest.mark.usefixtures("two_gpus")
 def test_gpus_are_given_in_turn_from_those_that_we_were_left(monkeypatch):
     def given():
-        return [Path(next(iter(gpus.assigned_devices(turn)))).name for turn in range(3)]
+        return [Path(next(iter(gpus.assigned_gpu(turn).devices))).name for turn in range(3)]
 
     assert given() == ["nvidia1", "nvidia0", "nvidia1"]
-    for listed in ("1", "GPU-0-ab"):
+    assert gpus.assigned_gpu(1).uuid == "0b" * 16
+    for listed in ("1", "GPU-0b0b0b0b-0b0b-0b0b-0b0b-0b0b0b0b0b0b", "GPU-0b0b"):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", listed)
         assert given() == ["nvidia0"] * 3
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
@@ -85,7 +81,7 @@ def test_gpus_are_given_in_turn_from_those_that_we_were_left(monkeypatch):
 @pytest.mark.usefixtures("two_gpus", "sandbox")
 @pytest.mark.parametrize("has_gpu", [True, False])
 def test_a_sandbox_has_the_files_of_its_gpu_and_of_no_other(tmp_path, has_gpu):
-    devices = {k: v.resolve() for k, v in gpus.assigned_devices(1).items()} if has_gpu else {}
+    devices = gpus.assigned_gpu(1).devices if has_gpu else {}
     with Warden() as warden:
         box = Box(["/bin/ls", "/dev"], Limits(), devices=devices)
         assert warden.start(box, tmp_path / "log").process.wait(60) == 0
@@ -101,3 +97,13 @@ def test_the_meter_keeps_each_owner_s_peak_over_its_processes_and_gpus(monkeypat
     with meter.Meter({"busy": lambda: [1, 2], "idle": lambda: [3]}) as watch:
         wait_for(lambda: not length_hint(looks))
     assert (watch.peak_bytes, watch.gpu_names["busy"]) == ({"busy": 12, "idle": 0}, {"A", "B"})
+
+
+def test_nvdec_is_refused_without_a_gpu_even_if_nobody_borrows_on_one(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    run, out = camera_run(tmp_path / "run", 3, codec="hevc"), tmp_path / "out"
+    words = "evaluate", run, "--algorithm", "water_detector", "--nvdec", "--out", out
+    assert main(list(map(str, words))) == 2
+    assert re.search("--nvdec cannot run: CUDA (needs|has no GPU)", capsys.readouterr().err)
