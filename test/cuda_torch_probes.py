@@ -1,5 +1,7 @@
 """Algorithms that borrow frames in CUDA's memory, with PyTorch."""
 
+import os
+import signal
 from pathlib import Path
 
 import cuda_probes
@@ -13,6 +15,43 @@ class Reader(cuda_probes.Reader):
         assert tensor.is_cuda
         assert tensor.data_ptr() == pixels._address
         return tensor.cpu().numpy()
+
+
+class Keeper(Reader):
+    """It keeps only views of tensors."""
+
+    def on_frame(self, frame):
+        view = torch.from_dlpack(frame.pixels)[1:]
+        self.kept = [*self.kept[-7:], (view, view.clone())]
+        self.note(unchanged=all(torch.equal(*each) for each in self.kept))
+
+
+class Dies(Reader):
+    """While the GPU is still at its work."""
+
+    def on_frame(self, frame):
+        self.kept.append(torch.from_dlpack(frame.pixels))
+        if len(self.kept) == 6:
+            torch.cuda._sleep(10**8)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+class LeavesWork(Reader):
+    """It returns while a stream of its own is busy, and notes how long the last one's work took."""
+
+    def set_up(self):
+        self.stream, self.events = torch.cuda.Stream(), None
+
+    def on_frame(self, frame):
+        if self.events:
+            self.note(
+                had_ended=self.events[1].query(), ms=torch.cuda.Event.elapsed_time(*self.events)
+            )
+        self.events = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
+        with torch.cuda.stream(self.stream):
+            self.events[0].record()
+            torch.cuda._sleep(10**8)
+            self.events[1].record()
 
 
 class Scribbles(Reader):
