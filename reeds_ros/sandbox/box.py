@@ -58,7 +58,7 @@ class Box:
         words += ["--proc", "/proc", "--dev", "/dev"]
         # /dev/full reads as zeros too, but cannot be mapped as shared memory.
         for inside, path in (self.devices or {"/dev/zero": Path("/dev/full")}).items():
-            words += ["--dev-bind", str(path), inside]
+            words += ["--dev-bind", str(path.resolve()), inside]
         for folder in self.scratch:
             words += ["--size", str(limits.disk_mb * MB), "--tmpfs", folder]
         words += [word for inside in sources for word in ("--ro-bind", sources[inside], inside)]

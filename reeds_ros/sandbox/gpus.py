@@ -35,7 +35,7 @@ def assigned_gpu(turn: int) -> AssignedGpu:
         raise ReedsError("it asks for a GPU, and this machine has no NVIDIA GPU to give it")
     gpu = gpus[turn % len(gpus)]
     files = f"nvidia{gpu['Device Minor']}", *_SHARED
-    devices = {f"/dev/{name}": (_DEVICES / name).resolve() for name in files}
+    devices = {f"/dev/{name}": _DEVICES / name for name in files}
     if missing := [path for path in devices.values() if not path.exists()]:
         raise ReedsError(f"it asks for a GPU, and {missing[0]} is missing; run nvidia-modprobe -u")
     return AssignedGpu(gpu[_UUID].removeprefix("GPU-").replace("-", ""), devices)
