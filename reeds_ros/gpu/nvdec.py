@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from functools import partial
-from importlib.util import find_spec
+from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, cast
 
@@ -29,10 +29,11 @@ def check_nvdec() -> None:
     """Raises UsageError, which names what this machine lacks."""
     try:
         count_gpus()
+        import_module("cupy")
     except UsageError as error:
         raise UsageError(f"--nvdec cannot run: {error}") from None
-    if find_spec("cupy") is None:
-        raise UsageError("--nvdec needs CuPy, such as the package cupy-cuda12x")
+    except ImportError as error:
+        raise UsageError(f"--nvdec needs CuPy, such as the package cupy-cuda12x: {error}") from None
 
 
 class Nvdec:

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import re
+import sys
 import weakref
 from operator import length_hint
 from pathlib import Path
@@ -16,8 +17,8 @@ from small_runs import camera_run
 from reeds_ros.algorithm.loans import Frame
 from reeds_ros.algorithm.model_cost import _unlent
 from reeds_ros.cli.dispatch import main
-from reeds_ros.errors import ReedsError
-from reeds_ros.gpu import meter
+from reeds_ros.errors import ReedsError, UsageError
+from reeds_ros.gpu import meter, nvdec
 from reeds_ros.gpu.dlpack import CPU, CUDA, DevicePixels, _capsule_address
 from reeds_ros.gpu.meter import Use
 from reeds_ros.sandbox import gpus
@@ -107,3 +108,12 @@ def test_nvdec_is_refused_without_a_gpu_even_if_nobody_borrows_on_one(
     words = "evaluate", run, "--algorithm", "water_detector", "--nvdec", "--out", out
     assert main(list(map(str, words))) == 2
     assert re.search("--nvdec cannot run: CUDA (needs|has no GPU)", capsys.readouterr().err)
+
+
+def test_a_cupy_that_cannot_load_is_named_with_its_cause(tmp_path, monkeypatch):
+    (tmp_path / "cupy.py").write_text("raise ImportError('libcudart.so.12 is missing')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
+    monkeypatch.setattr(nvdec, "count_gpus", lambda: 1)
+    with pytest.raises(UsageError, match=r"needs CuPy.*libcudart"):
+        nvdec.check_nvdec()
