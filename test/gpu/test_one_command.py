@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sysconfig
 import venv
-from importlib.metadata import distributions
+from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
@@ -25,7 +25,7 @@ def listed_packages():
 
 def installed_paths(name):
     """What a package and its requirements have at the top of site-packages."""
-    package = next(iter(distributions(name=name)))
+    package = distribution(name)
     tops = {file.parts[0] for file in package.files} - {"..", "__pycache__"}
     paths = {Path(package.locate_file(top)) for top in tops}
     for needed in map(Requirement, package.requires or ()):
